@@ -1,0 +1,39 @@
+"""Limits on input, each far above real use. Past one, work is refused before it starts."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from tilexplore.errors import TooLarge
+
+TEXT_LENGTH = 100_000
+NESTING = 32
+LEAVES = 256
+RANK = 32
+TABLE_CELLS = 2**26
+# Sums of two such numbers still fit NumPy's int64.
+MAGNITUDE = 2**62
+
+_table_cells: ContextVar[int] = ContextVar("table_cells", default=TABLE_CELLS)
+
+
+def table_cells() -> int:
+    return _table_cells.get()
+
+
+def check_table(cells: int, what: str) -> None:
+    if cells > table_cells():
+        raise TooLarge(
+            f"{what} needs a table of {cells:,} cells, and the limit is {table_cells():,}. "
+            "Slice the map first, as in m[:1024, :1024], or call it on the coordinates you need."
+        )
+
+
+@contextmanager
+def smaller_tables(cells: int) -> Iterator[None]:
+    """Lower the table limit, for callers that would rather have no answer than a slow one."""
+    token = _table_cells.set(cells)
+    try:
+        yield
+    finally:
+        _table_cells.reset(token)

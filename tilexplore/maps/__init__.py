@@ -1,0 +1,1 @@
+"""The map interface, and the maps that implement it."""

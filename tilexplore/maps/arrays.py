@@ -1,0 +1,112 @@
+"""Index arithmetic that serves Python integers, NumPy arrays and JAX tracers alike."""
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import checkify
+from numpy.typing import NDArray
+
+from tilexplore import limits
+from tilexplore.errors import Error, brief, integer
+
+Index: TypeAlias = Any
+Ints: TypeAlias = NDArray[np.int64]
+
+
+def is_traced(*values: Any) -> bool:
+    return any(isinstance(value, jax.core.Tracer) for value in values)
+
+
+def namespace(*values: Any) -> Any:
+    return jnp if any(isinstance(value, jax.Array) for value in values) else np
+
+
+def where(condition: Any, a: Index, b: Index) -> Index:
+    if isinstance(condition, bool):
+        return a if condition else b
+    return namespace(condition, a, b).where(condition, a, b)
+
+
+def inside(coords: Sequence[Index], extents: Sequence[int]) -> Any:
+    """Whether 0 <= coordinate < extent on every axis. JAX would wrap a negative one."""
+    tests = [(at >= 0) & (at < extent) for at, extent in zip(coords, extents, strict=True)]
+    return functools.reduce(operator.and_, tests, True)
+
+
+def largest_jax_index() -> int:
+    return int(np.iinfo(jax.dtypes.canonicalize_dtype(np.int64)).max)
+
+
+def check_jax_range(magnitude: int, what: object) -> None:
+    if magnitude > largest_jax_index():
+        raise Error(
+            f"{what} counts up to {magnitude:,}, past JAX's 32-bit indices "
+            f"({largest_jax_index():,}). Use NumPy coordinates, or run under jax.enable_x64()."
+        )
+
+
+def as_index(value: Any, what: str = "A coordinate") -> Index:
+    """A Python int, or an array of the widest index type, so that no product overflows."""
+    if not isinstance(value, np.ndarray | jax.Array):
+        return integer(value, what)
+    if not jnp.issubdtype(value.dtype, jnp.integer):
+        raise Error(f"{what} must be whole numbers, but has dtype {value.dtype}. Use .astype(int).")
+    if isinstance(value, jax.Array):
+        return value.astype(int)
+    if value.dtype == np.uint64:
+        value = np.minimum(value, limits.MAGNITUDE)
+    return value.astype(np.int64) if value.ndim else int(value)
+
+
+def to_jax_index(value: Index) -> jax.Array:
+    """Saturates, as a cast would wrap 2**32 + 1 round to 1."""
+    if not isinstance(value, jax.Array):
+        top = largest_jax_index()
+        value = max(-top, min(value, top)) if isinstance(value, int) else np.clip(value, -top, top)
+    return jnp.asarray(value, dtype=int)
+
+
+def common_shape(values: Sequence[Any], what: str) -> tuple[int, ...]:
+    shapes = [getattr(value, "shape", ()) for value in values]
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise Error(f"{what} must broadcast together, but have shapes {brief(shapes)}.") from None
+
+
+def first_where(condition: Any, values: Sequence[Index]) -> tuple[int, ...] | None:
+    """The concrete `values` at the first place where `condition` holds."""
+    if not np.any(condition):
+        return None
+    condition, *values = np.broadcast_arrays(condition, *values)
+    return tuple(int(value.flat[np.argmax(condition)]) for value in values)
+
+
+def report(holds: Any, rule: str) -> None:
+    """Tell `checkify` of a rule about traced values. Without `checkify` this costs nothing."""
+    checkify.debug_check(jnp.all(holds), rule.replace("{", "{{").replace("}", "}}"))
+
+
+def open_grid(extents: Sequence[int], xp: Any = np) -> tuple[Index, ...]:
+    """Every coordinate, as one thin array per axis. They broadcast to the whole grid."""
+    rank = len(extents)
+    return tuple(
+        xp.arange(extent).reshape((extent,) + (1,) * (rank - 1 - axis))
+        for axis, extent in enumerate(extents)
+    )
+
+
+def ragged_range(counts: Ints) -> tuple[Ints, Ints]:
+    """Which run each place is in, and its position there.
+
+    >>> [part.tolist() for part in ragged_range(np.array([2, 0, 3]))]
+    [[0, 0, 2, 2, 2], [0, 1, 0, 1, 2]]
+    """
+    limits.check_table(int(counts.sum(dtype=float)), "This reverse look-up")
+    run = np.repeat(np.arange(len(counts)), counts)
+    return run, np.arange(len(run)) - (np.cumsum(counts) - counts)[run]
