@@ -1,0 +1,1 @@
+"""From text to map: one small grammar per notation."""

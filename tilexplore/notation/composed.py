@@ -1,0 +1,79 @@
+"""What CuTe's `A o k o B` means, in any of its spellings."""
+
+from dataclasses import dataclass
+
+from tilexplore import dtypes, limits
+from tilexplore.errors import Error
+from tilexplore.maps import strides, tree
+from tilexplore.maps.base import Map
+from tilexplore.maps.chain import Chain
+from tilexplore.maps.layout import Layout
+from tilexplore.maps.swizzle import Swizzle, Swizzled
+from tilexplore.maps.tree import Tree
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """It gives the elements a type, and makes a swizzle beside it act on bytes."""
+
+    dtype: str | None
+    address: int = 0
+    swizzle: Swizzle | None = None
+
+
+def shifted(inner: Map, origin: Tree) -> Map:
+    if isinstance(inner, Layout):
+        if tree.leaves(origin) == [0] and not isinstance(inner.origin, tuple):
+            return inner
+        return inner.moved(origin)
+    if any(tree.leaves(origin)):
+        raise Error(f"An origin of {tree.show(origin)} needs a plain layout after it, not {inner}.")
+    return inner
+
+
+def behind_pointer(pointer: Pointer, inner: Map, given: str | None) -> Map:
+    dtype = pointer.dtype or inner.dtype
+    if dtype == "b1" and given and isinstance(inner, Layout):
+        inner, dtype = _from_bits(inner, dtypes.bits_of(given)), given
+    inner = inner.with_dtype(dtype)
+    if pointer.swizzle is None:
+        return inner
+    return Swizzled(inner, pointer.swizzle, on="bytes", base_bytes=pointer.address)
+
+
+def _from_bits(layout: Layout, width: int) -> Layout:
+    """CuTe's upcast: a layout that counts bits, recounted in elements of `width` bits."""
+    leaves = []
+    for extent, stride in layout.leaves:
+        step = strides.scale_of(stride)
+        if step % width and (step != 1 or extent % width) and extent > 1:
+            raise Error(
+                f"{layout} counts bits, and its mode {extent}:{step} cuts {width}-bit elements."
+            )
+        leaves.append((extent // width, 1) if step == 1 and extent > 1 else (extent, step // width))
+    return Layout(*(tree.refill(layout.shape, part) for part in zip(*leaves, strict=True)))
+
+
+def after(outer: Map, inner: Map) -> Map:
+    """`outer` applied to what `inner` gives."""
+    if isinstance(outer, Swizzle):
+        return Swizzled(inner, outer)
+    if isinstance(outer, Swizzled):
+        return outer.over(after(outer.layout, inner))
+    if isinstance(outer, Layout) and len(inner.outputs) == 1 and not inner.unbounded:
+        low, high = inner.bounds[0]
+        if low < 0:
+            raise Error(f"{inner} gives the negative index {low}, which {outer} does not have.")
+        outer = _stretched(outer, high + 1)
+    earlier = inner.stages if isinstance(inner, Chain) else (inner,)
+    if len(earlier) >= limits.NESTING:
+        raise Error(f"A layout may have {limits.NESTING} stages at most.")
+    return Chain((*earlier, outer))
+
+
+def _stretched(layout: Layout, size: int) -> Layout:
+    """CuTe checks no bounds: the last leaf takes the overflow."""
+    *first, last = tree.leaves(layout.shape) or [1]
+    needed = -(-size // max(tree.size(tuple(first)), 1))
+    shape = tree.refill(layout.shape, [*first, max(last, needed)])
+    return Layout(shape, layout.stride, origin=layout.origin, dtype=layout.dtype)

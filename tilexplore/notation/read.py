@@ -1,0 +1,90 @@
+"""`tx.layout`: work out which notation a text is in, and read it."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from tilexplore import dtypes
+from tilexplore.errors import Error, brief, integer, integers
+from tilexplore.maps import tree
+from tilexplore.maps.base import Map
+from tilexplore.notation import cpp, cute, strided, xla
+from tilexplore.notation.parsing import Reading
+from tilexplore.notation.source import NAMES_STRIDES, clean
+
+# Tuples of plain numbers and nothing else: a shape and its strides.
+_BARE_TUPLES = re.compile(r"\A\s*[(\[][-\d\s,()\[\]]*\Z")
+
+
+def layout(
+    text_or_array: Any, shape: Any = None, dtype: Any = None, *, values: Sequence[int] | None = None
+) -> Map:
+    """Read a layout in any notation, or take it from a live array.
+
+    >>> layout("Sw<3,4,3> o smem_ptr[16b](unset) o (_8,_64):(_64,_1)")(1, 0)
+    72
+    >>> layout("bf16[16,256]{1,0:T(8,128)(2,1)}")(11, 130)
+    3333
+    >>> print(layout("(?,2):(1,?)", values=[6, 8]))
+    (6,2):(1,8)
+
+    `shape` and `dtype` supply what the text lacks. `values` fills each `?`, left to right.
+    """
+    text = text_or_array if isinstance(text_or_array, str) else ""
+    if shape is not None:
+        shape = tree.transform(lambda extent: integer(extent, "An extent", least=0), shape)
+    given = None if values is None else integers(values, "A value for ?")
+    reading = Reading(clean(text), shape, dtypes.optional_name(dtype), given)
+    m = (
+        _from_text(reading)
+        if isinstance(text_or_array, str)
+        else _from_object(text_or_array, reading)
+    )
+    if reading.values:
+        raise Error(f"values={list(reading.values)} was given, but {m} has no ? left to fill.")
+    if shape is not None and tuple(map(tree.size, tree.modes(shape))) != m.extents:
+        raise Error(f"{m} has shape {m.extents}, but shape={shape} was given. Drop shape=.")
+    return m
+
+
+def as_map(value: Any) -> Map:
+    return value if isinstance(value, Map) else layout(value)
+
+
+def _from_text(reading: Reading) -> Map:
+    text = reading.source.text
+    if not text.strip():
+        raise Error(f"There is no layout in {brief(reading.source.original)}. Try (4,8):(8,1).")
+    if cpp.RECOGNISE.search(text):
+        return cpp.read(reading)
+    if NAMES_STRIDES.search(text) or _BARE_TUPLES.match(text):
+        return strided.read(reading)
+    if xla.RECOGNISE.match(text):
+        return xla.read(reading)
+    result = cute.read_any(reading)
+    if not isinstance(result, Map):
+        end = len(text.rstrip())
+        raise reading.source.error(end, f"a layout needs a shape and strides, as in {cute.EXAMPLE}")
+    return result
+
+
+def _from_object(value: Any, reading: Reading) -> Map:
+    m = value if isinstance(value, Map) else strided.from_array(value)
+    if m is None and isinstance(value, tuple | list) and reading.shape is not None:
+        shape, strides = tree.modes(reading.shape), integers(value, "A stride")
+        m = strided.from_bytes(integers(shape, "An extent"), strides, reading.dtype)
+    if m is None:
+        raise Error(
+            f"Cannot read a layout from {brief(value)}. Give text such as '(4,8):(8,1)', an array, "
+            "or a map; tx.Layout(shape, stride) takes tuples, and tx.FunctionMap a function."
+        )
+    dtype = reading.element_type(m.dtype)
+    return m if dtype == m.dtype else m.with_dtype(dtype)
+
+
+def tiler(text: str) -> Any:
+    """A layout, a shape such as `(2,5)`, or a by-mode tiler such as `[2:1;_]`."""
+    source = clean(text)
+    if re.match(r"\s*[-\d_(\[<]|\s*!cute\.(tile|shape)", source.text):
+        return cute.read_any(Reading(source))
+    return layout(text)

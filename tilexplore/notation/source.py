@@ -1,0 +1,106 @@
+"""Pasted text, with what surrounds the layout blanked out, so that columns stay where they were."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from tilexplore import limits
+from tilexplore.errors import Error
+
+_LOOKALIKES = {
+    **dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-"),
+    **dict.fromkeys("\u201c\u201d", '"'),
+    **dict.fromkeys("\u2018\u2019", "'"),
+    **dict.fromkeys("\u2218\u25e6\u25cb", "o"),
+    "\u27e8": "<",
+    "\u27e9": ">",
+}
+_NOISE = re.compile(
+    r"""
+      \x1b\[[0-9;]*m                                    # terminal colours
+    | ```[A-Za-z+]*(?=[ \t]*[\r\n]) | `                 # Markdown
+    | //[^\r\n]* | /\*.*?(\*/|\Z) | (?<!\S)\#[ ][^\r\n]*  # comments
+    | \\(?=[\r\n])                                      # continued lines
+    | \A\s*(>>>|>\?\?|>(?=[ ])|\$(?=[ ]))               # prompts
+    | (?<=\n)[ \d]*\r?\n[ ]*\+-{2,}.*                   # the table of CuTe's print_layout
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+# A name, then ":" or "=". In `_8:_1`, `f32[2]{0:` and `ptr o 8:1` the colon is the layout's own.
+_LABEL = re.compile(r"""\s*(?!_-?\d)(?=[^\W\d]|[%!])(?:(?!\bo\b)[^:=<>{}"']){1,80}[:=](?!:)""")
+_FIELD = re.compile(r"\s*([\w.]*\.)?(shape|sizes?|strides?|dtype)(\(\))?\s*[:=]", re.IGNORECASE)
+NAMES_STRIDES = re.compile(r"torch\.Size|\bstrides?\b(\(\))?\s*[:=(\[]", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Source:
+    """`text` has the length of `original`, and blanks where there is nothing to read."""
+
+    original: str
+    text: str
+
+    def error(self, position: int, problem: str) -> Error:
+        """A refusal that points at a character."""
+        before = re.split(r"\r\n|\r|\n", self.original[:position])
+        after = re.split(r"[\r\n]", self.original[position:], maxsplit=1)[0]
+        left = before[-1] if len(before[-1]) <= 60 else "…" + before[-1][-59:]
+        right = after if len(after) <= 30 else after[:29] + "…"
+        shown = "".join(c if c.isprintable() else " " for c in left + right)
+        place = f"line {len(before)}, column" if len(before) > 1 else "column"
+        return Error(
+            f"At {place} {len(before[-1]) + 1}: {problem}\n  {shown}\n  {' ' * len(left)}^"
+        )
+
+
+def _plain(character: str) -> str:
+    if character in "\r\n\x1b":
+        return character
+    if character.isspace() or unicodedata.category(character) == "Cf":
+        return " "
+    # Full-width forms read as ASCII; superscripts and the like do not, as 2² is not 22.
+    if "\uff01" <= character <= "\uff5e":
+        return unicodedata.normalize("NFKC", character)
+    return _LOOKALIKES.get(character, character)
+
+
+def _blank(text: str, start: int, stop: int) -> str:
+    return text[:start] + " " * (stop - start) + text[stop:]
+
+
+def clean(original: str) -> Source:
+    """
+    >>> clean("sA: `(4,8):(1,4)`;").text
+    '     (4,8):(1,4)  '
+    """
+    if len(original) > limits.TEXT_LENGTH:
+        raise Error(
+            f"The text has {len(original):,} characters, and the limit is {limits.TEXT_LENGTH:,}. "
+            "Paste the layout alone."
+        )
+    text = _NOISE.sub(lambda noise: " " * len(noise[0]), "".join(map(_plain, original)))
+    for _ in range(4):
+        text = text.rstrip(" \r\n;,.").ljust(len(original))
+        body, start = text.strip(), len(text) - len(text.lstrip())
+        label = _LABEL.match(text)
+        if len(body) > 1 and body[0] == body[-1] and body[0] in "\"'":
+            text = _blank(_blank(text, 0, start + 1), start + len(body) - 1, len(text))
+        elif label and not _is_content(text, label.end()):
+            text = _blank(text, 0, label.end())
+    source = Source(original, text)
+    depth = 0
+    for bracket in re.finditer(r"[(\[<{]|[)\]>}]", text):
+        depth += 1 if bracket[0] in "([<{" else -1
+        if depth > limits.NESTING:
+            raise source.error(bracket.start(), f"brackets may nest {limits.NESTING} deep at most.")
+    if long := re.search(r"(?<![\w.])_?\d{20}", text):
+        raise source.error(long.start(), "this number is past the limit of 2**62.")
+    return source
+
+
+def _is_content(text: str, end: int) -> bool:
+    """Whether what looks like a label is inside brackets, or part of `shape=..., strides=...`."""
+    if text.count("(", 0, end) != text.count(")", 0, end):
+        return True
+    if "torch.Size" in text[:end] or NAMES_STRIDES.search(text, 0, end):
+        return True
+    return bool(_FIELD.match(text) and NAMES_STRIDES.search(text))

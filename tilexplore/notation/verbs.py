@@ -1,0 +1,40 @@
+"""The calls that take any map, or any text that `tx.layout` reads."""
+
+from typing import Any
+
+from tilexplore.maps.base import Map
+from tilexplore.maps.chain import checked_chain
+from tilexplore.maps.compare import Equivalence, compare
+from tilexplore.maps.explain import Explanation, explanation
+from tilexplore.notation.read import as_map
+
+
+def chain(*maps: Any) -> Map:
+    """One map after another. The first acts first, and gives the shape.
+
+    >>> chain("(4,2):(1@1,1@0)", "(2,4):(4,1)")(3, 1)
+    7
+    """
+    return checked_chain(list(map(as_map, maps)))
+
+
+def equivalent(a: Any, b: Any) -> Equivalence:
+    """Whether two maps agree at every flat index; if not, the first coordinate that differs.
+
+    >>> equivalent("(2,4):(1,2)", "8:1")
+    Equivalent.
+    >>> equivalent("(2,4):(1,2)", "f32[2,4]")
+    Not equivalent: at (1, 0) the first gives 1 and the second 4.
+    """
+    return compare(as_map(a), as_map(b))
+
+
+def explain(m: Any, /, *coordinate: Any, **named: Any) -> Explanation:
+    """The arithmetic that takes one coordinate through a map, stage by stage.
+
+    >>> explain("(5,(2,3)):(6,(3,1))", 2, 3)
+    coordinate  (2, 3)
+    digits      3 in (2,3) is (1, 1)
+    offset      2×6 + 1×3 + 1×1 = 16
+    """
+    return explanation(as_map(m), coordinate, named)
