@@ -1,0 +1,40 @@
+"""CuTe's layout algebra. Operands are maps or text; a list or tuple is a by-mode tiler.
+
+A result remembers its operands, so `tx.explore(result)` shows them beside it.
+"""
+
+from tilexplore.algebra.operations import (
+    blocked_product,
+    coalesce,
+    complement,
+    composition,
+    flat_divide,
+    flat_product,
+    left_inverse,
+    logical_divide,
+    logical_product,
+    raked_product,
+    right_inverse,
+    tiled_divide,
+    tiled_product,
+    zipped_divide,
+    zipped_product,
+)
+
+__all__ = [
+    "blocked_product",
+    "coalesce",
+    "complement",
+    "composition",
+    "flat_divide",
+    "flat_product",
+    "left_inverse",
+    "logical_divide",
+    "logical_product",
+    "raked_product",
+    "right_inverse",
+    "tiled_divide",
+    "tiled_product",
+    "zipped_divide",
+    "zipped_product",
+]

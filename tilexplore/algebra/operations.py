@@ -1,0 +1,230 @@
+"""The algebra's public face: read the operands, act on the layout in front, keep the rest."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from tilexplore.algebra import basic, tiling
+from tilexplore.algebra.compose import compose
+from tilexplore.algebra.derivation import Derivation
+from tilexplore.algebra.tiling import Tiler
+from tilexplore.errors import Error, brief, integer
+from tilexplore.maps import tree
+from tilexplore.maps.base import Map
+from tilexplore.maps.chain import Chain, checked_chain
+from tilexplore.maps.fit import fit_layout
+from tilexplore.maps.layout import Layout
+from tilexplore.maps.slicing import front
+from tilexplore.maps.swizzle import Swizzle, Swizzled
+from tilexplore.notation import composed, read
+
+
+def _operand(value: Any) -> tuple[Map, Layout, Callable[[Layout], Map]]:
+    """The map, the layout to act on, and how to put the result in that layout's place."""
+    m = read.as_map(value)
+    if not m.size:
+        raise Error(f"{m} has no coordinates, and the algebra needs every extent to be at least 1.")
+    has_front = isinstance(m, Layout | Swizzled | Chain)
+    return m, *front(m if has_front else fit_layout(m) or m)
+
+
+def _plain(m: Map, role: str) -> Layout:
+    layout = fit_layout(m)
+    if layout is None or any(layout.start) or not layout.size:
+        raise Error(
+            f"{role} must be a plain shape:stride layout, with no swizzle, origin or empty mode, "
+            f"but is {m}. To apply one map after another, use tx.chain."
+        )
+    return Layout(layout.shape, layout.stride)
+
+
+def _tiler(value: Any, depth: int = 0) -> Tiler:
+    if isinstance(value, str):
+        value = read.tiler(value)
+    if isinstance(value, tuple | list):
+        tree.check_depth(depth)
+        return [_tiler(part, depth + 1) for part in value]
+    if value is None and depth:
+        return None
+    if isinstance(value, Map):
+        return _plain(value, "A tiler")
+    return Layout(integer(value, "A tiler that is no layout, text or list", least=1), 1)
+
+
+def _numbers(value: Any, what: str, least: int | None = None) -> Any:
+    value = read.tiler(value) if isinstance(value, str) else value
+    return tree.transform(lambda leaf: integer(leaf, what, least=least), value)
+
+
+def coalesce(a: Any, profile: Any = None) -> Map:
+    """The same function of a flat index, in the fewest modes. A profile keeps modes apart.
+
+    >>> print(coalesce("(3,1,4):(2,9,6)"), coalesce("(3,(4,5)):(8,(1,4))", (1, 1)))
+    12:2 (3,20):(8,1)
+    """
+    m, layout, rebuild = _operand(a)
+    markers = None if profile is None else _numbers(profile, "A marker in a profile")
+    return Derivation("coalesce", m, layout, markers).mark(rebuild(basic.coalesce(layout, markers)))
+
+
+def composition(a: Any, b: Any) -> Map:
+    """The map R with R(c) = A(B(c)) and B's shape. Refused where no such layout results.
+
+    >>> print(composition("(6,10):(10,1)", "4:3"))
+    (2,2):(30,1)
+    """
+    m = read.as_map(a)
+    second = read.tiler(b) if isinstance(b, str) else b
+    if isinstance(m, Swizzle):
+        return Swizzled(second if isinstance(second, Map) else read.as_map(b), m)
+    if isinstance(second, Map) and ((fitted := fit_layout(second)) is None or any(fitted.start)):
+        return checked_chain([second, m])
+    m, layout, rebuild = _operand(m)
+    tiler = _tiler(second)
+    result = tiling.by_mode(compose, layout, tiler, keep=False)
+    return Derivation("composition", m, layout, tiler).mark(rebuild(result))
+
+
+def complement(a: Any, size: Any = None) -> Map:
+    """The increasing layout that fills A's gaps and repeats A up to `size` (default: its cosize).
+
+    >>> print(complement("3:4", 36))
+    (4,3):(1,12)
+    """
+    m = read.as_map(a)
+    layout = _plain(m.layout if isinstance(m, Swizzled) else m, "The operand of complement")
+    total = layout.cosize if size is None else tree.size(_numbers(size, "A size", least=1))
+    return Derivation("complement", layout, layout, total).mark(basic.complement(layout, total))
+
+
+def right_inverse(a: Any) -> Map:
+    """The longest R that CuTe finds with A(R(i)) = i. It is `1:0` if A never reaches 1.
+
+    >>> print(right_inverse("(6,10):(10,1)"))
+    (10,6):(6,1)
+    """
+    return _inverse("right_inverse", a)
+
+
+def left_inverse(a: Any) -> Map:
+    """An R with A(R(A(i))) = A(i), so R(A(i)) = i if A is injective.
+
+    >>> print(left_inverse("(3,2):(1,4)"))
+    (4,2):(1,3)
+    """
+    return _inverse("left_inverse", a)
+
+
+def _inverse(name: str, a: Any) -> Map:
+    m = read.as_map(a)
+    if isinstance(m, Swizzle):
+        return m
+    layout = _plain(m.layout if isinstance(m, Swizzled) else m, "What is inverted")
+    result: Map = getattr(basic, name)(layout)
+    if isinstance(m, Swizzled) and m.swizzle.bits:
+        result = _unswizzle_first(m, result, name)
+    return Derivation(name, m, layout).mark(result)
+
+
+def _unswizzle_first(m: Swizzled, inverse: Map, name: str) -> Map:
+    """The inverse of Sw o L is L's inverse after Sw, which undoes itself block by block."""
+    if m.base_bytes:
+        raise Error(f"{m} is not at an aligned address, so its offsets do not start at 0.")
+    swizzle = m.on_elements[0]
+    if name == "left_inverse":
+        size = max(m.cosize, inverse.size)
+    else:
+        whole = Swizzled(Layout(inverse.size), swizzle).cosize == inverse.size
+        size = inverse.size if whole else inverse.size - inverse.size % swizzle.block or 1
+    return composed.after(inverse, Swizzled(Layout(size), swizzle))
+
+
+def _divide(style: str, a: Any, tile: Any) -> Map:
+    m, layout, rebuild = _operand(a)
+    tiler = _tiler(tile)
+
+    def divide(mode: Layout, part: Layout) -> Layout:
+        covering = Layout.of_modes([part, basic.complement(part, mode.size)])
+        if covering.has_holes:
+            warnings.warn(
+                f"Copies of the tile {part} leave gaps, so this divide omits cells of {mode}. "
+                "Make each stride of the tile a multiple of what the smaller ones span.",
+                stacklevel=2,
+            )
+        return tiling.divide(mode, part)
+
+    result = tiling.regroup(style, tiling.by_mode(divide, layout, tiler), tiler)
+    return Derivation(f"{style}_divide", m, layout, tiler).mark(rebuild(result))
+
+
+def logical_divide(a: Any, tiler: Any) -> Map:
+    """Cut A into (tile, rest), or each mode into its own. The last tile may overhang A.
+
+    >>> print(logical_divide("(6,10):(10,1)", (2, 5)))
+    ((2,3),(5,2)):((10,20),(1,5))
+    """
+    return _divide("logical", a, tiler)
+
+
+def zipped_divide(a: Any, tiler: Any) -> Map:
+    """`logical_divide`, grouped as ((tile modes), (rest modes))."""
+    return _divide("zipped", a, tiler)
+
+
+def tiled_divide(a: Any, tiler: Any) -> Map:
+    """`logical_divide`, grouped as ((tile modes), rest modes...)."""
+    return _divide("tiled", a, tiler)
+
+
+def flat_divide(a: Any, tiler: Any) -> Map:
+    """`logical_divide`, grouped as (tile modes..., rest modes...)."""
+    return _divide("flat", a, tiler)
+
+
+def _product(style: str, a: Any, b: Any) -> Map:
+    m, layout, rebuild = _operand(a)
+    if not isinstance(m, Layout | Swizzled) or isinstance(layout.origin, tuple):
+        layout = _plain(m, "What a product repeats")
+        rebuild = front(layout.with_dtype(m.dtype))[1]
+    tiler = _tiler(b)
+    block, pattern = layout, tiler
+    if style in ("blocked", "raked"):
+        if not isinstance(tiler, Layout):
+            raise Error(f"{style}_product takes two layouts, not the by-mode tiler {brief(b)}.")
+        block, pattern = tiling.same_rank(layout, tiler)
+    result = tiling.regroup(style, tiling.by_mode(tiling.product, block, pattern), pattern)
+    return Derivation(f"{style}_product", m, layout, tiler).mark(rebuild(result))
+
+
+def logical_product(a: Any, b: Any) -> Map:
+    """Repeat A in the pattern B, as (A, copies).
+
+    >>> print(logical_product("(2,2):(4,1)", "6:1"))
+    ((2,2),(2,3)):((4,1),(2,8))
+    """
+    return _product("logical", a, b)
+
+
+def zipped_product(a: Any, b: Any) -> Map:
+    """`logical_product`, grouped as ((A's modes), (copy modes))."""
+    return _product("zipped", a, b)
+
+
+def tiled_product(a: Any, b: Any) -> Map:
+    """`logical_product`, grouped as ((A's modes), copy modes...)."""
+    return _product("tiled", a, b)
+
+
+def flat_product(a: Any, b: Any) -> Map:
+    """`logical_product`, grouped as (A's modes..., copy modes...)."""
+    return _product("flat", a, b)
+
+
+def blocked_product(a: Any, b: Any) -> Map:
+    """Copies of A side by side: mode i is (A's mode i, copies along i)."""
+    return _product("blocked", a, b)
+
+
+def raked_product(a: Any, b: Any) -> Map:
+    """Copies of A interleaved: mode i is (copies along i, A's mode i)."""
+    return _product("raked", a, b)
