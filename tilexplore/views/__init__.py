@@ -1,0 +1,1 @@
+"""Views: a buffer, and the maps through which it is read."""

@@ -1,0 +1,127 @@
+"""The way from a view's coordinates to its buffer: steps, which are static, and their origins."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tilexplore import limits
+from tilexplore.errors import Error
+from tilexplore.maps import arrays, tables, tree
+from tilexplore.maps.arrays import Index
+from tilexplore.maps.base import Map
+from tilexplore.maps.chain import Chain
+from tilexplore.maps.layout import Layout
+from tilexplore.maps.strides import Basis, path_of, scale_of
+from tilexplore.views.step import Step, gather
+
+# Reading stage by stage handles each stage's whole source. Past this waste, gather instead.
+WASTE = 64
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Route:
+    """The first step leads into the buffer; the last has the view's shape."""
+
+    origins: tuple[Any, ...] = ()
+    steps: tuple[Step, ...] = field(default=(), metadata={"static": True})
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.steps[-1].map.extents
+
+    @property
+    def is_traced(self) -> bool:
+        return arrays.is_traced(*self.origins)
+
+    def then(self, step: Step, origin: Any = None) -> "Route":
+        return Route((*self.origins, origin), (*self.steps, step))
+
+    def follow(self, coords: Sequence[Index], xp: Any) -> tuple[Index, Any]:
+        """The buffer offsets of in-range coordinates, and whether each is a real element."""
+        if xp is jnp:
+            self.check_range()
+        live: Any = True
+        for step, origin in zip(self.steps[::-1], self.origins[::-1], strict=True):
+            coords, real = step.follow(
+                coords, origin if origin is None else xp.asarray(origin, int)
+            )
+            live = real if live is True else live & real
+        return coords[0], live
+
+    def check_range(self) -> None:
+        for step in self.steps:
+            arrays.check_jax_range(max([step.map.magnitude, *step.source]), step.map)
+
+    def read(self, buffer: jax.Array, fill: Any) -> jax.Array:
+        self.check_range()
+        size = math.prod(self.shape)
+        if not size:
+            return jnp.zeros(self.shape, buffer.dtype)
+        if any(not 0 < step.map.size <= WASTE * size for step in self.steps):
+            offsets, live = self.follow(arrays.open_grid(self.shape, jnp), jnp)
+            return jnp.broadcast_to(gather(buffer.ravel(), [offsets], live, fill), self.shape)
+        for step, origin in zip(self.steps, self.origins, strict=True):
+            buffer = step.take(buffer, origin, fill)
+        return buffer
+
+    def as_map(self) -> Map:
+        if self.is_traced:
+            raise Error("This view's origin is traced, so it has no fixed map. Ask outside jit.")
+        stages: list[Map] = []
+        titles: list[str] = []
+        for step, origin in zip(self.steps[::-1], self.origins[::-1], strict=True):
+            if step.title:
+                stages.append(step.fixed(origin))
+                titles.append(step.title)
+            else:  # the second half of a reshape
+                stages[-1] = Chain((stages[-1], step.map))
+        return Chain(tuple(stages), tuple(titles)) if len(stages) > 1 else stages[0]
+
+    def check_writable(self) -> None:
+        """Refuse unless no two cells of the view are one element."""
+        if not math.prod(self.shape) or self._surely_injective():
+            return
+        clash = "some of its cells may be"
+        if not self.is_traced:
+            size = math.prod(self.shape)
+            coords = tree.split(np.arange(min(size, limits.table_cells())), self.shape)
+            offsets, live = self.follow(coords, np)
+            cells = np.flatnonzero(np.broadcast_to(live, min(size, limits.table_cells())))
+            offsets = np.broadcast_to(offsets, min(size, limits.table_cells()))[cells]
+            if tables.count_distinct([offsets]) < len(cells):
+                order = np.argsort(offsets, kind="stable")
+                first = int(np.argmax(np.diff(offsets[order]) == 0))
+                a, b = (tree.split(int(cells[n]), self.shape) for n in order[first : first + 2])
+                clash = f"{a} and {b} are"
+            elif size <= limits.table_cells():
+                return
+        raise Error(
+            f"Cannot write through this view of shape {self.shape}: {clash} the same element, as "
+            "its map overlaps or broadcasts. Write through a slice that has each element once."
+        )
+
+    def _surely_injective(self) -> bool:
+        """Each step is injective, or the linear steps up to it are together, at any origin."""
+        linear: Layout | None = Layout.identity(self.shape)
+        for step in self.steps[::-1]:
+            linear = linear and _fuse(linear, step.map)
+            if not (step.map.is_injective or (linear and linear.is_injective)):
+                return False
+        return True
+
+
+def _fuse(earlier: Layout, later: Map) -> Layout | None:
+    """The strides of one flat layout after another."""
+    if not isinstance(later, Layout) or len(later.leaves) != len(later.extents):
+        return None
+    steps = [
+        later.leaves[path_of(d)[0] if isinstance(d, Basis) else 0][1] * scale_of(d) if d else 0
+        for _, d in earlier.leaves
+    ]
+    return Layout(earlier.shape, tree.refill(earlier.shape, steps))
