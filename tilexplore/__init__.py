@@ -8,6 +8,7 @@ from tilexplore.maps.layout import Layout
 from tilexplore.maps.swizzle import Swizzle, Swizzled
 from tilexplore.notation.read import layout
 from tilexplore.notation.verbs import chain, equivalent, explain
+from tilexplore.ui.api import draw, explore
 from tilexplore.views.view import View
 
 __all__ = [
@@ -20,7 +21,9 @@ __all__ = [
     "View",
     "algebra",
     "chain",
+    "draw",
     "equivalent",
     "explain",
+    "explore",
     "layout",
 ]

@@ -87,6 +87,7 @@ class Chain(Map):
         lines: list[Line] = []
         hops = self.walk(coords)
         for place, (stage, (entry, _)) in enumerate(zip(self.stages, hops, strict=True)):
+            name = self.titles[place] if self.titles else f"stage {place + 1}"
             if place:
                 values, status = hops[place - 1][1]
                 extents = tree.show(domain(stage, len(values)))
@@ -98,9 +99,13 @@ class Chain(Map):
                         f" in {tree.show(stage.extents)} is ",
                         *point(entry.outputs),
                     )
-                    lines.append(Line(f"{place + 1}. split", text, entry.status == LIVE))
+                    lines.append(Line(f"{name}: split", text, entry.status == LIVE))
             lines += [
-                Line(f"{place + 1}. {line.label}", line.text, line.when & (entry.status == LIVE))
+                Line(
+                    f"{name}: {line.label}".removesuffix(": to"),
+                    line.text,
+                    line.when & (entry.status == LIVE),
+                )
                 for line in stage.steps(entry.outputs)
             ]
         return lines
@@ -138,6 +143,9 @@ class Chain(Map):
             return None
         later = " o 0 o ".join(map(str, self.stages[:0:-1]))
         return f"{later} o {behind_offset(self.stages[0])}"
+
+    def __str__(self) -> str:
+        return " → ".join(self.titles) or super().__str__()
 
     def __repr__(self) -> str:
         return f"chain({', '.join(map(repr, self.stages))})"

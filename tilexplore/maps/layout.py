@@ -171,12 +171,14 @@ class Layout(Map):
                 splits.append((Number(coords[axis]), f" in {tree.show(mode)} is ", *point(own)))
         if splits:
             lines.append(Line("digits", joined(";  ", splits)))
-        for output, value in enumerate(self.apply(coords).outputs):
-            pairs = zip(digits, self.terms, strict=True)
-            own = [(digit, term.step) for digit, term in pairs if term.output == output]
-            text = (*dot(own, self.start[output]), " = ", Number(value, role="result"))
-            lines.append(Line(self.outputs[output], text))
-        return lines
+        pairs = list(zip(digits, self.terms, strict=True))
+        sums = [
+            dot([(digit, term.step) for digit, term in pairs if term.output == output], start)
+            for output, start in enumerate(self.start)
+        ]
+        text = sums[0] if len(sums) == 1 else ("(", *joined(", ", sums), ")")
+        result = point(self.apply(coords).outputs, "result")
+        return [*lines, Line("offset" if self.outputs == OFFSET else "to", (*text, " = ", *result))]
 
     @property
     def body(self) -> str:

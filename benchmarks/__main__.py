@@ -1,0 +1,24 @@
+"""`make bench` runs them all; `make bench ARGS="views stills"` runs some."""
+
+import sys
+
+from benchmarks import browser, layouts
+
+SUITES = [layouts.offsets, layouts.stills, layouts.opening, layouts.views, browser.latency]
+
+
+def main(names: list[str]) -> int:
+    suites = {suite.__name__: suite for suite in SUITES}
+    if not set(names) <= suites.keys():
+        sys.exit(f"The benchmarks are: {', '.join(suites)}")
+    print("| Work | tilexplore | Peer | Ratio | Target |\n|---|---|---|---|---|")
+    met = True
+    for name in names or suites:
+        for result in suites[name]():
+            print(result, flush=True)
+            met &= result.met
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

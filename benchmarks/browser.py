@@ -1,0 +1,89 @@
+"""From input to paint, timed inside a real JupyterLab page."""
+
+import statistics
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+from playwright.sync_api import sync_playwright
+
+from benchmarks.measure import Result
+from tests.lab import FLAGS, NO_BROWSER, Lab, cell_centre, find_chromium, run_all
+
+FRAME_MS = 1000 / 60
+OURS = 'import tilexplore as tx\ntx.explore("Sw<3,0,5> o 0 o (32,32):(32,1)", dtype="f32")'
+REDRAW = """
+import io, ipywidgets, numpy as np
+from matplotlib.figure import Figure
+
+def redraw(change):
+    plain = np.arange(1024).reshape(32, 32)
+    offsets = plain ^ (plain >> 5 & (1 << change["new"]) - 1)
+    figure, png = Figure(figsize=(10, 10)), io.BytesIO()
+    axes = figure.add_subplot()
+    axes.imshow(offsets % 32)
+    for (row, col), offset in np.ndenumerate(offsets):
+        axes.text(col, row, offset, ha="center", va="center", size=6)
+    figure.savefig(png, format="png")
+    image.value = png.getvalue()
+
+slider, image = ipywidgets.IntSlider(3, max=5), ipywidgets.Image()
+slider.observe(redraw, "value")
+redraw({"new": 3})
+ipywidgets.VBox([slider, image])
+"""
+# From the input event to the task after the animation frame that follows the change.
+WATCH = """([target, event, attribute]) => {
+  window.timed = new Promise((resolve) => {
+    let start;
+    addEventListener(event, (input) => (start = input.timeStamp), { capture: true, once: true });
+    const observer = new MutationObserver(async () => {
+      if (start === undefined) return;
+      observer.disconnect();
+      await target.decode?.();
+      requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - start)));
+    });
+    observer.observe(target, { attributeFilter: [attribute] });
+  });
+}"""
+
+
+def slide(page: Any, handle: Any, target: Any, attribute: str, rounds: int) -> float:
+    times = []
+    for step in range(rounds + 2):
+        handle.focus()
+        page.evaluate(WATCH, [target.element_handle(), "keydown", attribute])
+        page.keyboard.press(["ArrowRight", "ArrowLeft"][step % 2])
+        times.append(page.evaluate("timed"))
+        page.wait_for_timeout(150)
+    return statistics.median(times[2:])
+
+
+def hover(page: Any, first: Any, last: Any) -> float:
+    times = []
+    for step in range(27):
+        centre = cell_centre(first, step, step // 2)
+        page.evaluate(WATCH, [last.element_handle(), "pointermove", "data-lit"])
+        page.mouse.move(*centre)
+        times.append(page.evaluate("timed"))
+    return statistics.median(times[2:])
+
+
+def latency() -> Iterator[Result]:
+    with sync_playwright() as playwright, tempfile.TemporaryDirectory() as home, Lab(home) as lab:
+        if (chromium := find_chromium(playwright)) is None:
+            raise SystemExit(NO_BROWSER)
+        browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+        with lab.notebook(browser, [OURS, REDRAW], width=2000, height=1200) as page:
+            run_all(page, 1)
+            image = page.locator("img.widget-image")
+            image.wait_for()
+            page.wait_for_timeout(2000)
+            panels = page.locator(".tx-panel")
+            assert page.locator(".tx-panel[data-labelled=true]").count() == 2
+            slider = page.locator("[data-control=bits] [type=range]")
+            ours = slide(page, slider, page.locator(".tx"), "data-frames", 20)
+            pointed = hover(page, panels.first, panels.last)
+            theirs = slide(page, page.locator(".noUi-handle"), image, "src", 6)
+    yield Result("Slider to paint, 32×32 labelled", ours, theirs, "matplotlib", 30, True)
+    yield Result("Hover to paint", pointed, FRAME_MS, "one frame", 1)

@@ -1,0 +1,17 @@
+name: tilexplore
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - anywidget>=0.9.18
+  - ipywidgets>=8.1
+  - jax>=0.10
+  - jupyterlab>=4.4
+  - lark>=1.2
+  - matplotlib-base>=3.9
+  - ml_dtypes>=0.5
+  - numpy>=2.0
+  - pip
+  - pip:
+      - --editable .

@@ -1,0 +1,171 @@
+"""The command, the notebooks, the wheel, and the rules that keep the source in order."""
+
+import ast
+import io
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+
+import tilexplore as tx
+from tests import notebooks
+from tilexplore import cli
+from tilexplore.ui.render import assets
+from tilexplore.ui.scene import Mark
+
+ROOT = Path(__file__).parents[1]
+PARTS = [
+    "errors",
+    "limits",
+    "dtypes",
+    "display",
+    "maps",
+    "notation",
+    "algebra",
+    "views",
+    "ui",
+    "cli",
+]
+
+
+@pytest.mark.parametrize(
+    "name, start", [("a.html", b"<!doctype"), ("a.PNG", b"\x89PNG"), ("a.svg", b"<?xml")]
+)
+def test_show_writes_each_format(tmp_path, name, start):
+    assert (
+        cli.main(
+            ["show", "(?,8):(8,1)", "--values", "4", "--tile", "2,4", "-o", str(tmp_path / name)]
+        )
+        == 0
+    )
+    assert (tmp_path / name).read_bytes().startswith(start)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_show_reads_standard_input(tmp_path, monkeypatch, encoding):
+    pasted = "sA:\u00a0(4,8):(8,1);\r\n".encode(encoding)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(pasted)))
+    assert cli.main(["show", "-", "-o", str(tmp_path / "a.html")]) == 0
+    assert "<title>(4,8):(8,1)</title>" in (tmp_path / "a.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "text, name, message",
+    [
+        ("(4,", "a.png", "column 3"),
+        ("?:1", "a.png", "run time"),
+        ("4:1", "a.jpg", ".html"),
+        ("4:1", "no/a.png", "Cannot write"),
+    ],
+)
+def test_show_refuses_with_a_message_and_no_file(tmp_path, capsys, text, name, message):
+    assert cli.main(["show", text, "-o", str(tmp_path / name)]) == 1
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_edited_notebook_is_never_overwritten(tmp_path):
+    first, second, *_ = cli.copy_notebooks(tmp_path)
+    first.write_text("mine")
+    second.unlink()
+    cli.copy_notebooks(tmp_path)
+    assert first.read_text() == "mine"
+    assert second.read_bytes() == notebooks.NOTEBOOKS[1].read_bytes()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", notebooks.NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_runs_and_its_stored_outputs_are_current(path, tmp_path):
+    def summary(notebook):
+        found = notebooks.outputs(notebook)
+        texts = [o.get("text") or o.data["text/plain"] for o in found]
+        return "".join(texts), sum("image/png" in o.get("data", {}) for o in found)
+
+    stored = nbformat.read(path, as_version=4)
+    assert summary(stored) == summary(notebooks.executed(path, tmp_path)), "run: make notebooks"
+    assert summary(stored)[1] > 0
+    assert notebooks.WIDGET not in path.read_text()
+    assert "widgets" not in stored.metadata
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_an_installed_copy_works_outside_the_checkout_with_no_node(route, tmp_path):
+    def run(*arguments, **options):
+        return subprocess.check_output(
+            [sys.executable, *arguments], cwd=tmp_path, text=True, **options
+        )
+
+    if route == "wheel":
+        run("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
+        (source,) = tmp_path.glob("*.whl")
+    elif (ROOT / ".git").exists() and shutil.which("git"):
+        source = f"git+{ROOT.as_uri()}"
+    else:
+        pytest.skip("not a git checkout")
+    run(
+        "-m",
+        "pip",
+        "install",
+        "--quiet",
+        "--no-deps",
+        "--no-build-isolation",
+        "--target",
+        "site",
+        source,
+    )
+    package = tmp_path / "site" / "tilexplore"
+    assert {file.suffix for file in (package / "_static").iterdir()} == {".js", ".css"}
+    assert {file.suffix for file in (package / "_notebooks").iterdir()} == {".ipynb"}
+    env = os.environ | {"PYTHONPATH": str(package.parent), "PATH": ""}
+    run("site/bin/tilexplore", "show", "(4,8):(8,1)", "-o", "a.html", env=env)
+    assert "class Picture" in (tmp_path / "a.html").read_text()
+    copy = "from tilexplore import cli; cli.copy_notebooks(cli.Path('work')); print(cli.__file__)"
+    assert run("-c", copy, env=env).strip() == str(package / "cli.py")
+    assert (tmp_path / "work" / "01-welcome.ipynb").is_file()
+
+
+def test_importing_loads_no_display_library():
+    probe = "import sys, tilexplore; print({'anywidget', 'ipywidgets', 'matplotlib'} & set(sys.modules))"
+    assert (
+        subprocess.check_output([sys.executable, "-c", probe], text=True, cwd=ROOT).strip()
+        == "set()"
+    )
+
+
+def test_a_part_imports_only_those_before_it():
+    for file in (ROOT / "tilexplore").rglob("*.py"):
+        part = file.relative_to(ROOT / "tilexplore").parts[0].removesuffix(".py")
+        if part not in ("__init__", "__main__", "display"):
+            imports = [
+                n for n in ast.walk(ast.parse(file.read_text())) if isinstance(n, ast.ImportFrom)
+            ]
+            names = [f"{node.module}.{alias.name}" for node in imports for alias in node.names]
+            used = {name.split(".")[1] for name in names if name.startswith("tilexplore.")}
+            assert used <= set(PARTS[: PARTS.index(part) + 1]), file
+
+
+def test_browser_modules_import_only_in_the_form_that_the_linker_reads():
+    linked = assets.modules("offline.js")  # a cycle would never return
+    assert {*linked, "link.js"} == {file.name for file in (ROOT / "widgets").glob("*.js")}
+    for source in linked.values():
+        for line in re.findall(
+            r"^(?:import\b|export .* from |.*\bimport\().*", source, re.MULTILINE
+        ):
+            assert re.fullmatch(r'import .* from "\./\w+\.js";', line)
+
+
+def test_both_renderers_number_marks_alike():
+    declared = re.search(r"Mark = \{(.*?)\}", assets.source("marks.js"), re.DOTALL)[1]
+    assert dict(re.findall(r"(\w+): (\d+)", declared)) == {m.name: str(m.value) for m in Mark if m}
+
+
+def test_the_reference_lists_every_public_name():
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    assert [name for name in tx.__all__ if f"tx.{name}" not in reference] == []
+    assert [name for name in tx.algebra.__all__ if name not in reference] == []

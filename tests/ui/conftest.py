@@ -1,0 +1,20 @@
+import os
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.lab import FLAGS, NO_BROWSER, Lab, find_chromium
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        if (chromium := find_chromium(playwright)) is None:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(NO_BROWSER)
+        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+
+
+@pytest.fixture(scope="module")
+def lab(browser, tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("lab")) as running:
+        yield running

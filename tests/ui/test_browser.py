@@ -1,0 +1,184 @@
+"""The widget in real JupyterLab, and the saved page with no network."""
+
+import urllib.error
+import urllib.request
+
+import pytest
+from playwright.sync_api import expect
+
+import tilexplore as tx
+from tests.lab import cell_centre, command, python, run_all, watch_errors
+
+pytestmark = pytest.mark.browser
+HEADLINE = "Sw<3,4,3> o smem_ptr[16b](unset) o (_64,_64):(_64,_1)"
+
+
+@pytest.fixture(scope="module")
+def page(lab, browser):
+    with lab.notebook(browser, ["import tilexplore as tx\ne = tx.explore('4:1')\ne"]) as opened:
+        run_all(opened, 1)
+        yield opened
+
+
+def show(page, expression):
+    """Put a new object in the widget, and give its first and last panels."""
+    before = page.locator(".tx").get_attribute("data-frames")
+    assert python(page, f"e.pinned = None; e.value = {expression}") == ""
+    expect(page.locator(".tx")).not_to_have_attribute("data-frames", before)
+    return page.locator(".tx-panel").first, page.locator(".tx-panel").last
+
+
+def control(page, name, part):
+    return page.locator(f"[data-control={name}] {part}").first
+
+
+def settle(page):
+    page.wait_for_timeout(250)
+    expect(page.locator(".tx")).to_have_attribute("aria-busy", "false")
+
+
+def test_hover_links_both_ways_with_no_message_to_the_kernel(page):
+    logical, memory = show(page, repr(HEADLINE))
+    page.evaluate("""() => {
+      const send = WebSocket.prototype.send;
+      window.sent = 0;
+      WebSocket.prototype.send = function (data) { window.sent++; send.call(this, data); };
+    }""")
+    page.mouse.move(*cell_centre(logical, 1, 0))
+    expect(memory).to_have_attribute("data-lit", "72")
+    expect(page.locator(".tx-readout")).to_contain_text("byte 128 → 144")
+    page.mouse.move(*cell_centre(memory, 1, 0))
+    expect(logical).to_have_attribute("data-lit", "72")
+    expect(page.locator(".tx-readout")).to_contain_text("(1, 8)")
+    assert page.evaluate("sent") == 0
+
+
+def test_click_and_keys_pin_a_cell_for_python(page):
+    logical, memory = show(page, "'(4,8):(1,4)'")
+    page.mouse.click(*cell_centre(memory, 0, 6))
+    settle(page)
+    assert python(page, "print(e.pinned)") == "(2, 1)"
+    page.mouse.click(*cell_centre(logical, 0, 0))
+    for key in ("ArrowDown", "ArrowRight", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    expect(memory).to_have_attribute("data-lit", "9")
+    settle(page)
+    assert python(page, "print(e.pinned)") == "(1, 2)"
+    page.mouse.move(0, 0)
+    python(page, "e.pinned = (3, 7)")
+    expect(page.locator(".tx-readout.tx-pinned")).to_contain_text("3×1 + 7×4 = 31")
+
+
+def test_holes_and_aliases_explain_themselves(page):
+    logical, memory = show(page, "'(2,4):(0,2)'")
+    page.mouse.move(*cell_centre(memory, 0, 1))
+    expect(page.locator(".tx-readout")).to_contain_text("slot 1hole")
+    page.mouse.move(*cell_centre(memory, 0, 2))
+    expect(logical).to_have_attribute("data-lit", "1,5")
+
+
+def test_bad_text_is_shown_in_place_over_the_last_good_picture(page):
+    show(page, "'(4,8):(8,1)'")
+    text, bad = control(page, "text", "textarea"), "(4,8):(<img src=x onerror=window.ran=1>"
+    text.fill(bad)
+    expect(page.locator(".tx-error")).to_contain_text("column 9")
+    control(page, "color", "button:has-text('bank')").click()
+    expect(page.locator(".tx-legend")).to_contain_text("bank")
+    expect(text).to_have_value(bad)
+    expect(page.locator(".tx-facts")).to_contain_text("4×8 = 32 cells")
+    assert page.locator(".tx img").count() == 0
+    text.fill("(?,2):(1,?)")
+    control(page, "values", "textarea").fill("3, 5")
+    expect(page.locator(".tx-error")).to_be_hidden()
+    assert python(page, "print(e.value)") == "(3,2):(1,5)"
+
+
+def test_sliders_rewrite_the_layout(page):
+    show(page, repr(HEADLINE))
+    control(page, "bits", "input[type=range]").press("ArrowLeft")
+    changed = "Sw<2,4,3> o smem_ptr[16b](unset) o (64,64):(64,1)"
+    expect(control(page, "text", "textarea")).to_have_value(changed)
+    assert python(page, "print(e.value)") == changed
+
+
+def test_a_drag_queues_no_stale_frames(page):
+    show(page, "'(64,64):(64,1)'")
+    before = int(page.locator(".tx").get_attribute("data-frames"))
+    control(page, "tile_rows", "input[type=range]").evaluate("""(slider) => {
+      for (slider.value = 1; slider.value < 60; slider.dispatchEvent(new Event("input"))) slider.value++;
+    }""")
+    settle(page)
+    assert int(page.locator(".tx").get_attribute("data-frames")) - before == 2
+    assert python(page, "print(e.controls['tile_rows'])") == "60"
+
+
+def test_zoom_brings_labels_and_dragging_moves_the_window(page):
+    logical, _ = show(page, "'(65536,65536):(65536,1)'")
+    start = cell_centre(logical, 100, 100)
+    page.mouse.move(*start)
+    page.mouse.down()
+    page.mouse.move(*cell_centre(logical, 20, 50), steps=8)
+    page.mouse.up()
+    settle(page)
+    expect(logical).to_have_attribute("data-start", "80,50")
+    page.mouse.move(*cell_centre(logical, 0, 1))
+    expect(page.locator(".tx-readout")).to_contain_text(f"= {80 * 65536 + 51}")
+    expect(logical).to_have_attribute("data-labelled", "false")
+    for _ in range(5):
+        logical.get_by_label("Zoom in").click()
+    expect(logical).to_have_attribute("data-labelled", "true")
+
+
+def test_slices_of_a_higher_rank(page):
+    logical, _ = show(page, "'(4,8,3):(8,1,100)'")
+    control(page, "at2", "input[type=range]").press("End")
+    expect(logical).to_contain_text("dim2 = 2")
+    page.mouse.move(*cell_centre(logical, 1, 1))
+    expect(page.locator(".tx-readout")).to_contain_text("= 209")
+
+
+def test_an_operation_can_be_changed(page):
+    show(page, "tx.algebra.logical_divide('14:1', '4:1')")
+    expect(page.locator(".tx-legend")).to_contain_text("overhang")
+    control(page, "operation", "select").select_option("logical_product")
+    expect(page.locator(".tx-facts")).to_contain_text("result: (14,4):(1,14)")
+
+
+def test_the_canvas_follows_the_theme(page):
+    _, memory = show(page, "'4:2'")
+    brightness = """(canvas, [left, top, wide, high]) => canvas.getContext("2d")
+      .getImageData(left + 1.15 * wide, top + 0.15 * high, 1, 1).data[0]"""
+    geometry = list(map(float, memory.get_attribute("data-geometry").split(",")))
+    assert memory.locator("canvas").first.evaluate(brightness, geometry) > 200
+    command(page, "apputils:change-theme", theme="JupyterLab Dark")
+    expect(page.locator(".tx")).to_have_attribute("data-theme", "dark", timeout=20_000)
+    assert memory.locator("canvas").first.evaluate(brightness, geometry) < 80
+
+
+def test_the_lab_needs_its_token_and_opens_on_pictures(lab, browser):
+    with pytest.raises(urllib.error.HTTPError, match="403"):
+        urllib.request.urlopen(f"{lab.url}/api/contents")
+    assert "/lab/tree/01-welcome.ipynb" in lab.log.read_text()
+    with lab.notebook(browser, name="01-welcome.ipynb") as welcome:
+        expect(welcome.locator(".jp-RenderedImage img").first).to_be_visible()
+        run_all(welcome, 3)
+        expect(welcome.locator(".tx-facts").first).to_contain_text("64×64")
+
+
+def test_a_saved_page_works_offline_and_keeps_text_as_text(browser, tmp_path):
+    def sneaky(row, col, stage):
+        return 100 * stage + 4 * col + row
+
+    sneaky.__name__ = "</script><img src=x onerror=alert(1)>{title}"
+    tx.explore(tx.FunctionMap(sneaky, (4, 8, 2))).save(tmp_path / "page.html")
+    page, requests = browser.new_context(offline=True).new_page(), []
+    errors = watch_errors(page)
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((tmp_path / "page.html").as_uri())
+    control(page, "at2", "input[type=range]").press("End")
+    control(page, "color", "button:has-text('bank')").click()
+    page.mouse.move(*cell_centre(page.locator(".tx-panel").first, 2, 3))
+    expect(page.locator(".tx-readout")).to_contain_text("offset114bank18")
+    expect(page.locator("h1")).to_contain_text(sneaky.__name__)
+    assert not errors
+    assert [url for url in requests if not url.startswith("blob:")] == [page.url]

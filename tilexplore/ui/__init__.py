@@ -1,0 +1,1 @@
+"""Scenes, the explorers that make them, and the three renderers that show them."""

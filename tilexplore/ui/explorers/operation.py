@@ -1,0 +1,235 @@
+"""An operation of the algebra: its operands beside its result, in shared colours."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilexplore import algebra
+from tilexplore.algebra import tiling
+from tilexplore.algebra.derivation import Derivation
+from tilexplore.algebra.tiling import Tiler
+from tilexplore.errors import Error
+from tilexplore.maps import tree
+from tilexplore.maps.arrays import Index, Ints
+from tilexplore.maps.base import Map
+from tilexplore.maps.layout import Layout
+from tilexplore.maps.strides import Basis, scale_of
+from tilexplore.maps.text import Line, point
+from tilexplore.notation.read import as_map
+from tilexplore.ui import operands, palette
+from tilexplore.ui.controls import Control, one_of
+from tilexplore.ui.explorers.editing import text_of
+from tilexplore.ui.facts import facts
+from tilexplore.ui.palette import Coloring
+from tilexplore.ui.scene import Mark, Scene
+from tilexplore.ui.window import Window
+
+SECOND_OPERAND = {"coalesce": "profile", "complement": "size", "divide": "tiler", "inverse": ""}
+COLORS = {"divide": ("tile", "place in tile"), "product": ("copy", "cell of A")}
+
+
+class Part(NamedTuple):
+    """A map on show, and the flat index in it of each item that it has."""
+
+    name: str
+    map: Map
+    flat: Index
+    has: Any = True
+    caption: str | None = None
+
+
+@dataclass(frozen=True)
+class OperationExplorer:
+    value: Map
+    texts: tuple[str, str]
+    window: Window
+    color: str = ""
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls, result: Map, *, color: str | None = None, axes: Any = None, at: Any = None
+    ) -> "OperationExplorer":
+        how: Derivation = result.derivation
+        second = how.second
+        written = (
+            tiling.show(second)
+            if isinstance(second, list)
+            else ""
+            if second is None
+            else tree.show(second)
+        )
+        explorer = cls(
+            result,
+            (text_of(how.first, how.first), written),
+            Window.given(_leader(result), axes, at),
+        )
+        return explorer.changed({} if color is None else {"color": color})
+
+    @property
+    def how(self) -> Derivation:
+        derivation: Derivation = self.value.derivation
+        return derivation
+
+    def changed(self, changes: Mapping[str, Any]) -> "OperationExplorer":
+        result, texts, notes = self.value, self.texts, self.notes
+        if changes.keys() & {"operation", "a", "b"}:
+            name = one_of(
+                changes.get("operation", self.how.operation), algebra.__all__, "operation"
+            )
+            first = as_map(changes.get("a", self.how.first))
+            texts = (text_of(changes.get("a", texts[0]), first), str(changes.get("b", texts[1])))
+            second = [texts[1]] * bool(SECOND_OPERAND.get(_kind(name), "B"))
+            optional = name in ("coalesce", "complement")
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                result = getattr(algebra, name)(
+                    first, *([] if optional and not texts[1].strip() else second)
+                )
+            notes = tuple(str(warning.message) for warning in caught)
+            if result.derivation is None:
+                raise Error(
+                    f"That gives {result}, which has no operands to show. Explore it alone."
+                )
+        options = COLORS.get(_kind(result.derivation.operation), ("index",))
+        color = one_of(
+            changes.get("color", self.color if self.color in options else options[0]),
+            options,
+            "color",
+        )
+        window = self.window.kept_for(_leader(self.value), _leader(result)).changed(
+            _leader(result), changes
+        )
+        return OperationExplorer(result, texts, window, color, notes)
+
+    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
+        name = self.how.operation
+        second = SECOND_OPERAND.get(_kind(str(refused.get("operation", name))), "B")
+        found = [Control("text", "a", "A", self.texts[0])] * bool(self.texts[0])
+        found += [Control("text", "b", second, self.texts[1])] * bool(second)
+        found.append(Control("menu", "operation", "", name, "operation", algebra.__all__))
+        if options := COLORS.get(_kind(name)):
+            found.append(
+                Control("choice", "color", "", self.color, "colour by", options, offline=True)
+            )
+        return found + self.window.controls(_leader(self.value))
+
+    def scene(self) -> Scene:
+        leader = _leader(self.value)
+        grid = self.window.board(leader)
+        count = int(grid.exists.sum())
+        coords = tuple(axis[grid.exists] for axis in grid.places)
+        flat = np.broadcast_to(tree.join(coords, leader.extents), count)
+        parts, (colors, legend) = self._parts(flat)
+        overhang = np.broadcast_to(np.logical_not(parts[0].has), count)
+        colors = np.where(overhang, 0, colors)
+        panels, lines = [], []
+        for part in parts:
+            at = operands.unflatten(part.map, part.flat, part.has, count)
+            shown = (
+                grid
+                if part.flat is flat and part.map.extents == leader.extents
+                else operands.board_around(part.map, at, part.has)
+            )
+            marks = np.where(overhang & (part.name == "Result"), Mark.OVERHANG, Mark.NONE)
+            panels.append(
+                operands.operand_panel(
+                    part.name, part.map, shown, at, part.has, colors, marks, part.caption
+                )
+            )
+            lines.append(
+                Line(
+                    part.name,
+                    (*point(at), " → ", *point(part.map.apply(at).outputs, "result")),
+                    part.has,
+                )
+            )
+        lines.insert(1, Line("A", ("has no such cell: this one overhangs it",), overhang))
+        lines += operands.named_steps(
+            parts[-1].name,
+            parts[-1].map,
+            operands.unflatten(parts[-1].map, parts[-1].flat, True, count),
+        )
+        notes = [f"{overhang.sum():,} cells on show overhang A"] * bool(overhang.any())
+        operands_text = ", ".join(filter(None, [str(self.how.first), self.texts[1]]))
+        title = f"{self.how.operation}({operands_text})"
+        meanings = [(Mark.ELSEWHERE, "not used by the cells on show")]
+        return Scene(
+            title,
+            panels,
+            legend,
+            lines,
+            coords,
+            [f"result: {self.value}", *facts(self.value), *notes, *self.notes],
+            meanings,
+        )
+
+    def _parts(self, flat: Ints) -> tuple[list[Part], Coloring]:
+        """`flat` counts the cells of the leader. A comes first."""
+        how, result = self.how, self.value
+        a, kind = how.first, _kind(how.operation)
+        by_index = palette.by_value("flat index", flat)
+        if how.operation == "coalesce":
+            return [Part("A", a, flat), Part("Result", result, flat)], by_index
+        if how.operation == "complement":
+            copy = flat // a.size
+            both = Part("A + Result", _leader(result), flat)
+            parts = [Part("A", a, flat % a.size), Part("Result", result, copy), both]
+            return parts, palette.by_category("copy of A", copy, result.size)
+        if how.operation == "right_inverse":
+            return [Part("A", a, result(flat)), Part("Result", result, flat)], by_index
+        if how.operation == "left_inverse":
+            return [Part("A", a, flat), Part("Result", result, a(flat))], by_index
+        index, exists, within, which = how.source(flat)
+        b = _as_one(how.second, how.plain, skipped=kind != "product")
+        text = tiling.show(how.second)
+        second = Part(
+            "Tile" if kind == "divide" else "B",
+            b,
+            which % b.size if kind == "product" else within,
+            True,
+            text,
+        )
+        parts = [Part("A", a, index, exists), second, Part("Result", result, flat)]
+        if kind == "composition":
+            return parts, by_index
+        if self.color == COLORS[kind][1]:
+            return parts, palette.by_value(self.color, np.broadcast_to(within, flat.shape))
+        groups = result.size // (b.size if kind == "divide" else max(result.size // b.size, 1))
+        return parts, palette.by_category(
+            self.color, np.broadcast_to(which, flat.shape), max(groups, int(np.max(which)) + 1)
+        )
+
+
+def _kind(operation: str) -> str:
+    return operation.rpartition("_")[2]
+
+
+def _leader(result: Map) -> Map:
+    """The map whose cells are the items: the one that every other cell follows from."""
+    how: Derivation = result.derivation
+    if how.operation == "complement":
+        assert isinstance(result, Layout)
+        return Layout.of_modes([how.plain, result])
+    return how.first if how.operation == "left_inverse" else result
+
+
+def _as_one(tiler: Tiler, a: Layout, *, skipped: bool) -> Layout:
+    """A by-mode tiler as one layout, with an output per part. `skipped` keeps its `_` parts."""
+
+    def parts(part: Tiler, mode: Layout) -> Sequence[Layout]:
+        if isinstance(part, list):
+            return [each for pair in zip(part, mode.modes, strict=False) for each in parts(*pair)]
+        return [Layout(mode.size)] * skipped if part is None else [part]
+
+    if isinstance(tiler, Layout):
+        return tiler
+    return Layout.of_modes(
+        Layout(
+            part.shape, tree.refill(part.shape, [Basis(scale_of(d), (n,)) for _, d in part.leaves])
+        )
+        for n, part in enumerate(parts(tiler, a))
+    )

@@ -1,0 +1,85 @@
+"""A scene as JSON and binary arrays, as `widgets/scene.js` reads it."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tilexplore.maps.text import Number, Text
+from tilexplore.ui.controls import Control
+from tilexplore.ui.scene import Panel, Scene
+
+_TYPES = {"u8": "<u1", "i16": "<i2", "u16": "<u2", "i32": "<i4", "i64": "<i8"}
+
+
+class Encoder:
+    """Arrays go once each into `blobs`, in the narrowest type that holds them."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[bytes, int] = {}
+
+    @property
+    def blobs(self) -> list[bytes]:
+        return list(self._numbers)
+
+    def column(self, values: Any) -> dict[str, Any]:
+        """An array with one value throughout is sent as that value."""
+        array = np.atleast_1d(values).astype(np.int64, copy=False)
+        low, high = int(array.min()), int(array.max())
+        name = next(
+            n for n, t in _TYPES.items() if np.iinfo(t).min <= low and high <= np.iinfo(t).max
+        )
+        data = (array[:1] if low == high else array).astype(_TYPES[name]).tobytes()
+        return {"type": name, "blob": self._numbers.setdefault(data, len(self._numbers))}
+
+    def text(self, text: Text) -> list[Any]:
+        return [
+            part
+            if isinstance(part, str)
+            else {"values": self.column(part.values), "bits": part.bits, "role": part.role}
+            for part in text
+        ]
+
+    def panel(self, panel: Panel) -> dict[str, Any]:
+        arrays = ("exists", "colors", "marks", "labelled", "cells")
+        return {
+            "title": panel.title,
+            "caption": panel.caption,
+            "rows": vars(panel.rows),
+            "cols": vars(panel.cols),
+            "label": self.text(panel.label),
+            "widest": widest_label(panel),
+            "address": self.text(panel.address),
+            "rules": [vars(rule) for rule in panel.rules],
+            **{name: self.column(getattr(panel, name)) for name in arrays},
+        }
+
+    def scene(self, scene: Scene) -> dict[str, Any]:
+        lines = [line for line in scene.lines if np.any(line.when)]
+        return {
+            "title": scene.title,
+            "items": len(scene.panels[0].cells) if scene.panels else 0,
+            "panels": [self.panel(panel) for panel in scene.panels],
+            "legend": vars(scene.legend),
+            "marks": [[int(mark), text] for mark, text in scene.mark_keys().items()],
+            "rules": list(scene.rule_keys().items()),
+            "lines": [
+                {"label": line.label, "text": self.text(line.text), "when": self.column(line.when)}
+                for line in lines
+            ],
+            "coords": [self.column(axis) for axis in scene.coords],
+            "facts": list(scene.facts),
+        }
+
+
+def widest_label(panel: Panel) -> str:
+    def longest(number: Number) -> str:
+        shown = number.values[panel.labelled]
+        return max(str(shown.min()), str(shown.max()), key=len) if shown.size else ""
+
+    return "".join(part if isinstance(part, str) else longest(part) for part in panel.label)
+
+
+def controls(listed: Sequence[Control]) -> list[dict[str, Any]]:
+    return [dataclasses.asdict(control) for control in listed]

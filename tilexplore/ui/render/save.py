@@ -1,0 +1,32 @@
+"""Write an explorer's picture to a file, in the format that its name asks for."""
+
+import os
+from collections.abc import Sequence
+
+from tilexplore.errors import Error
+from tilexplore.ui import files
+from tilexplore.ui.render.page import page
+from tilexplore.ui.session import Session
+
+SUFFIXES = (".html", ".png", ".svg")
+
+
+def save(
+    session: Session,
+    path: str | os.PathLike[str],
+    *,
+    overwrite: bool = False,
+    pin: Sequence[int] | None = None,
+) -> None:
+    file = files.target(path, SUFFIXES, overwrite=overwrite)
+    if session.explorer.value is None:
+        raise Error(session.error)
+    if file.suffix.lower() == ".html":
+        files.write(file, page(session.explorer, pin).encode())
+        return
+    from tilexplore.ui.render import still
+
+    item = None if pin is None else session.scene.item_at(pin)
+    files.write(
+        file, still.encoded(still.figure(session.scene, item=item), file.suffix[1:].lower())
+    )

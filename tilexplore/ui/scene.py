@@ -1,0 +1,131 @@
+"""A picture as plain data.
+
+A scene follows *items*: one per coordinate on show. Each panel says which of its cells holds each
+item, and that is all the linking there is: two cells light together if they share an item.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilexplore.maps.arrays import Ints
+from tilexplore.maps.text import Line, Text
+
+Bools = NDArray[np.bool_]
+
+
+class Mark(IntEnum):
+    """What is drawn over a cell's colour. `widgets/marks.js` has the same numbers."""
+
+    NONE = 0
+    ELSEWHERE = 1
+    HOLE = 2
+    ALIAS = 3
+    OVERHANG = 4
+    PADDING = 5
+    DIFFERENT = 6
+
+
+MEANINGS = {
+    Mark.ELSEWHERE: "outside the cells on show",
+    Mark.HOLE: "hole: nothing lands here",
+    Mark.ALIAS: "alias: shared by several cells",
+    Mark.OVERHANG: "overhang: past the edge",
+    Mark.PADDING: "padding: no element",
+    Mark.DIFFERENT: "the two differ",
+}
+RULES = {"tile": "tile", "mode": "nested mode", "submode": "inner mode", "gap": "rows left out"}
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """With a `control`, the ticks are a window from cell `start` of `extent`; panning sets that
+    control to `step` times the new start."""
+
+    name: str
+    ticks: Sequence[str]
+    start: int = 0
+    extent: int = 0
+    control: str = ""
+    step: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """Lines right across a panel, before these rows and columns."""
+
+    kind: Literal["tile", "mode", "submode", "gap"]
+    rows: Sequence[int] = ()
+    cols: Sequence[int] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """Arrays have an entry per cell, row by row, except `cells`, which has one per item.
+
+    Colour 0 is no colour, and cell -1 is nowhere in this panel.
+    """
+
+    title: str
+    caption: str
+    rows: Axis
+    cols: Axis
+    exists: Bools
+    colors: Ints
+    marks: Ints
+    label: Text
+    labelled: Bools
+    address: Text
+    cells: Ints
+    rules: Sequence[Rule] = ()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows.ticks), len(self.cols.ticks)
+
+
+@dataclass(frozen=True, eq=False)
+class Legend:
+    """Colour n of the panels is `colors[n - 1]`. The bar is labelled at fractions of its length."""
+
+    title: str
+    colors: Sequence[str]
+    ticks: Sequence[tuple[float, str]] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """`lines` explain an item, and `coords` name it when it is pinned."""
+
+    title: str
+    panels: Sequence[Panel] = ()
+    legend: Legend = Legend("", ())
+    lines: Sequence[Line] = ()
+    coords: Sequence[Ints] = ()
+    facts: Sequence[str] = ()
+    meanings: Sequence[tuple[Mark, str]] = ()
+
+    def mark_keys(self) -> dict[Mark, str]:
+        """The marks in use, each with what it means here."""
+        meanings = MEANINGS | dict(self.meanings)
+        return {
+            m: text
+            for m, text in meanings.items()
+            if any((p.marks == m).any() for p in self.panels)
+        }
+
+    def rule_keys(self) -> dict[str, str]:
+        used = {r.kind for panel in self.panels for r in panel.rules if len(r.rows) + len(r.cols)}
+        return {kind: text for kind, text in RULES.items() if kind in used}
+
+    def item_at(self, coordinate: Sequence[int]) -> int | None:
+        if not self.panels or len(coordinate) != len(self.coords):
+            return None
+        found: Any = np.ones(len(self.panels[0].cells), bool)
+        for axis, at in zip(self.coords, coordinate, strict=True):
+            found &= axis == at
+        return int(np.argmax(found)) if found.any() else None

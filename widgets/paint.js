@@ -1,0 +1,186 @@
+/** @import {Panel} from "./scene.js" */
+/** @import {Theme} from "./theme.js" */
+/** @import {Track} from "./camera.js" */
+import { TICK_FONT, TICK_SIZE, labelSize, tickWidth } from "./arrange.js";
+import { Mark, stamp, strokeRule } from "./marks.js";
+import { fill } from "./scene.js";
+import { FONT, channels, isLight } from "./theme.js";
+
+/** @typedef {{context: CanvasRenderingContext2D, panel: Panel, x: Track, y: Track, theme: Theme}} Canvas */
+
+/** @type {(canvas: Canvas, visit: (cell: number, left: number, top: number) => void) => void} */
+function eachVisible({ x, y }, visit) {
+  const [[firstRow, endRow], [firstCol, endCol]] = [y.range, x.range];
+  for (let row = firstRow; row < endRow; row++) {
+    const top = y.pixel(row);
+    for (let col = firstCol; col < endCol; col++) visit(row * x.count + col, x.pixel(col), top);
+  }
+}
+
+/** @type {(canvas: Canvas, rows: number[], cols: number[]) => void} */
+function traceLines({ context, x, y }, rows, cols) {
+  context.beginPath();
+  for (const row of rows) {
+    context.moveTo(x.pixel(0), y.pixel(row));
+    context.lineTo(x.pixel(x.count), y.pixel(row));
+  }
+  for (const col of cols) {
+    context.moveTo(x.pixel(col), y.pixel(0));
+    context.lineTo(x.pixel(col), y.pixel(y.count));
+  }
+}
+
+/** @type {(canvas: Canvas, margin?: number) => void} */
+export function clipToCells({ context, x, y }, margin = 0) {
+  context.beginPath();
+  context.rect(x.edge - margin, y.edge - margin, x.length + 2 * margin, y.length + 2 * margin);
+  context.clip();
+}
+
+/**
+ * One pixel per cell, which the painter scales up.
+ * @type {(panel: Panel, colors: string[], theme: Theme) => {image: HTMLCanvasElement, light: Uint8Array}}
+ */
+export function rasterize(panel, colors, theme) {
+  const image = document.createElement("canvas");
+  [image.width, image.height] = [panel.cols.ticks.length, panel.rows.ticks.length];
+  const pixels = new ImageData(image.width, image.height);
+  const light = new Uint8Array(image.width * image.height);
+  const table = [theme.blank, ...colors, theme.grey].map(channels);
+  const lightness = table.map((rgb) => Number(isLight(rgb)));
+  for (let cell = 0; cell < light.length; cell++) {
+    const color = panel.marks(cell) === Mark.ELSEWHERE ? table.length - 1 : panel.colors(cell);
+    for (let channel = 0; channel < 3; channel++)
+      pixels.data[4 * cell + channel] = table[color][channel];
+    pixels.data[4 * cell + 3] = panel.exists(cell) ? 255 : 0;
+    light[cell] = lightness[color];
+  }
+  image.getContext("2d")?.putImageData(pixels, 0, 0);
+  return { image, light };
+}
+
+/**
+ * @param {Canvas} canvas
+ * @param {ReturnType<typeof rasterize>} raster
+ * @returns {boolean} whether labels fit
+ */
+export function paint(canvas, { image, light }) {
+  const { context, panel, x, y, theme } = canvas;
+  const pitch = Math.min(x.pitch, y.pitch);
+  context.save();
+  clipToCells(canvas);
+  context.imageSmoothingEnabled = pitch < 1;
+  context.drawImage(image, x.pixel(0), y.pixel(0), x.count * x.pitch, y.count * y.pitch);
+  if (pitch >= 6) {
+    const [rows, cols] = [y, x].map(({ range: [from, to] }) =>
+      Array.from({ length: to - from }, (_, n) => from + n),
+    );
+    traceLines(canvas, rows, cols);
+    Object.assign(context, { strokeStyle: theme.paper, lineWidth: 0.7, globalAlpha: 0.7 });
+    context.stroke();
+    context.globalAlpha = 1;
+  }
+  const stamps = [0, ...Object.values(Mark)].map((mark) => stamp(mark, x.pitch, y.pitch, theme));
+  eachVisible(canvas, (cell, left, top) => {
+    const mark = stamps[panel.marks(cell)];
+    if (mark) context.drawImage(mark, left, top, x.pitch, y.pitch);
+  });
+  for (const { kind, rows, cols } of panel.rules) {
+    if (pitch < 6 && kind === "submode") continue;
+    traceLines(canvas, rows, cols);
+    strokeRule(context, kind, theme, Math.min(1, pitch / 12));
+  }
+  const size = labelSize(panel, x.pitch, y.pitch);
+  Object.assign(context, {
+    font: `${size}px ${FONT}`,
+    textAlign: "center",
+    textBaseline: "alphabetic",
+  });
+  for (const onLight of size ? [1, 0] : []) {
+    context.fillStyle = onLight ? "#15171a" : "#ffffff";
+    eachVisible(canvas, (cell, left, top) => {
+      if (light[cell] !== onLight || !panel.labelled(cell)) return;
+      context.fillText(
+        fill(panel.label, cell),
+        left + x.pitch / 2,
+        top + y.pitch / 2 + 0.36 * size,
+      );
+    });
+  }
+  context.restore();
+  paintAxes(canvas);
+  return size > 0;
+}
+
+/** Ticks at a power-of-two spacing that leaves each its room. @type {(track: Track, room: number) => [string, number][]} */
+function ticksOf(track, room) {
+  const step = 2 ** Math.max(Math.ceil(Math.log2(room / track.pitch)), 0);
+  const [from, to] = track.range;
+  /** @type {[string, number][]} */
+  const found = [];
+  for (let cell = from; cell < to; cell++) {
+    const middle = track.pixel(cell + 0.5);
+    const fits = middle >= track.edge && middle <= track.edge + track.length;
+    if ((cell + track.axis.start) % step === 0 && fits)
+      found.push([track.axis.ticks[cell], middle]);
+  }
+  return found;
+}
+
+/** @param {Canvas} canvas */
+function paintAxes({ context, panel, x, y, theme }) {
+  Object.assign(context, {
+    font: TICK_FONT,
+    fillStyle: theme.faint,
+    textAlign: "center",
+    textBaseline: "middle",
+  });
+  const widest = tickWidth(panel.cols.ticks);
+  for (const [tick, at] of ticksOf(x, widest + 6)) {
+    const overflows = at + context.measureText(tick).width / 2 > x.edge + x.length + 3;
+    if (!overflows) context.fillText(tick, at, y.edge - 8);
+  }
+  context.textAlign = "right";
+  for (const [tick, at] of ticksOf(y, TICK_SIZE + 3)) {
+    context.fillText(tick, x.edge - 5, Math.min(at, y.edge + y.length - 2));
+  }
+  Object.assign(context, { font: `11px ${FONT}`, textAlign: "center" });
+  context.fillText(panel.cols.name, x.edge + x.length / 2, 8);
+  context.save();
+  context.translate(
+    7,
+    Math.min(
+      y.edge + y.length / 2,
+      y.edge + y.length - context.measureText(panel.rows.name).width / 2,
+    ),
+  );
+  context.rotate(-Math.PI / 2);
+  context.fillText(panel.rows.name, 0, 0);
+  context.restore();
+}
+
+/**
+ * Outline cells so that they show on any colour. Tiny ones get a ring that can be found.
+ * @type {(canvas: Canvas, cells: Set<number>, style: "hover" | "alias" | "pin") => void}
+ */
+export function outline(canvas, cells, style) {
+  const { context, x, y } = canvas;
+  const grow = cells.size > 16 ? 0 : Math.max(0, (9 - Math.min(x.pitch, y.pitch)) / 2);
+  context.save();
+  clipToCells(canvas, 3);
+  context.beginPath();
+  for (const cell of cells) {
+    const [left, top] = [x.pixel(cell % x.count), y.pixel(Math.floor(cell / x.count))];
+    context.rect(left - grow, top - grow, x.pitch + 2 * grow, y.pitch + 2 * grow);
+  }
+  const thin = style === "alias" || (cells.size > 16 && x.pitch < 12);
+  Object.assign(context, { strokeStyle: "#ffffff", lineWidth: thin ? 2.5 : 4.5 });
+  context.stroke();
+  Object.assign(context, {
+    strokeStyle: style === "pin" ? "#c2187a" : "#111111",
+    lineWidth: thin ? 1.2 : 2.5,
+  });
+  context.setLineDash(style === "alias" ? [3, 2] : []);
+  context.stroke();
+  context.restore();
+}

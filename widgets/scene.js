@@ -1,0 +1,99 @@
+/**
+ * A scene as the kernel sends it. Every number in it was computed there: this code only looks up.
+ *
+ * @typedef {(index: number) => number} Column exact past 2**53 too, as it may give a BigInt
+ * @typedef {string | {values: Column, bits: number, role: string}} Part
+ * @typedef {{name: string, ticks: string[], start: number, extent: number, control: string,
+ *   step: number}} Axis
+ * @typedef {{kind: string, rows: number[], cols: number[]}} Rule
+ * @typedef {{title: string, caption: string, rows: Axis, cols: Axis, label: Part[], widest: string,
+ *   address: Part[], rules: Rule[], exists: Column, colors: Column, marks: Column,
+ *   labelled: Column, cells: Column}} Panel
+ * @typedef {{title: string, colors: string[], ticks: [number, string][]}} Legend
+ * @typedef {{label: string, text: Part[], when: Column}} Line
+ * @typedef {{title: string, items: number, panels: Panel[], legend: Legend,
+ *   marks: [number, string][], rules: [string, string][], lines: Line[], coords: Column[],
+ *   facts: string[]}} Scene
+ */
+
+/** @type {Record<string, any>} */
+const ARRAYS = {
+  u8: Uint8Array,
+  i16: Int16Array,
+  u16: Uint16Array,
+  i32: Int32Array,
+  i64: BigInt64Array,
+};
+
+/**
+ * Replace each reference to a blob by a column.
+ * @param {{scene: any, blobs: ArrayBufferView[]}} frame
+ * @returns {Scene}
+ */
+export function decode({ scene, blobs }) {
+  // Copied, as a blob may start at an address that its element type cannot.
+  const buffers = new Map();
+  /** @type {(value: any) => any} */
+  const revive = (value) => {
+    if (Array.isArray(value)) return value.map(revive);
+    if (value === null || typeof value !== "object") return value;
+    if (!("blob" in value)) {
+      return Object.fromEntries(Object.entries(value).map(([key, part]) => [key, revive(part)]));
+    }
+    if (!buffers.has(value.blob)) {
+      const { buffer, byteOffset, byteLength } = blobs[value.blob];
+      buffers.set(value.blob, buffer.slice(byteOffset, byteOffset + byteLength));
+    }
+    const array = new ARRAYS[value.type](buffers.get(value.blob));
+    return array.length === 1 ? () => array[0] : (/** @type {number} */ index) => array[index];
+  };
+  return revive(scene);
+}
+
+/** @type {(part: Part, index: number) => string} */
+export function spell(part, index) {
+  if (typeof part === "string") return part;
+  const value = part.values(index);
+  return part.bits ? value.toString(2).padStart(part.bits, "0") : String(value);
+}
+
+/** @type {(text: Part[], index: number) => string} */
+export const fill = (text, index) => text.map((part) => spell(part, index)).join("");
+
+/** The items for which `test` holds. @type {(scene: Scene, test: (item: number) => boolean) => number[]} */
+export function itemsWhere(scene, test) {
+  const found = [];
+  for (let item = 0; item < scene.items; item++) if (test(item)) found.push(item);
+  return found;
+}
+
+/** The cells of one panel that hold these items. @type {(panel: Panel, items: number[]) => Set<number>} */
+export function cellsOf(panel, items) {
+  const cells = new Set(items.map((item) => panel.cells(item)));
+  cells.delete(-1);
+  return cells;
+}
+
+/** Other items that end in the same cell of the last panel. @type {(scene: Scene, items: number[]) => number[]} */
+export function aliasesOf(scene, items) {
+  const last = scene.panels[scene.panels.length - 1];
+  const [ends, own] = [cellsOf(last, items), new Set(items)];
+  if (ends.size !== 1) return [];
+  const [end] = ends;
+  return itemsWhere(scene, (item) => last.cells(item) === end && !own.has(item));
+}
+
+/** @type {(scene: Scene, item: number) => string[]} */
+export const coordinateOf = (scene, item) => scene.coords.map((axis) => String(axis(item)));
+
+/** The item with this coordinate, if it is on show. @type {(scene: Scene, coordinate: string[] | null) => number[]} */
+export function itemAt(scene, coordinate) {
+  if (coordinate?.length !== scene.coords.length) return [];
+  const wanted = coordinate.map(Number);
+  const near = itemsWhere(scene, (item) =>
+    scene.coords.every((axis, n) => Number(axis(item)) === wanted[n]),
+  );
+  return near
+    .filter((item) => String(coordinateOf(scene, item)) === String(coordinate))
+    .slice(0, 1);
+}
