@@ -32,11 +32,12 @@ slider.observe(redraw, "value")
 redraw({"new": 3})
 ipywidgets.VBox([slider, image])
 """
-# From the input event to the task after the animation frame that follows the change.
+# From the input event to the task after the animation frame that follows the change. Chromium holds
+# pointer moves back until a frame begins, so those count from when the page is given them.
 WATCH = """([target, event, attribute]) => {
   window.timed = new Promise((resolve) => {
     let start;
-    addEventListener(event, (input) => (start = input.timeStamp), { capture: true, once: true });
+    addEventListener(event, (input) => (start = event === "keydown" ? input.timeStamp : performance.now()), { capture: true, once: true });
     const observer = new MutationObserver(async () => {
       if (start === undefined) return;
       observer.disconnect();
@@ -48,7 +49,7 @@ WATCH = """([target, event, attribute]) => {
 }"""
 
 
-def slide(page: Any, handle: Any, target: Any, attribute: str, rounds: int) -> float:
+def slide(page: Any, handle: Any, target: Any, attribute: str, rounds: int) -> list[float]:
     times = []
     for step in range(rounds + 2):
         handle.focus()
@@ -56,7 +57,7 @@ def slide(page: Any, handle: Any, target: Any, attribute: str, rounds: int) -> f
         page.keyboard.press(["ArrowRight", "ArrowLeft"][step % 2])
         times.append(page.evaluate("timed"))
         page.wait_for_timeout(150)
-    return statistics.median(times[2:])
+    return times[2:]
 
 
 def hover(page: Any, first: Any, last: Any) -> float:
@@ -74,7 +75,7 @@ def latency() -> Iterator[Result]:
         if (chromium := find_chromium(playwright)) is None:
             raise SystemExit(NO_BROWSER)
         browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
-        with lab.notebook(browser, [OURS, REDRAW], width=2000, height=1200) as page:
+        with lab.notebook(browser, [OURS, REDRAW], width=1920, height=1080) as page:
             run_all(page, 1)
             image = page.locator("img.widget-image")
             image.wait_for()
@@ -82,8 +83,11 @@ def latency() -> Iterator[Result]:
             panels = page.locator(".tx-panel")
             assert page.locator(".tx-panel[data-labelled=true]").count() == 2
             slider = page.locator("[data-control=bits] [type=range]")
-            ours = slide(page, slider, page.locator(".tx"), "data-frames", 20)
             pointed = hover(page, panels.first, panels.last)
-            theirs = slide(page, page.locator(".noUi-handle"), image, "src", 6)
-    yield Result("Slider to paint, 32×32 labelled", ours, theirs, "matplotlib", 30, True)
+            ours, theirs = [], []
+            for _ in range(3):  # taking turns, so that a busy spell hits both alike
+                ours += slide(page, slider, page.locator(".tx"), "data-frames", 14)
+                theirs += slide(page, page.locator(".noUi-handle"), image, "src", 2)
+    times = statistics.median(ours), statistics.median(theirs)
+    yield Result("Slider to paint, 32×32 labelled", *times, "matplotlib", 30, True)
     yield Result("Hover to paint", pointed, FRAME_MS, "one frame", 1)

@@ -47,7 +47,12 @@ function fitRow(row, width, tallest) {
     const wide = Math.min(wanted[n], room / cols);
     const high = Math.min(wide, 32, tallest / rows);
     const labelled = labelSize(panel, wide, high) > 0;
-    return { wide: labelled ? wide : Math.min(wide, 2 * high), high, room, tallest };
+    return {
+      wide: labelled ? wide : Math.min(wide, Math.max(high, 160 / cols)),
+      high,
+      room,
+      tallest,
+    };
   });
 }
 

@@ -32,5 +32,23 @@ export function prepare(canvas, width, height) {
   return context;
 }
 
+/** @type {WeakMap<HTMLElement, string>} */
+const built = new WeakMap();
+
+/**
+ * Rebuild an element's children only if their source has changed, which spares a page layout.
+ * @type {(parent: HTMLElement, source: unknown, build: () => HTMLElement[]) => void}
+ */
+export function refresh(parent, source, build) {
+  const key = JSON.stringify(source);
+  if (built.get(parent) !== key) parent.replaceChildren(...build());
+  built.set(parent, key);
+}
+
+/** @type {(node: Node, text: string) => void} */
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
 /** @type {(value: number, low: number, high: number) => number} */
 export const clamp = (value, low, high) => Math.max(low, Math.min(value, high));

@@ -1,5 +1,5 @@
 /** @import {Channel} from "./channel.js" */
-import { element } from "./dom.js";
+import { element, setText } from "./dom.js";
 
 /**
  * @typedef {{kind: string, name: string, label: string, value: any, group: string,
@@ -37,7 +37,7 @@ function text(control, send) {
   return {
     element: element("label", "tx-text", label, input),
     update(now, keepValue) {
-      label.textContent = now.label;
+      setText(label, now.label);
       if (!keepValue && !timer && input.value !== now.value) input.value = now.value;
       fit();
     },
@@ -60,7 +60,7 @@ function slider(control, send) {
   return {
     element: element("label", "tx-slider", label, range, number),
     update(now, keepValue) {
-      label.textContent = now.label;
+      setText(label, now.label);
       number.style.width = `${String(now.high).length + 1.6}ch`;
       for (const input of [range, number]) {
         Object.assign(input, {
@@ -166,6 +166,6 @@ export class Form {
     [this.fields, this.groups] = [fields, groups];
     this.controls.hidden = !controls.length;
     this.error.hidden = !error;
-    this.error.textContent = error;
+    setText(this.error, error);
   }
 }

@@ -5,26 +5,37 @@ import { Form } from "./form.js";
 import { Picture } from "./picture.js";
 import { decode } from "./scene.js";
 
+const PATIENCE_MS = 1000;
+
 /** @param {{model: Model, el: HTMLElement}} view */
 function render({ model, el }) {
   const root = element("div", "tx");
-  // Keys pressed here are the widget's, not JupyterLab's.
-  root.dataset.lmSuppressShortcuts = "true";
-  const channel = new Channel(model, (busy) => (root.ariaBusy = String(busy)));
+  // Plain keys pressed here are the widget's. JupyterLab would take the arrows, and "x" cuts a cell.
+  root.onkeydown = (event) => {
+    const runsCell = event.key === "Enter" && event.shiftKey;
+    if (!event.ctrlKey && !event.metaKey && !runsCell) event.stopPropagation();
+  };
+  let patience = 0;
+  const channel = new Channel(model, (busy) => {
+    root.ariaBusy = String(busy);
+    clearTimeout(patience);
+    root.classList.remove("tx-waiting");
+    if (busy) patience = setTimeout(() => root.classList.add("tx-waiting"), PATIENCE_MS);
+  });
   const form = new Form(channel);
   const picture = new Picture(root, channel, decode(model.get("_frame")));
   root.append(form.element, picture.element);
   el.append(root);
 
   let [frames, width] = [0, 0];
-  const repaint = (scene = picture.scene) => {
-    picture.show(scene);
+  const repaint = () => {
+    picture.refit();
     width = root.clientWidth;
   };
   /** @type {Record<string, () => void>} */
   const handlers = {
     "change:_frame": () => {
-      repaint(decode(model.get("_frame")));
+      picture.show(decode(model.get("_frame")));
       root.dataset.frames = String(++frames);
     },
     "change:_form": () => {
@@ -35,7 +46,9 @@ function render({ model, el }) {
   };
   Object.entries(handlers).forEach(([event, handler]) => model.on(event, handler));
   const resizes = new ResizeObserver(() => {
-    if (root.clientWidth && root.clientWidth !== width) requestAnimationFrame(() => repaint());
+    // While hidden it may miss a change of theme, so it also repaints on its return.
+    if (root.clientWidth && root.clientWidth !== width) requestAnimationFrame(repaint);
+    width = root.clientWidth;
   });
   resizes.observe(root);
   // The style sheet animates the root's background for 1 ms, so any change of theme ends here.

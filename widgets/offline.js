@@ -12,7 +12,7 @@ async function unpack(packed) {
 /**
  * Show a saved page. A stand-in for the kernel answers each change with a stored frame.
  * @param {HTMLElement} el
- * @param {{frames: {scene: any, controls: Control[]}[], blobs: string[], pin: string[] | null}} page
+ * @param {{frames: {scene: string, controls: Control[]}[], blobs: string[], pin: string[] | null}} page
  */
 export default async function open(el, page) {
   const blobs = await Promise.all(page.blobs.map(unpack));

@@ -2,9 +2,9 @@
 /** @import {Theme} from "./theme.js" */
 /** @import {Track} from "./camera.js" */
 import { TICK_FONT, TICK_SIZE, labelSize, tickWidth } from "./arrange.js";
-import { Mark, stamp, strokeRule } from "./marks.js";
-import { fill } from "./scene.js";
-import { FONT, channels, isLight } from "./theme.js";
+import { stamp, strokeRule } from "./marks.js";
+import { rasterize } from "./raster.js";
+import { FONT } from "./theme.js";
 
 /** @typedef {{context: CanvasRenderingContext2D, panel: Panel, x: Track, y: Track, theme: Theme}} Canvas */
 
@@ -38,74 +38,28 @@ export function clipToCells({ context, x, y }, margin = 0) {
 }
 
 /**
- * One pixel per cell, which the painter scales up.
- * @type {(panel: Panel, colors: string[], theme: Theme) => {image: HTMLCanvasElement, light: Uint8Array}}
- */
-export function rasterize(panel, colors, theme) {
-  const image = document.createElement("canvas");
-  [image.width, image.height] = [panel.cols.ticks.length, panel.rows.ticks.length];
-  const pixels = new ImageData(image.width, image.height);
-  const light = new Uint8Array(image.width * image.height);
-  const table = [theme.blank, ...colors, theme.grey].map(channels);
-  const lightness = table.map((rgb) => Number(isLight(rgb)));
-  for (let cell = 0; cell < light.length; cell++) {
-    const color = panel.marks(cell) === Mark.ELSEWHERE ? table.length - 1 : panel.colors(cell);
-    for (let channel = 0; channel < 3; channel++)
-      pixels.data[4 * cell + channel] = table[color][channel];
-    pixels.data[4 * cell + 3] = panel.exists(cell) ? 255 : 0;
-    light[cell] = lightness[color];
-  }
-  image.getContext("2d")?.putImageData(pixels, 0, 0);
-  return { image, light };
-}
-
-/**
  * @param {Canvas} canvas
- * @param {ReturnType<typeof rasterize>} raster
+ * @param {string[]} colors
  * @returns {boolean} whether labels fit
  */
-export function paint(canvas, { image, light }) {
+export function paint(canvas, colors) {
   const { context, panel, x, y, theme } = canvas;
   const pitch = Math.min(x.pitch, y.pitch);
+  const size = labelSize(panel, x.pitch, y.pitch);
+  rasterize(canvas, colors, size);
   context.save();
   clipToCells(canvas);
-  context.imageSmoothingEnabled = pitch < 1;
-  context.drawImage(image, x.pixel(0), y.pixel(0), x.count * x.pitch, y.count * y.pitch);
-  if (pitch >= 6) {
-    const [rows, cols] = [y, x].map(({ range: [from, to] }) =>
-      Array.from({ length: to - from }, (_, n) => from + n),
-    );
-    traceLines(canvas, rows, cols);
-    Object.assign(context, { strokeStyle: theme.paper, lineWidth: 0.7, globalAlpha: 0.7 });
-    context.stroke();
-    context.globalAlpha = 1;
-  }
-  const stamps = [0, ...Object.values(Mark)].map((mark) => stamp(mark, x.pitch, y.pitch, theme));
+  /** @type {(HTMLCanvasElement | null)[]} */
+  const stamps = [];
   eachVisible(canvas, (cell, left, top) => {
-    const mark = stamps[panel.marks(cell)];
-    if (mark) context.drawImage(mark, left, top, x.pitch, y.pitch);
+    const mark = panel.marks(cell);
+    const shape = mark && (stamps[mark] ??= stamp(mark, x.pitch, y.pitch, theme));
+    if (shape) context.drawImage(shape, left, top, x.pitch, y.pitch);
   });
   for (const { kind, rows, cols } of panel.rules) {
     if (pitch < 6 && kind === "submode") continue;
     traceLines(canvas, rows, cols);
     strokeRule(context, kind, theme, Math.min(1, pitch / 12));
-  }
-  const size = labelSize(panel, x.pitch, y.pitch);
-  Object.assign(context, {
-    font: `${size}px ${FONT}`,
-    textAlign: "center",
-    textBaseline: "alphabetic",
-  });
-  for (const onLight of size ? [1, 0] : []) {
-    context.fillStyle = onLight ? "#15171a" : "#ffffff";
-    eachVisible(canvas, (cell, left, top) => {
-      if (light[cell] !== onLight || !panel.labelled(cell)) return;
-      context.fillText(
-        fill(panel.label, cell),
-        left + x.pitch / 2,
-        top + y.pitch / 2 + 0.36 * size,
-      );
-    });
   }
   context.restore();
   paintAxes(canvas);

@@ -3,8 +3,8 @@
 /** @import {Fit} from "./arrange.js" */
 import { gutters } from "./arrange.js";
 import { Track } from "./camera.js";
-import { clamp, element, prepare } from "./dom.js";
-import { outline, paint, rasterize } from "./paint.js";
+import { clamp, element, prepare, setText } from "./dom.js";
+import { outline, paint } from "./paint.js";
 
 /**
  * What a panel tells the picture that holds it. A cell of -1 is none.
@@ -32,6 +32,7 @@ export class PanelView {
   /** @type {Record<string, number>} the window starts that this panel last asked for */
   asked = {};
   usingKeys = false;
+  wasDark = false;
 
   /** @param {Host} host @param {Panel} panel @param {Theme} theme */
   constructor(host, panel, theme) {
@@ -40,8 +41,8 @@ export class PanelView {
     this.theme = theme;
     this.x = new Track(panel.cols);
     this.y = new Track(panel.rows);
-    /** @type {ReturnType<typeof rasterize>} */
-    this.raster = { image: element("canvas", ""), light: new Uint8Array() };
+    /** @type {string[]} */
+    this.colors = [];
     this.title = element("b", "");
     this.caption = element("span", "tx-caption");
     this.cells = element("canvas", "");
@@ -77,7 +78,7 @@ export class PanelView {
       panel.rows.ticks.length !== this.y.count || panel.cols.ticks.length !== this.x.count;
     this.panel = panel;
     this.theme = theme;
-    this.raster = rasterize(panel, colors, theme);
+    this.colors = colors;
     const [left, top] = gutters(panel);
     Object.assign(this.x, { edge: left, fitted: fit.wide, room: fit.room });
     Object.assign(this.y, { edge: top, fitted: fit.high, room: fit.tallest });
@@ -95,8 +96,8 @@ export class PanelView {
       if (resized) track.zoom = 1;
       track.moveTo(jumped ? axis.start : track.first, this.host.hasKernel());
     }
-    this.title.textContent = panel.title;
-    this.caption.textContent = this.caption.title = panel.caption;
+    setText(this.title, panel.title);
+    setText(this.caption, (this.caption.title = panel.caption));
     this.overlay.ariaLabel = `${panel.title}. Arrow keys move, Enter pins, plus and minus zoom.`;
     this.paint();
     if (this.usingKeys) this.pointAtCursor();
@@ -116,7 +117,7 @@ export class PanelView {
 
   paint() {
     const { x, y } = this;
-    const labelled = paint(this.canvas(this.cells), this.raster);
+    const labelled = paint(this.canvas(this.cells), this.colors);
     this.element.style.width = this.cells.style.width;
     this.buttons[0].disabled = x.zoom === 1;
     this.buttons[1].disabled = Math.max(x.pitch, y.pitch) >= LARGEST_CELL;
@@ -137,6 +138,10 @@ export class PanelView {
   /** @param {Highlights} highlights */
   highlight(highlights) {
     this.highlights = highlights;
+    const dark = Object.values(highlights).every((cells) => !cells.size);
+    const sized = this.overlay.style.cssText === this.cells.style.cssText;
+    if (dark && this.wasDark && sized) return;
+    this.wasDark = dark;
     const canvas = this.canvas(this.overlay);
     for (const style of /** @type {const} */ (["alias", "hover", "pin"])) {
       const cells = highlights[style];
@@ -279,9 +284,7 @@ export class PanelView {
       this.zoomBy(2 ** clamp(-event.deltaY / 100, -0.5, 0.5), [event.offsetX, event.offsetY]);
     };
     overlay.onkeydown = (event) => {
-      if (!this.press(event)) return;
-      event.preventDefault();
-      event.stopPropagation();
+      if (this.press(event)) event.preventDefault();
     };
   }
 }

@@ -1,7 +1,7 @@
 /** @import {Scene} from "./scene.js" */
 /** @import {Channel} from "./channel.js" */
 import { arrange } from "./arrange.js";
-import { element } from "./dom.js";
+import { element, refresh } from "./dom.js";
 import { legendOf } from "./legend.js";
 import { PanelView } from "./panel.js";
 import { explain, hint, row, usualLines } from "./readout.js";
@@ -16,6 +16,7 @@ export class Picture {
   pointer = null;
   /** @type {number[]} the pinned item, if it is on show */
   pinned = [];
+  width = 0;
   facts = element("ul", "tx-facts");
   panels = element("div", "tx-panels");
   legend = element("div", "tx-legend");
@@ -28,16 +29,26 @@ export class Picture {
     this.channel = channel;
     this.scene = scene;
     this.readout.ariaLive = "polite";
+    this.theme = readTheme(root);
+  }
+
+  /** Measure the page again. That forces a layout, so a new scene alone does not do it. */
+  refit() {
+    this.theme = readTheme(this.root);
+    this.width = (this.root.clientWidth || 900) - 4;
+    this.show(this.scene);
   }
 
   /** @param {Scene} scene */
   show(scene) {
     this.scene = scene;
     this.element.hidden = !scene.panels.length && !scene.facts.length;
-    const theme = readTheme(this.root);
-    const { perRow, fits } = arrange(scene.panels, this.panels.clientWidth || 900);
-    this.facts.replaceChildren(...scene.facts.map((fact) => element("li", "", fact)));
-    this.legend.replaceChildren(...legendOf(scene, theme));
+    const { theme } = this;
+    const { perRow, fits } = arrange(scene.panels, this.width);
+    refresh(this.facts, scene.facts, () => scene.facts.map((fact) => element("li", "", fact)));
+    refresh(this.legend, [scene.legend, scene.marks, scene.rules, theme], () =>
+      legendOf(scene, theme),
+    );
     this.readout.hidden = !scene.items;
     this.readout.style.setProperty("--tx-lines", String(scene.items ? usualLines(scene) : 0));
     const before = this.pointer;
@@ -110,7 +121,7 @@ export class Picture {
       const { panel } = pointer.view;
       const meaning = scene.marks.find(([mark]) => mark === panel.marks(pointer.cell))?.[1] ?? "";
       this.readout.replaceChildren(...row(fill(panel.address, pointer.cell), meaning));
-    } else {
+    } else if (!this.readout.querySelector(".tx-hint")) {
       this.readout.replaceChildren(...hint());
     }
   }

@@ -27,27 +27,21 @@ const ARRAYS = {
 
 /**
  * Replace each reference to a blob by a column.
- * @param {{scene: any, blobs: ArrayBufferView[]}} frame
+ * @param {{scene: string, blobs: ArrayBufferView[]}} frame
  * @returns {Scene}
  */
 export function decode({ scene, blobs }) {
   // Copied, as a blob may start at an address that its element type cannot.
   const buffers = new Map();
-  /** @type {(value: any) => any} */
-  const revive = (value) => {
-    if (Array.isArray(value)) return value.map(revive);
-    if (value === null || typeof value !== "object") return value;
-    if (!("blob" in value)) {
-      return Object.fromEntries(Object.entries(value).map(([key, part]) => [key, revive(part)]));
-    }
+  return JSON.parse(scene, (_, value) => {
+    if (value?.blob === undefined) return value;
     if (!buffers.has(value.blob)) {
       const { buffer, byteOffset, byteLength } = blobs[value.blob];
       buffers.set(value.blob, buffer.slice(byteOffset, byteOffset + byteLength));
     }
     const array = new ARRAYS[value.type](buffers.get(value.blob));
     return array.length === 1 ? () => array[0] : (/** @type {number} */ index) => array[index];
-  };
-  return revive(scene);
+  });
 }
 
 /** @type {(part: Part, index: number) => string} */
@@ -58,7 +52,11 @@ export function spell(part, index) {
 }
 
 /** @type {(text: Part[], index: number) => string} */
-export const fill = (text, index) => text.map((part) => spell(part, index)).join("");
+export function fill(text, index) {
+  let filled = "";
+  for (const part of text) filled += spell(part, index);
+  return filled;
+}
 
 /** The items for which `test` holds. @type {(scene: Scene, test: (item: number) => boolean) => number[]} */
 export function itemsWhere(scene, test) {

@@ -6,9 +6,10 @@ const ruler = /** @type {CanvasRenderingContext2D} */ (
   document.createElement("canvas").getContext("2d", { willReadFrequently: true })
 );
 
+ruler.font = `100px ${FONT}`;
+
 /** @type {(text: string, size: number) => number} */
 export function textWidth(text, size) {
-  ruler.font = `100px ${FONT}`;
   return (ruler.measureText(text).width * size) / 100;
 }
 

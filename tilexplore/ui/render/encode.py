@@ -1,16 +1,16 @@
 """A scene as JSON and binary arrays, as `widgets/scene.js` reads it."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from tilexplore import dtypes
 from tilexplore.maps.text import Number, Text
 from tilexplore.ui.controls import Control
 from tilexplore.ui.scene import Panel, Scene
 
-_TYPES = {"u8": "<u1", "i16": "<i2", "u16": "<u2", "i32": "<i4", "i64": "<i8"}
+_TYPES = {name: np.iinfo(dtypes.numpy_dtype(name)) for name in ("u8", "i16", "u16", "i32", "i64")}
 
 
 class Encoder:
@@ -27,10 +27,8 @@ class Encoder:
         """An array with one value throughout is sent as that value."""
         array = np.atleast_1d(values).astype(np.int64, copy=False)
         low, high = int(array.min()), int(array.max())
-        name = next(
-            n for n, t in _TYPES.items() if np.iinfo(t).min <= low and high <= np.iinfo(t).max
-        )
-        data = (array[:1] if low == high else array).astype(_TYPES[name]).tobytes()
+        name = next(n for n, room in _TYPES.items() if room.min <= low and high <= room.max)
+        data = (array[:1] if low == high else array).astype(_TYPES[name].dtype).tobytes()
         return {"type": name, "blob": self._numbers.setdefault(data, len(self._numbers))}
 
     def text(self, text: Text) -> list[Any]:
@@ -82,4 +80,4 @@ def widest_label(panel: Panel) -> str:
 
 
 def controls(listed: Sequence[Control]) -> list[dict[str, Any]]:
-    return [dataclasses.asdict(control) for control in listed]
+    return [dict(vars(control)) for control in listed]

@@ -4,6 +4,7 @@ import base64
 import dataclasses
 import html
 import itertools
+import json
 import math
 import zlib
 from collections.abc import Sequence
@@ -62,7 +63,7 @@ def page(explorer: Explorer, pin: Sequence[int] | None = None) -> str:
         except Error:
             continue
         shown = [dataclasses.replace(control, value=value) for control, value in pairs]
-        frame = {"scene": encoder.scene(scene), "controls": encode.controls(shown)}
+        frame = {"scene": json.dumps(encoder.scene(scene)), "controls": encode.controls(shown)}
         frames.insert(len(frames) if changes else 0, frame)
     data = {
         "frames": frames,

@@ -1,7 +1,9 @@
 """A scene as a matplotlib figure: one axes, measured in pixels, with y running down."""
 
 import io
+import zlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,13 @@ LARGEST = 2200
 
 class Still(Figure):
     """Shows in a notebook without pyplot, which would keep every figure alive."""
+
+    def savefig(self, fname: Any, **options: Any) -> None:
+        # zlib's usual search takes longer than drawing a labelled grid, and packs it no better.
+        kind = options.get("format") or Path(str(fname)).suffix[1:]
+        if kind == "png" and self.get_figwidth() > 12:
+            options.setdefault("pil_kwargs", {"compress_type": zlib.Z_RLE})
+        super().savefig(fname, **options)
 
     def _repr_png_(self) -> bytes:
         return encoded(self, "png")

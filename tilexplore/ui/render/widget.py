@@ -1,6 +1,7 @@
 """The notebook widget. The browser sends changes, one batch at a time, and gets frames."""
 
 import base64
+import json
 import os
 from collections.abc import Callable
 from typing import Any
@@ -75,7 +76,8 @@ class Widget(anywidget.AnyWidget):
 
     def _encoded(self) -> dict[str, Any]:
         encoder = encode.Encoder()
-        return {"scene": encoder.scene(self._session.scene), "blobs": encoder.blobs}
+        # As text, the scene is spared the walks that the kernel, server and page make over state.
+        return {"scene": json.dumps(encoder.scene(self._session.scene)), "blobs": encoder.blobs}
 
     def _filled_form(self, ticket: str = "") -> dict[str, Any]:
         session = self._session
