@@ -55,7 +55,7 @@ def test_hover_links_both_ways_with_no_message_to_the_kernel(page):
 
 def test_click_and_keys_pin_a_cell_for_python(page):
     logical, memory = show(page, "'(4,8):(1,4)'")
-    page.mouse.click(*cell_centre(memory, 0, 6))
+    page.mouse.click(*cell_centre(memory, 1, 2))
     settle(page)
     assert python(page, "print(e.pinned)") == "(2, 1)"
     page.mouse.click(*cell_centre(logical, 0, 0))
