@@ -23,11 +23,13 @@ PARTS = [
     "errors",
     "limits",
     "dtypes",
+    "machines",
     "display",
     "maps",
     "notation",
     "algebra",
     "views",
+    "gpu",
     "ui",
     "cli",
 ]

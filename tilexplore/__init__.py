@@ -2,10 +2,19 @@
 
 from tilexplore import algebra
 from tilexplore.errors import Error
+from tilexplore.gpu.banks import bank_conflicts
+from tilexplore.gpu.fragments import fragment
+from tilexplore.gpu.im2col import Im2colMap
+from tilexplore.gpu.sectors import coalescing
+from tilexplore.gpu.suggest import suggest_layouts
+from tilexplore.gpu.tiled import TensorMap
+from tilexplore.machines import Machine, Tier, machine
 from tilexplore.maps.base import Map
 from tilexplore.maps.function import FunctionMap
 from tilexplore.maps.layout import Layout
+from tilexplore.maps.linear import LinearLayout
 from tilexplore.maps.swizzle import Swizzle, Swizzled
+from tilexplore.notation.convert import convert
 from tilexplore.notation.read import layout
 from tilexplore.notation.verbs import chain, equivalent, explain
 from tilexplore.ui.api import draw, explore
@@ -14,16 +23,27 @@ from tilexplore.views.view import View
 __all__ = [
     "Error",
     "FunctionMap",
+    "Im2colMap",
     "Layout",
+    "LinearLayout",
+    "Machine",
     "Map",
     "Swizzle",
     "Swizzled",
+    "TensorMap",
+    "Tier",
     "View",
     "algebra",
+    "bank_conflicts",
     "chain",
+    "coalescing",
+    "convert",
     "draw",
     "equivalent",
     "explain",
     "explore",
+    "fragment",
     "layout",
+    "machine",
+    "suggest_layouts",
 ]

@@ -87,6 +87,14 @@ def bits_of(dtype: Any) -> int:
     return int(digits[0]) if digits else 8
 
 
+def mlir_name(dtype: str | None) -> str:
+    """MLIR has no unsigned or untyped elements, and a type must name one: f32 if it is unknown."""
+    name = dtype or "f32"
+    if name.startswith(("f4", "f6", "f8")):
+        return "f" + _LONG_NAMES[name].removeprefix("float").replace("_", "").upper()
+    return {"bool": "i1", "tf32": "f32"}.get(name, re.sub(r"^[ub](?=\d)", "i", name))
+
+
 def numpy_dtype(dtype: Any) -> np.dtype[Any]:
     """The NumPy type that holds one such element."""
     name = name_of(dtype)

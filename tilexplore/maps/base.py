@@ -32,6 +32,12 @@ class Image(NamedTuple):
     outputs: tuple[Index, ...]
     status: Index = LIVE
 
+    def differs(self, other: "Image") -> Any:
+        unequal = self.status != other.status
+        for left, right in zip(self.outputs, other.outputs, strict=True):
+            unequal = unequal | ((self.status == LIVE) & (left != right))
+        return unequal
+
 
 def dims(rank: int) -> tuple[str, ...]:
     return tuple(f"dim{axis}" for axis in range(rank))
@@ -42,6 +48,8 @@ class Map(Shown, ABC):
 
     shape: Tree
     dtype: str | None
+    # The shape of what the map leads into, where it knows one: the tile that a fragment holds.
+    target: tuple[int, ...] = ()
     # How the algebra made this map, for its picture. It plays no part in equality.
     derivation: ClassVar[Any] = None
     # An unbounded map takes any offset; its shape is one period.
@@ -130,6 +138,11 @@ class Map(Shown, ABC):
     @property
     def separable(self) -> bool:
         """Whether each input adds its own term to the outputs, whatever the others are."""
+        return False
+
+    @property
+    def xor_linear(self) -> bool:
+        """Whether m(x ^ y) = m(x) ^ m(y) is known to hold, so that single bits decide."""
         return False
 
     def offsets(self) -> Ints:

@@ -6,11 +6,15 @@ from typing import Any
 import numpy as np
 
 from tilexplore import limits
+from tilexplore.errors import Error
 from tilexplore.maps import strides, tree
 from tilexplore.maps.arrays import Ints
-from tilexplore.maps.base import LIVE, Image, Map
+from tilexplore.maps.base import Map
+from tilexplore.maps.chain import Chain
 from tilexplore.maps.layout import Layout
+from tilexplore.maps.strides import Basis
 from tilexplore.maps.swizzle import Swizzled
+from tilexplore.maps.threads import Fragment, is_held, tile_of
 
 CHUNK = 2**16
 
@@ -30,14 +34,34 @@ class Equivalence:
         return f"Not equivalent: {self.reason}." if self.reason else "Equivalent."
 
 
-def differs(a: Image, b: Image) -> Any:
-    unequal = a.status != b.status
-    for left, right in zip(a.outputs, b.outputs, strict=True):
-        unequal = unequal | ((a.status == LIVE) & (left != right))
-    return unequal
+def _aligned(a: Map, b: Map) -> tuple[Map, Map]:
+    """Make the inputs correspond: by name if both say what lanes hold, or if one does, by reading
+    the other as CuTe's (thread, value) layout of the same tile."""
+    if is_held(a) != is_held(b):
+        held, other = (a, b) if is_held(a) else (b, a)
+        registers = held.inputs.get("register", 1)
+        if other.extents != (held.size // registers, registers):
+            return a, b
+        try:
+            other = Fragment(other, tile_of(held), held.inputs["lane"])
+        except Error:
+            return a, b
+        a, b = (held, other) if held is a else (other, held)
+    if is_held(a) and _busy(a) == _busy(b) and list(_busy(a)) != list(_busy(b)):
+        places = [b.input_names.index(name) if name in b.inputs else 0 for name in a.inputs]
+        order = Layout(a.extents, tuple(Basis(1, (place,)) for place in places))
+        b = Chain((order.moved((0,) * len(b.extents)), b))
+    return a, b
+
+
+def _busy(m: Map) -> dict[str, int]:
+    return {name: extent for name, extent in m.inputs.items() if extent > 1}
 
 
 def compare(a: Map, b: Map) -> Equivalence:
+    a, b = _aligned(a, b)
+    if is_held(a) and is_held(b) and _busy(a) != _busy(b):
+        return Equivalence(f"the first has inputs {a.inputs} and the second {b.inputs}")
     if a.size != b.size:
         return Equivalence(f"the first has {a.size} coordinates and the second {b.size}")
     if len(a.outputs) != len(b.outputs):
@@ -46,7 +70,7 @@ def compare(a: Map, b: Map) -> Equivalence:
         return Equivalence()
     for flat in _suspects(a, b):
         images = [m.apply(tree.split(flat, m.extents)) for m in (a, b)]
-        misses = flat[np.broadcast_to(differs(*images), flat.shape)]
+        misses = flat[np.broadcast_to(images[0].differs(images[1]), flat.shape)]
         if misses.size:
             index = int(misses[0])
             at, left, right = tree.split(index, a.extents), a(index), b(index)
@@ -66,7 +90,7 @@ def _suspects(a: Map, b: Map) -> Any:
     elif isinstance(a, Layout) and isinstance(b, Layout):
         # Coalesced layouts agree until a leaf of one starts with another step.
         yield np.union1d(_leaf_starts(a), _leaf_starts(b))
-    elif is_xor_linear(a) and is_xor_linear(b):
+    elif a.xor_linear and b.xor_linear:
         yield np.r_[0, 1 << np.arange(a.size.bit_length() - 1)]
     else:
         for start in range(0, a.size, CHUNK):
@@ -77,19 +101,3 @@ def _suspects(a: Map, b: Map) -> Any:
 
 def _leaf_starts(m: Layout) -> Ints:
     return np.array([0, *tree.weights([extent for extent, _ in strides.merge(m.leaves)])])
-
-
-def is_xor_linear(m: Map) -> bool:
-    """Whether m(x ^ y) = m(x) ^ m(y) on flat indices is known to hold, so single bits decide."""
-    if isinstance(m, Swizzled):
-        return not m.base_bytes and is_xor_linear(m.layout)
-    if not isinstance(m, Layout) or m.size & (m.size - 1) or any(m.start):
-        return False
-    # Adding is XOR when no two bits of the index ever set the same bit of an output.
-    used = [0] * len(m.start)
-    for term in m.terms:
-        for bit in range(term.extent.bit_length() - 1):
-            if term.step < 0 or used[term.output] & (term.step << bit):
-                return False
-            used[term.output] |= term.step << bit
-    return True

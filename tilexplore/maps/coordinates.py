@@ -60,7 +60,7 @@ def read(m: "Map", given: Sequence[Any], named: Mapping[str, Any]) -> tuple[tupl
 
 
 def _by_position(m: "Map", given: Sequence[Any], named: Mapping[str, Any]) -> Tree:
-    if named:
+    if named or (not given and "lane" in m.input_names):
         if given or not named.keys() <= set(m.input_names):
             raise Error(
                 f"The inputs of {m} are {', '.join(m.input_names)}, but the call has "

@@ -202,6 +202,17 @@ class Layout(Map):
         leaves = [(t.extent, Basis(t.step, (t.output,)) if t.step else 0) for t in self.terms]
         return tuple(strides.merge(leaves)), tuple(self.start)
 
+    @cached_property
+    def xor_linear(self) -> bool:
+        """Adding is XOR when no two bits of the index ever set the same bit of an output."""
+        used = [0] * len(self.start)
+        for term in self.terms:
+            for bit in range(term.extent.bit_length() - 1):
+                if term.step < 0 or used[term.output] & (term.step << bit):
+                    return False
+                used[term.output] |= term.step << bit
+        return self.size.bit_count() == 1 and not any(self.start)
+
     in_cute = True
     separable = True
     may_pad = False

@@ -275,6 +275,10 @@ class Swizzled(Map):
         return (inner, self.on_elements) if self.swizzle.bits else inner
 
     @property
+    def xor_linear(self) -> bool:
+        return not self.base_bytes and self.layout.xor_linear
+
+    @property
     def may_pad(self) -> bool:
         return self.layout.may_pad
 

@@ -145,4 +145,6 @@ def build(reading: Reading, parsed: Any, rules: object) -> Any:
     try:
         return rule(*children)
     except Error as error:
+        if str(error).endswith("^"):  # it points at its own place already
+            raise
         raise reading.source.error(parsed.meta.start_pos, str(error)) from None

@@ -8,7 +8,7 @@ from tilexplore import dtypes
 from tilexplore.errors import Error, brief, integer, integers
 from tilexplore.maps import tree
 from tilexplore.maps.base import Map
-from tilexplore.notation import cpp, cute, strided, xla
+from tilexplore.notation import cpp, cute, strided, triton, xla
 from tilexplore.notation.parsing import Reading
 from tilexplore.notation.source import NAMES_STRIDES, clean
 
@@ -42,7 +42,7 @@ def layout(
     )
     if reading.values:
         raise Error(f"values={list(reading.values)} was given, but {m} has no ? left to fill.")
-    if shape is not None and tuple(map(tree.size, tree.modes(shape))) != m.extents:
+    if reading.shape is not None and tuple(map(tree.size, tree.modes(shape))) != m.extents:
         raise Error(f"{m} has shape {m.extents}, but shape={shape} was given. Drop shape=.")
     return m
 
@@ -55,6 +55,8 @@ def _from_text(reading: Reading) -> Map:
     text = reading.source.text
     if not text.strip():
         raise Error(f"There is no layout in {brief(reading.source.original)}. Try (4,8):(8,1).")
+    if triton.RECOGNISE.search(text):
+        return triton.read(reading)
     if cpp.RECOGNISE.search(text):
         return cpp.read(reading)
     if NAMES_STRIDES.search(text) or _BARE_TUPLES.match(text):

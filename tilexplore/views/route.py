@@ -15,6 +15,7 @@ from tilexplore.maps import arrays, tables, tree
 from tilexplore.maps.arrays import Index
 from tilexplore.maps.base import Map
 from tilexplore.maps.chain import Chain
+from tilexplore.maps.fit import fit_layout
 from tilexplore.maps.layout import Layout
 from tilexplore.maps.strides import Basis, path_of, scale_of
 from tilexplore.views.step import Step, gather
@@ -82,6 +83,25 @@ class Route:
             else:  # the second half of a reshape
                 stages[-1] = Chain((stages[-1], step.map))
         return Chain(tuple(stages), tuple(titles)) if len(stages) > 1 else stages[0]
+
+    def strided(self) -> Layout:
+        """The whole route as one stride per axis."""
+        m = self.as_map()
+        fused: Layout | None = Layout.identity(self.shape)
+        for step in self.steps[::-1]:
+            fused = fused and _fuse(fused, step.map)
+        if fused is not None and not m.may_pad and m.size:
+            return fused.moved(m(0))
+        if (fitted := fit_layout(m)) is None:
+            raise Error(f"This view ({m}) has no strides. Use a slice or a transpose of an array.")
+        return fitted
+
+    def climb(self, coords: Sequence[Index], depth: int) -> Sequence[Index]:
+        """Where one coordinate is after all but the first `depth` steps. It may lie outside."""
+        for step, origin in zip(self.steps[depth:][::-1], self.origins[depth:][::-1], strict=True):
+            outputs = step.map.apply(coords).outputs
+            coords = [at + by for at, by in zip(outputs, step.shifts(origin), strict=True)]
+        return coords
 
     def check_writable(self) -> None:
         """Refuse unless no two cells of the view are one element."""

@@ -11,7 +11,7 @@ import numpy as np
 from tilexplore import dtypes
 from tilexplore.display import Shown
 from tilexplore.errors import Error, brief, integer, integers
-from tilexplore.maps import tree
+from tilexplore.maps import arrays, tree
 from tilexplore.maps.base import Map
 from tilexplore.maps.layout import Layout
 from tilexplore.notation.read import as_map
@@ -31,18 +31,21 @@ class View(Shown):
     >>> v[0].write(9).tolist()
     [9, 1, 9, 3, 9, 5]
 
-    `buffer` is an array or another view, counted in row-major order if the map gives offsets.
-    The map may give its coordinates instead; with no map, the view has the buffer's shape.
+    `buffer` is an array, another view or a tensor map, counted in row-major order if the map
+    gives offsets. It may give coordinates instead; with no map, the view has the buffer's shape.
     `start` is the position in the buffer of offset 0.
     """
 
     buffer: jax.Array
     _route: Route
+    # The plan of the tensor map under this view, if any, and how many steps lead up to it.
+    _engine: tuple[Any, int] | None
 
     def __init__(self, buffer: Any, m: Any = None, *, start: int = 0) -> None:
         m = None if m is None else as_map(m)
+        buffer, engine = buffer._as_view() if hasattr(buffer, "_as_view") else buffer, None
         if isinstance(buffer, View):
-            data, route, shape = buffer.buffer, buffer._route, buffer.shape
+            data, route, shape, engine = buffer.buffer, buffer._route, buffer.shape, buffer._engine
         else:
             data = access.as_buffer(buffer, by_offset=m is not None and len(m.outputs) == 1)
             route, shape = Route(), data.shape
@@ -52,20 +55,27 @@ class View(Shown):
             if len(m.outputs) > 1 and not route.steps:
                 route = View(data)._route
             route = _stack(route, shape, m, integer(start, "start"), "map" if route.steps else "")
-        vars(self).update(buffer=data, _route=route)
+        vars(self).update(buffer=data, _route=route, _engine=engine)
 
-    def tree_flatten(self) -> tuple[tuple[Any, Route], None]:
-        return (self.buffer, self._route), None
+    def tree_flatten(self) -> tuple[tuple[Any, Route], Any]:
+        return (self.buffer, self._route), self._engine
 
     @classmethod
-    def tree_unflatten(cls, _: None, children: Any) -> "View":
+    def tree_unflatten(cls, engine: Any, children: Any) -> "View":
         """JAX rebuilds views from tracers and placeholders, so nothing is checked here."""
         view = object.__new__(cls)
-        vars(view).update(buffer=children[0], _route=children[1])
+        vars(view).update(buffer=children[0], _route=children[1], _engine=engine)
         return view
 
     def _then(self, step: Step, origin: Any = None) -> "View":
-        return View.tree_unflatten(None, (self.buffer, self._route.then(step, origin)))
+        return View.tree_unflatten(self._engine, (self.buffer, self._route.then(step, origin)))
+
+    def _copied_by(self, plan: Any) -> "View":
+        return View.tree_unflatten((plan, len(self._route.steps)), (self.buffer, self._route))
+
+    def _first_steps(self, count: int) -> "View":
+        route = Route(self._route.origins[:count], self._route.steps[:count])
+        return View.tree_unflatten(None, (self.buffer, route))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -121,7 +131,7 @@ class View(Shown):
             self.shape, integers(shape[0] if len(shape) == 1 else shape, "An extent")
         )
         route = _stack(self._route, self.shape, new, 0, "reshape")
-        return View.tree_unflatten(None, (self.buffer, route))
+        return View.tree_unflatten(self._engine, (self.buffer, route))
 
     def broadcast_to(self, shape: Any) -> "View":
         return self._then(moves.broadcast(self.shape, integers(shape, "An extent", least=0)))
@@ -166,7 +176,35 @@ class View(Shown):
         self, coords: Any, values: Any, *, checked: bool = False, mask: Any = None
     ) -> jax.Array:
         """The new buffer, with `values` at `coords`. What `load` would fill is dropped."""
+        self._check_writable()
         return access.store(self._data(), self._route, coords, values, checked, mask)
+
+    def load_box(self, coords: Any) -> jax.Array:
+        """On a tensor map: the whole tile that starts where this coordinate of the view lands."""
+        plan, base, start = self._box(coords)
+        tile: jax.Array = plan.load_box(base, start)
+        return tile
+
+    def store_box(self, coords: Any, tile: Any) -> jax.Array:
+        """On a TensorMap: the new array, with `tile` stored where `load_box` would read it."""
+        self._check_writable()
+        plan, base, start = self._box(coords)
+        array: jax.Array = plan.store_box(base, start, tile)
+        return array
+
+    def _box(self, coords: Any) -> tuple[Any, "View", Any]:
+        start = [arrays.as_index(at) for at in moves.entries(coords)]
+        if self._engine is None or len(start) != self.ndim:
+            raise Error(
+                f"A box moves through a view of a tensor map, from {self.ndim} coordinates; got "
+                f"{len(start)} for {self!r}. On a plain buffer, use view.slice(origin, shape)."
+            )
+        plan, depth = self._engine
+        return plan, self._first_steps(depth), self._route.climb(start, depth)
+
+    def _check_writable(self) -> None:
+        if self._engine and not self._engine[0].writable:
+            raise Error("A view of an im2col map is read-only. Write through a view of its array.")
 
     def _data(self) -> jax.Array:
         (size,) = self._route.steps[0].source

@@ -9,7 +9,7 @@ import numpy as np
 from tilexplore.errors import Error
 from tilexplore.maps import arrays, tree
 from tilexplore.maps.base import LIVE, Map
-from tilexplore.maps.compare import compare, differs
+from tilexplore.maps.compare import compare
 from tilexplore.maps.explain import coordinate_line
 from tilexplore.maps.text import Line, point
 from tilexplore.notation.read import as_map
@@ -68,7 +68,7 @@ class ComparisonExplorer:
             paired = flat < b.size
             right = operands.unflatten(b, flat, paired, count)
         first, second = a.apply(left), b.apply(right)
-        marks = np.where(differs(first, second) | ~paired, Mark.DIFFERENT, Mark.NONE)
+        marks = np.where(first.differs(second) | ~paired, Mark.DIFFERENT, Mark.NONE)
         values = np.concatenate(spread([first.outputs[0], second.outputs[0]], count))
         counted = np.concatenate(
             spread([first.status == LIVE, paired & (second.status == LIVE)], count)

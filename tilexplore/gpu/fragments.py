@@ -1,0 +1,139 @@
+"""The fragments of tensor-core instructions, by name. A register here counts elements."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from tilexplore import dtypes
+from tilexplore.errors import Error, brief, integer, integers
+from tilexplore.maps.base import Map
+from tilexplore.maps.layout import Layout
+from tilexplore.maps.strides import Basis, merge
+from tilexplore.maps.threads import Fragment
+from tilexplore.notation.read import layout
+
+NAMES = (
+    "m16n8k8",
+    "m16n8k8.tf32",
+    "m16n8k16",
+    "m16n8k32",
+    "wgmma.m64n64k16",
+    *(f"ldmatrix.x{count}{flip}" for flip in ("", ".trans") for count in (1, 2, 4)),
+    "mfma_16x16x16",
+    "mfma_32x32x8",
+)
+_INSTRUCTION = re.compile(r"(?i)\s*[a-z_.]*(m\d+n\d+|mfma|ldmatrix|wgmma|mma\b)[\w.:]*\s*")
+ROW, COL = 0, 1
+# (extent, axis, step), from the fastest digit of the thread or of the register.
+Digits = Sequence[tuple[int, int, int]]
+
+
+def _made(threads: Digits, registers: Digits) -> tuple[Layout, tuple[int, ...]]:
+    def mode(digits: Digits) -> Layout:
+        return Layout.of_leaves(merge((n, Basis(step, (axis,))) for n, axis, step in digits))
+
+    values = Layout.of_modes([mode(threads), mode(registers)]).moved((0, 0))
+    return values, tuple(high + 1 for _, high in values.bounds)
+
+
+def _accumulator(columns: int, warps: int) -> tuple[Digits, Digits]:
+    threads = [(4, COL, 2), (8, ROW, 1), (warps, ROW, 16)]
+    return threads, [(2, COL, 1), (2, ROW, 8), (columns // 8, COL, 8)]
+
+
+def _mma(k: int, bits: int, operand: str) -> tuple[Digits, Digits]:
+    """Each 32-bit register holds a run along K, and four lanes in a row hold four such runs."""
+    run = 32 // bits
+    if operand == "a":
+        return [(4, COL, run), (8, ROW, 1)], [
+            (run, COL, 1),
+            (2, ROW, 8),
+            (k // (4 * run), COL, 4 * run),
+        ]
+    if operand == "b":
+        return [(4, ROW, run), (8, COL, 1)], [(run, ROW, 1), (k // (4 * run), ROW, 4 * run)]
+    return _accumulator(8, 1)
+
+
+def _mfma(side: int, operand: str) -> tuple[Digits, Digits]:
+    """Lanes run along the side of the output first. Each holds runs of four along the other axis."""
+    along, other = (ROW, COL) if operand == "a" else (COL, ROW)
+    groups = 64 // side
+    repeats = side // (4 * groups) if operand == "c" else 1
+    return [(side, along, 1), (groups, other, 4)], [(4, other, 1), (repeats, other, 4 * groups)]
+
+
+def _ldmatrix(text: str, name: str) -> Fragment:
+    """The 8x8 matrices are placed as the A operand of m16n8k16 wants them: down, then across."""
+    count = re.search(r"\.x([124])\b", text)
+    if not count or re.search(r"m16n16|m8n16|\.b8", text):
+        raise Error(
+            f"{brief(text)} is not read. Use ldmatrix.x1, .x2 or .x4, with or without .trans."
+        )
+    matrices = [(2, ROW, 8), (2, COL, 8)][: int(count[1]) // 2]
+    rows, shape = _made([(8, ROW, 1), *matrices], [(8, COL, 1)])
+    pairs, groups = (ROW, COL) if ".trans" in text else (COL, ROW)
+    values, _ = _made([(4, pairs, 2), (8, groups, 1)], [(2, pairs, 1), *matrices])
+    return Fragment(values.with_dtype("b16"), shape, 32, name, Fragment(rows, shape))
+
+
+def _named(text: str, operand: str, dtype: str | None, name: str) -> Fragment:
+    if "ldmatrix" in text:
+        return _ldmatrix(text, name)
+    dtype = dtype or ("tf32" if "tf32" in text else None)
+    wgmma = re.search(r"m64n(\d{1,3})(k\d+)?\b", text)
+    mma = re.search(r"m16n8k(8|16|32)\b", text)
+    mfma = re.search(r"mfma\w*?_?(16x16x16|32x32x8)(?!\d)(?!\w*i8)", text)
+    bits, lanes, usual = 32, 32, "f32"
+    if wgmma and operand == "c" and int(wgmma[1]) in range(8, 257, 8):
+        digits = _accumulator(int(wgmma[1]), 4)
+    elif mfma:
+        digits, lanes, bits, usual = _mfma(int(mfma[1][:2]), operand), 64, 16, "f16"
+    elif mma and not re.search(r"\.(sp|[su]4|f64|b1)\b", text):
+        bits = 8 if mma[1] == "32" or re.search(r"\.([su]8|e4m3|e5m2)\b", text) else 16
+        bits = 32 if mma[1] == "8" and dtype in ("tf32", "f32") else bits
+        digits, usual = _mma(int(mma[1]), bits, operand), {8: "i8", 16: "f16", 32: "tf32"}[bits]
+    else:
+        raise Error(
+            f"There is no fragment {brief(text)} for operand {operand}. The names are "
+            f"{', '.join(NAMES)}. wgmma has only its accumulator, with N a multiple of 8 up to 256."
+        )
+    if operand != "c" and dtype and dtypes.bits_of(dtype) != bits:
+        raise Error(
+            f"Operand {operand} of {text} has {bits}-bit elements, so it cannot be {dtype}."
+        )
+    values, shape = _made(*digits)
+    element = (dtype if dtype != "tf32" else None) or "f32" if operand == "c" else dtype or usual
+    return Fragment(values.with_dtype(element), shape, lanes, name)
+
+
+def is_name(value: Any) -> bool:
+    return isinstance(value, str) and len(value) < 200 and bool(_INSTRUCTION.fullmatch(value))
+
+
+def fragment(
+    source: Any, operand: str = "c", *, dtype: Any = None, shape: Any = None, lanes: int = 32
+) -> Map:
+    """The map from (register, lane, warp) to a cell of a tile.
+
+    >>> fragment("m16n8k16", "a")(register=2, lane=5)
+    (9, 2)
+
+    `source` names an instruction, with `operand` "a" (M×K), "b" (K×N) or "c" (M×N). Or it is a
+    CuTe thread-value layout, with the `shape` of its tile and the `lanes` in a warp.
+    """
+    if not is_name(source):
+        if shape is None:
+            raise Error(
+                f"{brief(source)} names no instruction, such as {', '.join(NAMES[:5])}. "
+                "For a thread-value layout, give its tile's shape=."
+            )
+        tile = integers(shape, "An extent", least=1)
+        return Fragment(layout(source, dtype=dtype), tile, integer(lanes, "lanes", least=1))
+    if str(operand).lower() not in ("a", "b", "c", "d") or shape is not None:
+        raise Error(f'{source} takes operand "a", "b" or "c", and no shape; got {brief(operand)}.')
+    text, part = source.strip().lower(), operand.lower().replace("d", "c")
+    options = f", {part!r}" * ("ldmatrix" not in text) + (
+        f", dtype={dtypes.name_of(dtype)!r}" if dtype else ""
+    )
+    return _named(text, part, dtypes.optional_name(dtype), f"fragment({text!r}{options})")

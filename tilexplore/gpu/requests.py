@@ -1,0 +1,214 @@
+"""What a warp asks of memory: one address per lane, given outright or found from a pattern."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tilexplore import dtypes, limits
+from tilexplore.errors import Error, brief, integer
+from tilexplore.gpu import fragments
+from tilexplore.machines import WARP
+from tilexplore.maps import arrays
+from tilexplore.maps.arrays import Ints
+from tilexplore.maps.base import Map
+from tilexplore.maps.threads import is_held, tile_of
+from tilexplore.notation.read import as_map
+
+WIDTHS = (1, 2, 4, 8, 16)
+DIRECTIONS = ("rows", "columns")
+IDLE = -1
+CELLS = 2**20
+
+
+def read_width(value: Any) -> int:
+    width = integer(value, "bytes_per_lane")
+    if width not in WIDTHS:
+        raise Error(f"A lane moves 1, 2, 4, 8 or 16 bytes at once, not {width}.")
+    return width
+
+
+def read_addresses(given: Any, width: int) -> Ints:
+    """One request, with IDLE for lanes given as None or left out."""
+    listed = given.tolist() if hasattr(given, "tolist") and not arrays.is_traced(given) else given
+    if not isinstance(listed, list | tuple | range) or not 0 < len(listed) <= WARP:
+        raise Error(
+            f"Give one byte address for each of up to {WARP} lanes, or a layout and an access "
+            f"pattern; got {brief(given)}."
+        )
+    addresses = np.full((1, WARP), IDLE)
+    for lane, value in enumerate(listed):
+        if value is not None:
+            address = integer(value, f"The address of lane {lane}", least=0)
+            if address % width or address > limits.MAGNITUDE:
+                raise Error(
+                    f"Lane {lane} moves {width} bytes at address {brief(address)}, which must be a "
+                    f"multiple of {width}, below 2**62. Align it, or pass a smaller bytes_per_lane."
+                )
+            addresses[0, lane] = address
+    if (addresses == IDLE).all():
+        raise Error("Every lane is idle. Give at least one address.")
+    return addresses
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """The requests that cover a tile. `cells[request, lane]` lists the lane's vector, as row-major
+    indices of the last two axes, or is IDLE."""
+
+    cells: Ints
+    width: int
+
+    def addresses(self, offsets: Ints, bits: int, base: int) -> Ints | None:
+        """None unless each vector is one aligned run of memory."""
+        found = offsets[self.cells]
+        active, starts = self.cells[..., 0] != IDLE, base + found[..., 0] * bits // 8
+        whole = (found == found[..., :1] + np.arange(found.shape[-1])).all(axis=-1)
+        aligned = (starts % self.width == 0) & (found[..., 0] * bits % 8 == 0)
+        return np.where(active, starts, IDLE) if (whole & aligned)[active].all() else None
+
+
+@dataclass(frozen=True, eq=False)
+class Tile:
+    """The first plane of a layout in memory: its last two axes, with any others at 0."""
+
+    layout: Map
+    shape: tuple[int, int]
+    offsets: Ints
+    bits: int
+    base: int
+
+    @classmethod
+    def of(cls, source: Any) -> "Tile":
+        m = as_map(source)
+        if is_held(m) or len(m.outputs) != 1 or m.dtype is None or not m.size:
+            raise Error(
+                f"Addresses need a layout in memory with cells and a dtype, but got {m} with dtype "
+                f'{m.dtype}. Give one as in tx.layout(text, dtype="f16").'
+            )
+        rows, cols = (1, 1, *m.extents)[-2:]
+        if rows * cols > CELLS:
+            raise Error(
+                f"A tile may have {CELLS:,} cells, but {m} has more. Slice it: m[:128, :128]."
+            )
+        plane = m[(0,) * (len(m.extents) - 2)] if len(m.extents) > 2 else m
+        offsets = plane.offsets()
+        if np.ma.is_masked(offsets) or offsets.min() < 0:
+            raise Error(f"{m} has padding or negative offsets, so some cells have no address.")
+        return cls(
+            m, (rows, cols), offsets.ravel(), dtypes.bits_of(m.dtype), getattr(m, "base_bytes", 0)
+        )
+
+    def addresses(self, pattern: Pattern) -> Ints | None:
+        return pattern.addresses(self.offsets, self.bits, self.base)
+
+    def pattern(self, access: Any, width: int | None) -> Pattern:
+        """With no width, rows and columns move an element per lane, and fragments all they can."""
+        held = None if isinstance(access, str) and access in DIRECTIONS else read_holder(access)
+        if loader := getattr(held, "loaded_by", None):
+            if self.bits != 16 or width not in (None, 16):
+                raise Error(
+                    f"ldmatrix moves rows of 16 bytes, of 16-bit elements; {self.layout} has {self.bits}."
+                )
+            held, width = loader, 16
+        least = max(self.bits // 8, 1)
+        widths = [read_width(width)] if width is not None else WIDTHS[::-1] if held else [least]
+        for each in widths:
+            if each in WIDTHS and 8 * each % self.bits == 0:
+                count = 8 * each // self.bits
+                for cells in (
+                    [_held(held, self.shape, count)] if held else _sweeps(access, self.shape, count)
+                ):
+                    if cells is not None and self.addresses(Pattern(cells, each)) is not None:
+                        return Pattern(cells, each)
+        raise Error(
+            f"A lane cannot move {widths[-1]} bytes of {self.layout} at once in this pattern: they must "
+            f"be whole {self.bits}-bit elements, next to each other in memory and aligned. "
+            "Use fewer bytes per lane, or another layout."
+        )
+
+
+def read_holder(access: Any) -> Map:
+    is_text = isinstance(access, str) and "#" in access
+    held = (
+        fragments.fragment(access)
+        if fragments.is_name(access)
+        else as_map(access)
+        if is_text
+        else access
+    )
+    if not isinstance(held, Map) or not is_held(held) or held.inputs["lane"] > WARP:
+        raise Error(
+            f'An access pattern is "rows", "columns", or a fragment or Triton layout with up to '
+            f"{WARP} lanes; got {brief(access)}."
+        )
+    return held
+
+
+def _in_warps(vectors: Ints) -> Ints:
+    padded = np.pad(vectors, [(0, -len(vectors) % WARP), (0, 0)], constant_values=IDLE)
+    return padded.reshape(-1, WARP, vectors.shape[-1])
+
+
+def _sweeps(direction: str, shape: tuple[int, int], count: int) -> list[Ints]:
+    """Lanes take vectors in turn along rows or down columns. A vector lies across, or else down."""
+    index, (rows, cols) = np.arange(math.prod(shape)).reshape(shape), shape
+    grids = [index.reshape(rows, -1, count)] if cols % count == 0 else []
+    if count > 1 and rows % count == 0:
+        grids.append(index.reshape(-1, count, cols).swapaxes(1, 2))
+    return [
+        _in_warps((g if direction == "rows" else g.swapaxes(0, 1)).reshape(-1, count))
+        for g in grids
+    ]
+
+
+def _held(m: Map, shape: tuple[int, int], count: int) -> Ints | None:
+    """Each request moves `count` successive registers of one warp. The fragment repeats to cover."""
+    own = (1, *tile_of(m))[-2:]
+    if len(m.outputs) > 2 or shape[0] % own[0] or shape[1] % own[1] or m.size > CELLS:
+        raise Error(
+            f"A fragment of shape {tile_of(m)} does not cover a tile of {shape} in whole copies."
+        )
+    registers, lanes = m.inputs.get("register", 1), m.inputs["lane"]
+    if registers % count:
+        return None
+    outputs, status = m.apply(arrays.open_grid(m.extents))
+    if np.any(status):
+        raise Error(f"Some registers of {m} hold padding, so they have no address.")
+    row, col = (0, *outputs)[-2:]
+    cells = np.broadcast_to(row * shape[1] + col, m.extents)
+    inner = [m.input_names.index(name) for name in ("register", "lane") if name in m.inputs]
+    cells = (
+        np.moveaxis(cells, inner, range(-len(inner), 0)).reshape(-1, count, lanes).swapaxes(1, 2)
+    )
+    corners = np.add.outer(
+        np.arange(0, shape[0], own[0]) * shape[1], np.arange(0, shape[1], own[1])
+    )
+    limits.check_table(corners.size * cells.size, "This access pattern")
+    covering = np.add.outer(corners.ravel(), cells).reshape(-1, lanes, count)
+    return np.pad(covering, [(0, 0), (0, WARP - lanes), (0, 0)], constant_values=IDLE)
+
+
+@dataclass(frozen=True, eq=False)
+class Requests:
+    """`addresses[request, lane]` in bytes, and the tile and pattern that gave them, if any."""
+
+    addresses: Ints
+    width: int
+    tile: Tile | None = None
+    pattern: Pattern | None = None
+    access: Any = None
+
+    @classmethod
+    def of(cls, source: Any, access: Any, width: int | None) -> "Requests":
+        if access is None and not isinstance(source, str | Map):
+            width = read_width(16 if width is None else width)
+            return cls(read_addresses(source, width), width)
+        if isinstance(access, int):
+            raise Error(f"The second argument is an access pattern. Write bytes_per_lane={access}.")
+        tile = Tile.of(source)
+        pattern = tile.pattern(access, width)
+        addresses = tile.addresses(pattern)
+        assert addresses is not None
+        return cls(addresses, pattern.width, tile, pattern, access)

@@ -1,0 +1,130 @@
+"""Tiled tensor maps: the TMA copies a box of a tensor to or from shared memory."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from tilexplore.errors import Error, integers
+from tilexplore.gpu import engine, rules
+from tilexplore.gpu.engine import Checks, Engine
+from tilexplore.gpu.rules import Descriptor
+from tilexplore.maps import arrays
+from tilexplore.maps.arrays import Index
+from tilexplore.views.view import View
+
+
+@dataclass(frozen=True)
+class Box:
+    descriptor: Descriptor
+    box: tuple[int, ...]
+
+    writable = True
+
+    @property
+    def steps(self) -> tuple[int, ...]:
+        return (*self.descriptor.element_strides[:-1], 1)
+
+    @property
+    def tile_shape(self) -> tuple[int, ...]:
+        return tuple(-(-n // max(step, 1)) for n, step in zip(self.box, self.steps, strict=False))
+
+    def broken(self) -> Iterator[str]:
+        inner = self.box[-1] if self.box else 0
+        yield from self.descriptor.broken(inner, "The box's last extent", tiled=True)
+        for axis, extent in enumerate(self.box):
+            yield from rules.in_range(f"The box's extent on axis {axis}", extent, 1, 256)
+        if self.descriptor.machine.has_tma and inner > 0:
+            yield from self.descriptor.shared_rules(math.prod(self.tile_shape[:-1]), inner)
+
+    def doubts(self) -> Iterator[str]:
+        return self.descriptor.doubts()
+
+    def cells(self, start: Sequence[Index], tile: Sequence[Index]) -> list[Index]:
+        """The tensor coordinates of these cells of the tile."""
+        return [at + n * step for at, n, step in zip(start, tile, self.steps, strict=True)]
+
+    def checked(self, coords: Any, *, store: bool) -> tuple[list[Index], Any]:
+        start, checks = engine.read_coords(coords, len(self.box), "The coordinates"), Checks([], [])
+        checks.start(self.descriptor, start)
+        for axis, at in enumerate(start if store else ()):
+            checks.range(f"In a store, coordinate {axis}", at, 0, 2**31 - 1)
+        packing, swizzle = self.descriptor.packing, self.descriptor.swizzle
+        if store and packing == "16U4_ALIGN16B":
+            checks.broken.append(f"{packing} only loads. Store with packing='16U4_ALIGN8B'.")
+        if not store and packing == "16U6_ALIGN16B" and swizzle == "128B_ATOM_64B":
+            checks.broken.append(f"{packing} with {swizzle} only stores. Load with swizzle=128.")
+        return start, checks.verdict("This store" if store else "This load")
+
+    def load_box(self, data: View, coords: Any) -> jax.Array:
+        start, legal = self.checked(coords, store=False)
+        return engine.fetch(
+            data, self.descriptor, self.cells(start, arrays.open_grid(self.tile_shape)), legal
+        )
+
+    def store_box(self, data: View, coords: Any, tile: Any) -> jax.Array:
+        start, legal = self.checked(coords, store=True)
+        engine.require_modelled(self.descriptor)
+        if np.shape(tile) not in (self.tile_shape, ()):
+            raise Error(
+                f"A store takes a tile of shape {self.tile_shape}, but got {np.shape(tile)}."
+            )
+        cells = self.cells(start, arrays.open_grid(self.tile_shape))
+        return data.store(tuple(cells), tile, checked=True, mask=legal)
+
+
+@jax.tree_util.register_pytree_node_class
+class TensorMap(Engine):
+    """A TMA descriptor, checked against the hardware's rules, and the copies that it makes.
+
+    >>> t = TensorMap(np.arange(24, dtype=np.float32).reshape(3, 8), box=(2, 8))
+    >>> t.load((2, 4)).astype(int).tolist()
+    [[20, 21, 22, 23, 0, 0, 0, 0], [0, 0, 0, 0, 0, 0, 0, 0]]
+
+    `array` is an array or a strided view. A shape with `dtype=`, a layout or a ShapeDtypeStruct
+    describes a tensor without data. Lists are outermost first, the reverse of CUDA's.
+    """
+
+    _plan: Box
+
+    def __init__(
+        self,
+        array: Any,
+        box: Any,
+        *,
+        swizzle: int | str | None = None,
+        element_strides: Any = None,
+        fill: str = "zero",
+        **tensor: Any,
+    ) -> None:
+        data, descriptor = engine.describe(
+            array, element_strides=element_strides, swizzle=swizzle, fill=fill, **tensor
+        )
+        extents = integers(box, "An extent of the box")
+        if len(extents) != len(descriptor.shape):
+            raise Error(
+                f"box={extents} must have an extent for each axis of shape {descriptor.shape}."
+            )
+        self._adopt(data, Box(descriptor, extents))
+
+    @property
+    def box(self) -> tuple[int, ...]:
+        return self._plan.box
+
+    def load(self, coords: Any) -> jax.Array:
+        """The tile whose first cell is at `coords`. Cells outside the tensor get the fill."""
+        return self._plan.load_box(self.data, coords)
+
+    def store(self, coords: Any, tile: Any) -> jax.Array:
+        """The new array, with `tile` at `coords`. Cells past the tensor's end are dropped."""
+        return self._plan.store_box(self.data, coords, tile)
+
+    def _as_view(self) -> View:
+        return self.data._copied_by(self._plan)
+
+    def __repr__(self) -> str:
+        options = ", ".join([f"box={self.box}", *engine.shown_options(self.descriptor)])
+        return f"<TensorMap {self.dtype}{list(self.shape)}, {options}>"

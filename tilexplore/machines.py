@@ -1,0 +1,161 @@
+"""Machines as data. They are models made from published figures, not measurements."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from tilexplore import dtypes
+from tilexplore.errors import Error, brief, integer
+
+KIB, MIB, GIB = 2**10, 2**20, 2**30
+WARP = 32
+
+
+def _rate(value: Any, what: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e30:
+        raise Error(f"{what} must be a positive number, but is {brief(value)}.")
+    return float(value)
+
+
+@dataclass(frozen=True)
+class Tier:
+    """One level of memory: `count` instances, each with this capacity and peak bandwidth."""
+
+    capacity_bytes: int
+    bytes_per_second: float | None = None
+    count: int = 1
+
+    def __post_init__(self) -> None:
+        integer(self.capacity_bytes, "A tier's capacity_bytes", least=1)
+        integer(self.count, "A tier's count", least=1)
+        if self.bytes_per_second is not None:
+            _rate(self.bytes_per_second, "A tier's bytes_per_second")
+
+
+@dataclass(frozen=True)
+class Occupancy:
+    """What fits on one multiprocessor at once, and which resources stop there being more."""
+
+    blocks: int
+    warps: int
+    fraction: float
+    limited_by: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Tiers of memory by name, and peak FLOPs per second by dtype. The limits are per SM.
+
+    >>> machine("H100").occupancy(256, registers=64, shared_bytes=96 * 1024)
+    Occupancy(blocks=2, warps=16, fraction=0.25, limited_by=('shared memory',))
+    """
+
+    name: str
+    tiers: Mapping[str, Tier] = field(hash=False)
+    peak_flops: Mapping[str, float] = field(hash=False)
+    _: KW_ONLY
+    has_tma: bool = False
+    max_warps: int = 64
+    max_blocks: int = 32
+    max_threads_per_block: int = 1024
+    max_registers_per_thread: int = 255
+    reserved_shared_bytes: int = 1024
+
+    def __post_init__(self) -> None:
+        maps = isinstance(self.tiers, Mapping) and isinstance(self.peak_flops, Mapping)
+        if not maps or not all(isinstance(tier, Tier) for tier in self.tiers.values()):
+            raise Error(
+                f"A machine takes {{name: tx.Tier}} and {{dtype: FLOPs per second}}, but got "
+                f"{brief(self.tiers)} and {brief(self.peak_flops)}."
+            )
+        flops = {dtypes.name_of(k): _rate(v, "A peak rate") for k, v in self.peak_flops.items()}
+        vars(self).update(tiers=dict(self.tiers), peak_flops=flops)
+        for name in (
+            "max_warps",
+            "max_blocks",
+            "max_threads_per_block",
+            "max_registers_per_thread",
+        ):
+            integer(getattr(self, name), name, least=1)
+        integer(self.reserved_shared_bytes, "reserved_shared_bytes", least=0)
+
+    def capacity(self, tier: str) -> int:
+        if tier not in self.tiers:
+            raise Error(f"{self.name} has no {tier!r} tier, only {list(self.tiers)}. Add one.")
+        return self.tiers[tier].capacity_bytes
+
+    @property
+    def shared_bytes_per_block(self) -> int:
+        return self.capacity("shared") - self.reserved_shared_bytes
+
+    def occupancy(self, threads: int, *, registers: int = 32, shared_bytes: int = 0) -> Occupancy:
+        """For blocks of `threads` threads, each thread with `registers` 32-bit registers."""
+        asked = {
+            "threads": (integer(threads, "threads", least=1), self.max_threads_per_block),
+            "registers": (integer(registers, "registers", least=1), self.max_registers_per_thread),
+            "shared_bytes": (
+                integer(shared_bytes, "shared_bytes", least=0),
+                self.shared_bytes_per_block,
+            ),
+        }
+        if over := [f"{name}={n} is above {most}" for name, (n, most) in asked.items() if n > most]:
+            raise Error(f"Such a block cannot start on {self.name}: {'; '.join(over)}. Use less.")
+        warps = -(-threads // WARP)
+        # Shared memory comes in 128 bytes. Registers come in 256 per warp, from one of 4 quarters.
+        shared = -(-(shared_bytes + self.reserved_shared_bytes) // 128) * 128
+        per_quarter = self.capacity("registers") // 4 // 4 // (-(-WARP * registers // 256) * 256)
+        room = {
+            "blocks": self.max_blocks,
+            "warps": self.max_warps // warps,
+            "shared memory": self.capacity("shared") // max(shared, 1),
+            "registers": 4 * per_quarter // warps,
+        }
+        blocks = min(room.values())
+        limits = tuple(name for name, count in room.items() if count == blocks)
+        return Occupancy(blocks, blocks * warps, blocks * warps / self.max_warps, limits)
+
+
+def _nvidia(
+    sms: int, shared_kib: int, l2_mib: int, bandwidth: float, clock: float
+) -> dict[str, Tier]:
+    return {
+        "global": Tier(80 * GIB, bandwidth),
+        "l2": Tier(l2_mib * MIB),
+        "shared": Tier(shared_kib * KIB, 128 * clock, sms),  # 32 banks of 4 bytes a cycle
+        "registers": Tier(256 * KIB, None, sms),
+    }
+
+
+# The 80 GB SXM parts. Rates are dense; f32 is without tensor cores, and all others are with.
+_KNOWN = {
+    "A100": Machine(
+        "A100",
+        _nvidia(108, 164, 40, 2.039e12, 1.41e9),
+        {
+            "f64": 19.5e12,
+            "f32": 19.5e12,
+            "tf32": 156e12,
+            "f16": 312e12,
+            "bf16": 312e12,
+            "i8": 624e12,
+        },
+    ),
+    "H100": Machine(
+        "H100",
+        _nvidia(132, 228, 50, 3.35e12, 1.98e9),
+        {"f64": 67e12, "f32": 67e12, "tf32": 495e12, "f16": 989e12, "bf16": 989e12}
+        | dict.fromkeys(["i8", "f8e4m3", "f8e5m2"], 1979e12),
+        has_tma=True,
+    ),
+}
+
+
+def machine(name: str | Machine) -> Machine:
+    """A known machine by name. For a variant, use `dataclasses.replace`."""
+    if isinstance(name, Machine):
+        return name
+    if not isinstance(name, str) or name.upper() not in _KNOWN:
+        raise Error(
+            f"{brief(name)} is not a known machine. Use {' or '.join(_KNOWN)}, or a tx.Machine."
+        )
+    return _KNOWN[name.upper()]
