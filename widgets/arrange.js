@@ -47,12 +47,10 @@ function fitRow(row, width, tallest) {
     const wide = Math.min(wanted[n], room / cols);
     const high = Math.min(wide, 32, tallest / rows);
     const labelled = labelSize(panel, wide, high) > 0;
-    return {
-      wide: labelled ? wide : Math.min(wide, Math.max(high, 160 / cols)),
-      high,
-      room,
-      tallest,
-    };
+    if (labelled) return { wide, high, room, tallest };
+    // Cells are square, unless that would leave a long map as a mere strip.
+    const stretched = Math.max(high, Math.min(128 / rows, 16));
+    return { wide: Math.min(wide, Math.max(high, 240 / cols)), high: stretched, room, tallest };
   });
 }
 
@@ -68,7 +66,7 @@ export function arrange(panels, width) {
     const balanced = perRow === Math.ceil(panels.length / Math.ceil(panels.length / perRow));
     if (!balanced) continue;
     if (perRow > 1 && perRow * (NARROWEST + GAP) - GAP > width) continue;
-    const tallest = Math.max(460 / Math.ceil(panels.length / perRow), 230);
+    const tallest = Math.max(420 / Math.ceil(panels.length / perRow), 260);
     const fits = [];
     for (let at = 0; at < panels.length; at += perRow) {
       fits.push(...fitRow(panels.slice(at, at + perRow), width, tallest));

@@ -179,6 +179,7 @@ def test_a_product_does_not_run_back_into_its_block():
         ("zipped_product", ["2:1", "2:1"], "((2,3),(2,2)):((3,1),(1,3))"),
         ("tiled_product", "(4,2):(1,4)", "((2,3),4,2):((3,1),6,24)"),
         ("composition", "[_;2:2]", "(2,2):(3,2)"),
+        ("composition", "Shape<_2,_2>", "(2,2):(3,1)"),
         ("composition", "<2:1>", "(2):(3)"),
         ("logical_divide", "(1,3)", "((1,2),(3,1)):((3,3),(1,0))"),
     ],
@@ -214,6 +215,7 @@ def test_huge_operands_need_no_table():
         ("logical_divide", ["24:1", None]),
         ("logical_divide", ["0:1", 2]),
         ("blocked_product", ["4:1", [2]]),
+        ("logical_product", ["4:1", "3:1@0"]),
         ("composition", ["4:1", "2:1@3"]),
     ],
 )

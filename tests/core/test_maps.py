@@ -212,6 +212,7 @@ def test_huge_layouts_are_answered_without_a_table():
     assert m.coordinates(m(40000, 12345)) == [(40000, 12345)]
     assert tx.equivalent(m, "Sw<3,3,3> o 0 o (65536,(2,32768)):(65536,(1,2))")
     assert tx.equivalent(m, m.layout).coordinate == (0, 64)
+    assert tx.layout("Sw<3,3,3> o 0 o (64,64,32768):(64,1,4096)").vector_width() == 8
     tiled = tx.layout("bf16[65536,65536]{1,0:T(8,128)(2,1)}")
     assert (tiled.cosize, tiled.is_contiguous, tiled.vector_width()) == (2**32, True, 2)
     with pytest.raises(tx.Error, match="limit"):
@@ -250,8 +251,9 @@ def test_a_users_map_works_wherever_ours_do():
 
 
 def test_a_function_that_is_wrong_on_arrays_is_called_cell_by_cell():
-    m = tx.FunctionMap(lambda i, j: np.max([i, j]), (3, 3))
-    assert m.offsets().tolist() == [[0, 1, 2], [1, 1, 2], [2, 2, 2]]
+    for side in (64, 300):
+        m = tx.FunctionMap(lambda i, j, n=side: (i == n - 1) + (j == 1), (side, side))
+        assert m.offsets()[-1, :3].tolist() == [1, 2, 1]
 
 
 @pytest.mark.parametrize("function", [lambda i: i, lambda i, j: i / 2, lambda i, j: 1 // i, "f"])

@@ -172,6 +172,15 @@ def test_a_traced_position_never_wraps(grid):
     assert grid.load((np.array([2**32 + 1]), 1), checked=True, fill=-7).tolist() == [-7]
 
 
+def test_a_traced_integer_that_does_not_fit_is_reported():
+    write = checkify.checkify(jax.jit(tx.View(jnp.zeros(4, jnp.uint8)).write))
+    assert [write(x)[0].get() is None for x in (255, 256, -1)] == [True, False, False]
+
+
+def test_big_endian_buffers_keep_their_values():
+    assert tx.View(np.arange(3, dtype=">i4")).read().tolist() == [0, 1, 2]
+
+
 def test_masked_loads_and_stores(grid):
     cols, mask = np.array([4, 5, 6]), np.array([False, True, False])
     assert grid.load((1, cols), mask=mask, fill=-1).tolist() == [-1, 11, -1]
@@ -230,6 +239,15 @@ def test_a_corner_of_a_huge_broadcast_is_cheap(grid):
         (lambda v: tx.View(np.zeros((3, 4)).T, "12:1"), "row-major"),
         (lambda v: tx.View(np.array([2**40]), "1:1"), "does not fit int32"),
         (lambda v: tx.View("text", "1:1"), "must be numbers"),
+        (lambda v: tx.View(np.arange(6)[::-1], "6:-1", start=5), "row-major"),
+        (lambda v: tx.View(jax.random.split(jax.random.key(0))), "must be numbers"),
+        (lambda v: v.load((v.pad(1).map.offsets(), 0), checked=True), "masked"),
+        (lambda v: v[[[0], [1, 2]]], "view.load"),
+        (lambda v: v[0].broadcast_to((2**24, 6)).write(0), "the same element"),
+        (
+            lambda v: tx.View(v[:, :1].broadcast_to((4, 4)), "(2,2):(1@0@0,2@1@0)").write(0),
+            "the same",
+        ),
         (lambda v: v[4], "out of range"),
         (lambda v: v[0, 0, 0], "does not fit"),
         (lambda v: v[[0, 1]], "view.load"),

@@ -69,6 +69,8 @@ def test_nested_modes_and_tiles_are_outlined_and_overhang_is_marked():
 
 
 def test_a_divide_marks_its_overhang():
+    plain = scene_of(algebra.logical_divide("14:1", "4:1"), color="offset").panels[0]
+    assert marked(plain, Mark.OVERHANG) == ["(2, 3)", "(3, 3)"]
     assert marked(scene_of(algebra.logical_divide("14:1", "4:1")).panels[-1], Mark.OVERHANG) == [
         "(2, 3)",
         "(3, 3)",
@@ -185,6 +187,31 @@ def test_value_follows_the_controls():
     assert e.value.dtype == "f16"
     e.value = "8:2"
     assert (e.value, e.controls["text"]) == (tx.Layout(8, 2), "8:2")
+
+
+def test_the_text_always_says_what_is_shown():
+    e = tx.explore("Sw<3,4,3>_smem_ptr[16b](0x300) o (8,64):(64,1)")
+    for change in ({"bits": 1}, {"bits": 0}, {"bits": 3}, {"on": "elements"}, {"on": "bytes"}):
+        e.update(**change)
+        assert tx.equivalent(e.controls["text"], e.value)
+    assert e.value(0, 0) == 48
+    for text, change in [("f32[8,8]", {"bits": 2}), ("(3,5),(20,4)", {"dtype": "f16"})]:
+        e = tx.explore(text, dtype="f32")
+        e.update(**change)
+        shown = e.value
+        e.update(text=e.controls["text"] + " ")
+        assert e.value == shown
+
+
+def test_options_wait_for_unknown_values_and_pins_stay_in_range():
+    e = tx.explore("(?,4):(1,?)", tile=(2, 2))
+    e.update(values=[8, 8])
+    assert (e.controls["tile_rows"], e.controls["color"]) == (2, "tile")
+    with pytest.raises(tx.Error, match="Cannot pin"):
+        e.pinned = (8, 0)
+    e.pinned = (7, 3)
+    e.update(text="(2,2):(2,1)")
+    assert e.pinned is None
 
 
 def test_a_refused_update_changes_nothing():

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tilexplore.algebra import tiling
-from tilexplore.algebra.compose import compose
 from tilexplore.algebra.tiling import Tiler
 from tilexplore.maps import arrays, tree
 from tilexplore.maps.arrays import Index
 from tilexplore.maps.base import Map
+from tilexplore.maps.compose import compose
 from tilexplore.maps.layout import Layout
 from tilexplore.maps.strides import Basis
 

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from tilexplore.algebra import basic, tiling
-from tilexplore.algebra.compose import compose
 from tilexplore.algebra.derivation import Derivation
 from tilexplore.algebra.tiling import Tiler
 from tilexplore.errors import Error, brief, integer
 from tilexplore.maps import tree
 from tilexplore.maps.base import Map
 from tilexplore.maps.chain import Chain, checked_chain
+from tilexplore.maps.compose import compose
 from tilexplore.maps.fit import fit_layout
 from tilexplore.maps.layout import Layout
 from tilexplore.maps.slicing import front
@@ -128,7 +128,7 @@ def _inverse(name: str, a: Any) -> Map:
 
 def _unswizzle_first(m: Swizzled, inverse: Map, name: str) -> Map:
     """The inverse of Sw o L is L's inverse after Sw, which undoes itself block by block."""
-    if m.base_bytes:
+    if m.phase:
         raise Error(f"{m} is not at an aligned address, so its offsets do not start at 0.")
     swizzle = m.on_elements[0]
     if name == "left_inverse":

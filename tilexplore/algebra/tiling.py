@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from tilexplore.algebra import basic
-from tilexplore.algebra.compose import compose
 from tilexplore.errors import Error
+from tilexplore.maps.compose import compose
 from tilexplore.maps.layout import Layout
 
 # A layout treats its operand as one-dimensional; a list goes mode by mode; None leaves it alone.
@@ -40,6 +40,8 @@ def divide(a: Layout, tile: Layout) -> Layout:
 
 
 def product(a: Layout, b: Layout) -> Layout:
+    if isinstance(b.origin, tuple):
+        raise Error(f"The pattern of a product counts copies, so {b} needs integer strides.")
     # Not coalesced: should B run past the complement, its last leaf still steps clear of A.
     places = Layout.of_leaves(basic.gaps(a, a.size * b.cosize))
     return Layout.of_modes([a, compose(places, b)])

@@ -36,10 +36,12 @@ def _option(value: Any) -> Any:
 
 def _tensor(source: Any) -> tuple[View | None, Layout]:
     """The data, if there is any, and where it lies in memory."""
-    if isinstance(source, View):
-        return source, source._route.strided().with_dtype(source.dtype)
-    m = layout(source)
-    has_data = isinstance(source, np.ndarray | jax.Array)
+    is_view = isinstance(source, View)
+    m = layout(
+        (source._route.strided() or source.map) if is_view else source,
+        dtype=source.dtype if is_view else None,
+    )
+    has_data = isinstance(source, np.ndarray | jax.Array | View)
     if isinstance(source, jax.Array) or (
         isinstance(source, np.ndarray) and source.flags.c_contiguous
     ):
@@ -100,7 +102,7 @@ def describe(
     start = integer(address, "address", least=0) + placed.start[0] * bits // 8
     options = map(_option, (interleave_bytes, l2_promotion_bytes, packing))
     fields = (shape, strides, name, steps, _SPELLINGS.get(swizzle, swizzle), _option(fill), start)
-    return data, Descriptor(*fields, *options, machines.machine(machine))  # type: ignore[call-arg, arg-type]
+    return data, Descriptor(*fields, *options, machines.machine(machine))  # type: ignore[call-arg]
 
 
 def read_coords(coords: Any, count: int, what: str) -> list[Index]:

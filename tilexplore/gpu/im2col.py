@@ -174,6 +174,7 @@ class Column:
 class Im2colMap(Engine):
     """A read-only im2col descriptor over a tensor of shape (N, spatial..., C).
 
+    >>> import numpy as np
     >>> image = np.arange(1, 10, dtype=np.float32).reshape(1, 3, 3, 1).repeat(4, axis=-1)
     >>> i = Im2colMap(image, lower=(-1, -1), upper=(0, 0), channels_per_pixel=4, pixels_per_column=8)
     >>> i.load((0, -1, -1, 0), (1, 1))[:, 0].astype(int).tolist()

@@ -58,6 +58,12 @@ def as_index(value: Any, what: str = "A coordinate") -> Index:
         raise Error(f"{what} must be whole numbers, but has dtype {value.dtype}. Use .astype(int).")
     if isinstance(value, jax.Array):
         return value.astype(int)
+    if np.ma.is_masked(value):
+        raise Error(
+            f"{what} is masked in places, and padding is no position. Drop those with "
+            ".compressed(), or pass .filled(-1) to a checked load."
+        )
+    value = np.asarray(value)
     if value.dtype == np.uint64:
         value = np.minimum(value, limits.MAGNITUDE)
     return value.astype(np.int64) if value.ndim else int(value)

@@ -17,6 +17,9 @@ from tilexplore.maps.base import LIVE, OFFSET, PADDING, Image, Map, dims
 
 # A function that only takes single integers runs once per cell, at about a million a second.
 SCALAR_CALLS = 2**22
+# Arrays need not act as integers do (True + True is True), so a small map never relies on them.
+EXACT_CELLS = 2**16
+SAMPLE = 1024
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,8 +32,8 @@ class FunctionMap(Map):
     >>> z(2, 3), z.inputs, z.is_contiguous
     (13, {'row': 8, 'col': 8}, True)
 
-    A function of plain arithmetic is called on whole arrays. One with `if` or `while` is called
-    cell by cell. JAX reads a table of its results, so it need not be traceable.
+    It is called once per cell; for a large map, on whole arrays if it takes them. JAX reads a
+    table of its results, so it need not be traceable.
     """
 
     function: Callable[..., Any]
@@ -64,9 +67,19 @@ class FunctionMap(Map):
 
     @cached_property
     def _sample(self) -> tuple[Ints, ...]:
-        spread = np.random.default_rng(0).integers(self.size, size=62)
-        flat = np.arange(self.size) if self.size <= 64 else np.r_[0, spread, self.size - 1]
-        return tree.split(flat, self.shape)
+        """Coordinates at random, half of them at the ends of their axis, where cases tend to be."""
+        if self.size <= SAMPLE:
+            return tree.split(np.arange(self.size), self.shape)
+        random = np.random.default_rng(0)
+        return tuple(
+            np.where(
+                random.random(SAMPLE) < 0.5,
+                random.integers(-2, 2, SAMPLE),
+                random.integers(n, size=SAMPLE),
+            )
+            % n
+            for n in self.shape
+        )
 
     @cached_property
     def outputs(self) -> tuple[str, ...]:
@@ -128,11 +141,12 @@ class FunctionMap(Map):
 
     def _evaluate(self, coords: Sequence[Index]) -> Image:
         full = np.broadcast_arrays(*coords)
-        return (self._takes_arrays and self._at_once(full)) or self._cell_by_cell(full)
+        many = self.size > EXACT_CELLS and full[0].size > 1 and self._takes_arrays
+        return (many and self._at_once(full)) or self._cell_by_cell(full)
 
     def apply(self, coords: Sequence[Index]) -> Image:
         xp = arrays.namespace(*coords)
-        if xp is np and self.size > 2**16:
+        if xp is np and self.size > EXACT_CELLS:
             return self._evaluate(coords)
         outputs, status = self._table
         look_up = [xp.asarray(table)[tuple(coords)] for table in outputs]
@@ -140,4 +154,4 @@ class FunctionMap(Map):
 
     @cached_property
     def may_pad(self) -> bool:
-        return not self._takes_arrays
+        return not self._takes_arrays if self.size > EXACT_CELLS else bool(self._table.status.any())

@@ -158,9 +158,8 @@ class Swizzled(Map):
                 f'A swizzle acts on="elements" or on="bytes", and only the second has base_bytes; '
                 f"got on={brief(self.on)} and base_bytes={base}."
             )
-        # The pattern repeats every period, so the rest of an address changes nothing.
         vars(self).update(shape=self.layout.shape, dtype=self.layout.dtype)
-        vars(self).update(base_bytes=base % self.swizzle.size if self.swizzle.bits else 0)
+        vars(self).update(base_bytes=base % 2**56)  # no machine has wider addresses
         self.on_elements  # noqa: B018  (refuses a swizzle that would cut elements apart)
 
     @property
@@ -186,7 +185,12 @@ class Swizzled(Map):
                 f"{self.base_bytes}, which would cut {width}-bit elements apart. "
                 "Use a larger base, a narrower dtype or an aligned address."
             )
-        return Swizzle(bits, base + 4 - width.bit_length(), shift), 8 * self.base_bytes // width
+        return Swizzle(bits, base + 4 - width.bit_length(), shift), 8 * self.phase // width
+
+    @property
+    def phase(self) -> int:
+        """The pattern repeats every period, so the rest of the base address changes nothing."""
+        return self.base_bytes % self.swizzle.size if self.swizzle.bits else 0
 
     def permute(self, offset: Index) -> Index:
         """Its own inverse."""
@@ -213,7 +217,7 @@ class Swizzled(Map):
                 after = Number(self.permute(before), role="result")
                 lines.append(Line("offset", (f"less the base of {base} elements: ", after)))
         else:
-            width, base = self.element_bits // 8, self.base_bytes
+            width, base = self.element_bits // 8, self.phase
             address = base + before * width
             after = Number(self.swizzle.permute(address))
             relative = ("(", after, f" − {base})") if base else (after,)
@@ -227,7 +231,7 @@ class Swizzled(Map):
                 ),
             ]
         inner = [
-            dataclasses.replace(line, label="layout") if line.label == "offset" else line
+            line.passing("layout") if line.label == "offset" else line
             for line in self.layout.steps(coords)
         ]
         return inner + [dataclasses.replace(line, when=status == LIVE) for line in lines]
@@ -276,7 +280,7 @@ class Swizzled(Map):
 
     @property
     def xor_linear(self) -> bool:
-        return not self.base_bytes and self.layout.xor_linear
+        return not self.phase and self.layout.xor_linear
 
     @property
     def may_pad(self) -> bool:
@@ -320,7 +324,9 @@ class Swizzled(Map):
         if isinstance(self.layout, Layout) and plain < run:
             return plain
         if isinstance(self.layout, Layout) and self.size > min(limits.table_cells(), 1 << 22):
-            corner = self[tuple(slice(min(extent, 1024)) for extent in self.extents[:2])]
+            side = max(2 ** (18 // len(self.extents)), 2)
+            sides = [max(side, 2 * run) if n == axis else side for n in range(len(self.extents))]
+            corner = self[tuple(map(slice, sides))]
             if corner.size < self.size and corner.width_along(axis) == run:
                 return run
         return super().width_along(axis)

@@ -33,6 +33,13 @@ class Line:
     text: Text
     when: Any = True
 
+    def passing(self, label: str) -> "Line":
+        """The same step on the way to a later result, so with nothing stressed."""
+        parts = [
+            part if isinstance(part, str) else Number(part.values, part.bits) for part in self.text
+        ]
+        return Line(label, tuple(parts), self.when)
+
     def applies(self, item: int) -> bool:
         return bool(self.when[item] if np.ndim(self.when) else self.when)
 

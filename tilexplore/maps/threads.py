@@ -76,9 +76,7 @@ class Fragment(Map):
         lines = lines * (self.extents[2] > 1) + self.values.steps((thread, register))
         if len(self.values.outputs) > 1:
             return lines
-        renamed = [
-            dataclasses.replace(ln, label="index") if ln.label == "offset" else ln for ln in lines
-        ]
+        renamed = [ln.passing("index") if ln.label == "offset" else ln for ln in lines]
         result = point(self.apply(coords).outputs, "result")
         return [*renamed, Line("to", (f"counting down the columns of {self.target}: ", *result))]
 

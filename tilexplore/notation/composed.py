@@ -7,6 +7,7 @@ from tilexplore.errors import Error
 from tilexplore.maps import strides, tree
 from tilexplore.maps.base import Map
 from tilexplore.maps.chain import Chain
+from tilexplore.maps.compose import compose
 from tilexplore.maps.layout import Layout
 from tilexplore.maps.swizzle import Swizzle, Swizzled
 from tilexplore.maps.tree import Tree
@@ -22,6 +23,10 @@ class Pointer:
 
 
 def shifted(inner: Map, origin: Tree) -> Map:
+    if not all(isinstance(leaf, int) for leaf in tree.leaves(origin)):
+        raise Error(
+            f"Before an 'o' comes a layout, a swizzle, a pointer or an offset, not {origin}."
+        )
     if isinstance(inner, Layout):
         if tree.leaves(origin) == [0] and not isinstance(inner.origin, tuple):
             return inner
@@ -52,6 +57,16 @@ def _from_bits(layout: Layout, width: int) -> Layout:
             )
         leaves.append((extent // width, 1) if step == 1 and extent > 1 else (extent, step // width))
     return Layout(*(tree.refill(layout.shape, part) for part in zip(*leaves, strict=True)))
+
+
+def fused(outer: Map, inner: Map) -> Map:
+    """`A o B` with no offset between is the algebra's composition: one layout, or a refusal."""
+    if not (isinstance(outer, Layout) and isinstance(inner, Layout)) or inner.given_origin != 0:
+        return after(outer, inner)
+    if not outer.size or not inner.size:
+        raise Error(f"Cannot compose {outer} with {inner}: every extent must be at least 1.")
+    result = compose(Layout(outer.shape, outer.stride), inner)
+    return result.moved(outer.given_origin).with_dtype(outer.dtype)
 
 
 def after(outer: Map, inner: Map) -> Map:

@@ -18,7 +18,7 @@ RECOGNISE = re.compile(
     r"Layout\s*[<(]|\b(make_layout|decltype|composition)\s*\(|Swizzle\s*(\(|<[^>]*>\W*$)"
 )
 GRAMMAR = r"""
-    ?start: map
+    ?start: map | tree
     ?map: "Layout" "<" tree ["," order] ">" -> layout
         | ("Layout" | "make_layout") "(" _SHAPE? tree ["," _STRIDE? order] ")" -> layout
         | "ComposedLayout" "<" map "," middle "," map ">" -> composed
@@ -85,8 +85,10 @@ class _Rules:
     def composed(self, outer: Map, middle: Any, inner: Map) -> Map:
         if inner.unbounded:
             raise Error(f"the last operand must be a layout, but is {inner}.")
+        if middle is None:
+            return composed.fused(outer, inner)
         if not isinstance(middle, Pointer):
-            return composed.after(outer, composed.shifted(inner, middle or 0))
+            return composed.after(outer, composed.shifted(inner, middle))
         if not isinstance(outer, Swizzle):
             raise Error(f"smem_ptr_flag goes with a swizzle, not with {outer}.")
         return composed.behind_pointer(Pointer(middle.dtype, 0, outer), inner, self.reading.dtype)

@@ -32,13 +32,15 @@ GRAMMAR = r"""
     swizzle: ("Sw" | "S" | "Swizzle") "<" LEAF "," LEAF "," LEAF ">"
     pointer: [swizzle "_"] POINTER "(" [ADDRESS] ")"
            | [swizzle "_"] POINTER "(" "unset" ")" -> unset_pointer
+           | _ITERATOR -> iterator
            | "ptr" "<" TYPE_NAME "," _SPACE [swizzle] ">" -> typed_pointer
            | "raw_ptr" "(" ADDRESS ":" TYPE_NAME "," _SPACE [swizzle] ")" -> raw_pointer
 
     LEAF: /_?-?[0-9]+(@[0-9]+)*/
     UNKNOWN: /\?(\{[^{}]*\})?(@[0-9]+)*/
-    POINTER.2: /([gsrt]mem_)?(ptr|subptr)\[[0-9]+b\]/
-    ADDRESS: /(0x)?[0-9a-fA-F]{1,16}(\.[0-7])?|\(nil\)/
+    POINTER.2: /(([gsrt]mem_)?(ptr|subptr)|tmem_)\[[0-9]+b\]/
+    ADDRESS: /(0x)?[0-9a-fA-F]{1,16}(\.[0-9a-f]{1,4})?|\(nil\)/
+    _ITERATOR: /[GU]MMA::DescriptorIterator/
     TYPE_NAME: /[A-Za-z]\w*/
     _SPACE: /[a-z]+(\s*,\s*align<[0-9]+>)?(\s*,)?/
     _WRAPPER: /!cute\.(composed_layout|layout|tile|shape)/
@@ -82,6 +84,9 @@ class _Rules:
 
     unset_pointer = pointer
 
+    def iterator(self) -> Pointer:
+        return Pointer(self.reading.dtype)
+
     def typed_pointer(self, dtype: str, swizzle: Swizzle | None = None) -> Pointer:
         return Pointer(self.reading.element_type(dtypes.name_of(dtype)), 0, swizzle)
 
@@ -97,6 +102,7 @@ class _Rules:
         *outer, result = factors
         if outer and (not isinstance(result, Map) or result.unbounded):
             raise Error("what follows the last 'o' must be a layout, such as (8,64):(64,1).")
+        offset_given = False
         while outer:
             factor = outer.pop()
             if isinstance(factor, Pointer):
@@ -104,9 +110,10 @@ class _Rules:
                     factor = dataclasses.replace(factor, swizzle=outer.pop())
                 result = composed.behind_pointer(factor, result, self.reading.dtype)
             elif isinstance(factor, Map):
-                result = composed.after(factor, result)
+                result = (composed.after if offset_given else composed.fused)(factor, result)
             else:
                 result = composed.shifted(result, factor)
+            offset_given = not isinstance(factor, Map)
         return result
 
 

@@ -71,7 +71,7 @@ class Reading:
             error = self.source.error(
                 missing[0].position,
                 f"a ? is only known at run time, so there are no offsets yet. Give {len(missing)} "
-                f"value{'s' * (len(missing) > 1)}, left to right, as in values=[{example}].",
+                f"value{'s' * (len(missing) > 1)}, left to right, as in values=[{example}] (or --values).",
             )
             raise MissingValues(*error.args)
         self.known |= {mark.position: value for mark, value in zip(missing, values, strict=False)}
@@ -124,7 +124,7 @@ def parse(source: Source, grammar: str, example: str, start: str = "start") -> l
         found = "the text ends" if ended or not word else f"found {word[0]!r}"
         state: Any = failure.interactive_parser
         options = sorted({_spell(parser, name) for name in state.accepts()})
-        wanted = " or ".join(options) if len(options) <= 4 else "a layout"
+        wanted = " or ".join(options) if len(options) <= 4 else "more of the layout"
         problem = f"expected {wanted}, but {found}. This notation looks like {example}"
         raise source.error(position, problem) from None
 
@@ -133,7 +133,11 @@ def _spell(parser: lark.Lark, terminal: str) -> str:
     if terminal in _WORDS:
         return _WORDS[terminal]
     pattern = parser.get_terminal(terminal).pattern
-    return repr(pattern.value) if pattern.type == "str" else "a " + terminal.strip("_").lower()
+    return (
+        repr(pattern.value)
+        if pattern.type == "str"
+        else "the " + terminal.strip("_").lower().replace("_", " ")
+    )
 
 
 def build(reading: Reading, parsed: Any, rules: object) -> Any:

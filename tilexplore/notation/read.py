@@ -13,7 +13,7 @@ from tilexplore.notation.parsing import Reading
 from tilexplore.notation.source import NAMES_STRIDES, clean
 
 # Tuples of plain numbers and nothing else: a shape and its strides.
-_BARE_TUPLES = re.compile(r"\A\s*[(\[][-\d\s,()\[\]]*\Z")
+_BARE_TUPLES = re.compile(r"\A\s*[(\[][-\d\s,()\[\]]*+(\Z|dtype|[a-z]+\d+\W*\Z)")
 
 
 def layout(
@@ -89,4 +89,6 @@ def tiler(text: str) -> Any:
     source = clean(text)
     if re.match(r"\s*[-\d_(\[<]|\s*!cute\.(tile|shape)", source.text):
         return cute.read_any(Reading(source))
+    if re.match(r"\s*(cute::)?(Shape\s*<|make_shape)", source.text):
+        return cpp.read(Reading(source))
     return layout(text)

@@ -18,7 +18,7 @@ _LOOKALIKES = {
 _NOISE = re.compile(
     r"""
       \x1b\[[0-9;]*m                                    # terminal colours
-    | ```[A-Za-z+]*(?=[ \t]*[\r\n]) | `                 # Markdown
+    | ```[A-Za-z][\w+]*(?=[ \t]*[\r\n]) | `                 # Markdown
     | //[^\r\n]* | /\*.*?(\*/|\Z) | (?<!\S)\#[ ][^\r\n]*  # comments
     | \\(?=[\r\n])                                      # continued lines
     | \A\s*(>>>|>\?\?|>(?=[ ])|\$(?=[ ]))               # prompts
@@ -28,6 +28,13 @@ _NOISE = re.compile(
 )
 # A name, then ":" or "=". In `_8:_1`, `f32[2]{0:` and `ptr o 8:1` the colon is the layout's own.
 _LABEL = re.compile(r"""\s*(?!_-?\d)(?=[^\W\d]|[%!])(?:(?!\bo\b)[^:=<>{}"']){1,80}[:=](?!:)""")
+# Words alone are a label too, where a whole layout follows them.
+_TREE = r"[-\d_(?][-\d_(),@?\s]*+"
+_WORDS = re.compile(
+    rf"""\s*+(\[\w+\]:|[A-Za-z](\ o\ [A-Za-z])+:|typedef\b
+    | (?:(?!o\b|ArithTuple)[A-Za-z][\w.]*+\s++){{1,4}}(?={_TREE}:\s*+{_TREE}(\Z|o\b)|Sw?<|\w*ptr\[))""",
+    re.VERBOSE,
+)
 _FIELD = re.compile(r"\s*([\w.]*\.)?(shape|sizes?|strides?|dtype)(\(\))?\s*[:=]", re.IGNORECASE)
 NAMES_STRIDES = re.compile(r"torch\.Size|\bstrides?\b(\(\))?\s*[:=(\[]", re.IGNORECASE)
 
@@ -81,7 +88,9 @@ def clean(original: str) -> Source:
     for _ in range(4):
         text = text.rstrip(" \r\n;,.").ljust(len(original))
         body, start = text.strip(), len(text) - len(text.lstrip())
-        label = _LABEL.match(text)
+        label = _WORDS.match(text) or _LABEL.match(text)
+        if body.startswith("typedef ") and (name := re.search(r"(?<=[>)\s])\w+\Z", body)):
+            text = _blank(text, start + name.start(), len(text))
         if len(body) > 1 and body[0] == body[-1] and body[0] in "\"'":
             text = _blank(_blank(text, 0, start + 1), start + len(body) - 1, len(text))
         elif label and not _is_content(text, label.end()):

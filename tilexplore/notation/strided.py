@@ -1,5 +1,6 @@
 """NumPy's and PyTorch's strides, as text or from a live array. Offsets count from element 0."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,14 +19,16 @@ from tilexplore.notation.parsing import Reading
 GRAMMAR = r"""
     start: _fields | "(" _fields ")" | "{" _fields "}"
     _fields: (field ","?)+
-    field: [NAME ("=" | ":")?] (numbers | size) | NAME ("=" | ":")? (INT | TYPE_NAME)
+    field: [NAME ("=" | ":")?] (numbers | size | TYPE_NAME) | NAME ("=" | ":")? INT
     numbers: "(" _list{INT}? ")" | "[" _list{INT}? "]"
     size: _SIZE "(" numbers ")"
 
     _SIZE.3: "torch.Size"
     INT: /-?[0-9]+/
-    NAME.2: /["']?(\w+\.)*(shape|sizes?|strides?|dtype|itemsize|storage_offset)\b(\(\))?["']?/i
-    TYPE_NAME: /(dtype\()?["']?[<>|]?(?!torch\.Size)[A-Za-z][\w.]*(["']\)|["'])?/
+    NAME.2: /["']?(\w+\.)*(shape|sizes?|strides?|dtype|itemsize|storage_offset)\b(?!\(["'])(\(\))?["']?/i
+    UNUSED.3: /(device|requires_grad)=[\w':]+,?/
+    %ignore UNUSED
+    TYPE_NAME.1: /(dtype\()?["']?[<>|]?(?!torch\.Size)[A-Za-z][\w.]*(["']\)|["'])?/
 """
 EXAMPLE = "shape=(3, 5), strides=(20, 4), dtype=float32 or torch.Size([3, 5]), stride=(5, 1)"
 _SYNONYMS = {"size": "shape", "sizes": "shape"}
@@ -62,7 +65,8 @@ def read(reading: Reading) -> Map:
         label, node = field.children
         if label is None:
             is_size = getattr(node, "data", "") == "size"
-            name = "shape" if is_size or not fields else "unlabelled"
+            name = "shape" if is_size or "shape" not in fields else "unlabelled"
+            name = name if isinstance(node, lark.Tree) else "dtype"
         else:
             name = str(label).strip("\"'()").rpartition(".")[2].lower()
         name, value = _SYNONYMS.get(name, name), _value(node)
@@ -79,6 +83,11 @@ def read(reading: Reading) -> Map:
         raise Error(
             f"{brief(source.text.strip())} needs one shape and one tuple of strides. Write "
             f"(4,8):(8,1), or {EXAMPLE}; or pass shape= and dtype= beside a tuple of byte strides."
+        )
+    if re.fullmatch("[iu][248]", fields.get("dtype", "")):
+        raise Error(
+            f"To NumPy, dtype {fields['dtype']} counts bytes; here short names count bits. "
+            "Write it out, as in int8 or int64."
         )
     stated = dtypes.optional_name(fields.get("dtype"))
     if "itemsize" in fields:

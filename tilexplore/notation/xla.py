@@ -10,7 +10,7 @@ from tilexplore.maps.xla import Tile, XlaLayout
 from tilexplore.notation import parsing
 from tilexplore.notation.parsing import Reading
 
-RECOGNISE = re.compile(r"\A\s*(?!\w*ptr\b|ArithTuple)[A-Za-z]\w*\s*\[")
+RECOGNISE = re.compile(r"\A\s*(?!\w*ptr\b|tmem_|ArithTuple)[A-Za-z]\w*\s*\[")
 GRAMMAR = r"""
     ?start: layout _INSTRUCTION?
     layout: TYPE_NAME group ["{" order [":" details] "}"]
@@ -26,7 +26,7 @@ GRAMMAR = r"""
     STAR: "*"
     UNKNOWN: "?"
     TYPE_NAME: /[A-Za-z]\w*/
-    _INSTRUCTION: /[a-z][a-z0-9-]*\([^\r\n]*/
+    _INSTRUCTION: /([a-z][a-z0-9-]*\(|[A-Z][A-Za-z ]+:)((?!\s=\s|Shape:)[\s\S])*/
 """
 EXAMPLE = "f32[16,256]{1,0:T(8,128)}"
 

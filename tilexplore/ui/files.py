@@ -9,7 +9,7 @@ SIGNATURE = "Made by tilexplore"
 
 
 def target(path: str | os.PathLike[str], suffixes: tuple[str, ...], *, overwrite: bool) -> Path:
-    if not isinstance(path, str | os.PathLike):
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
         raise Error(f"A file name must be text or a path, but got {brief(path)}.")
     file = Path(path).expanduser()
     if file.suffix.lower() not in suffixes:

@@ -20,7 +20,7 @@ from tilexplore.views.step import gather
 
 
 def _as_array(values: Any, what: str) -> Any:
-    if isinstance(values, jax.Array):
+    if isinstance(values, jax.Array) and not jnp.issubdtype(values.dtype, jax.dtypes.extended):
         return values
     try:
         traced = arrays.is_traced(*jax.tree.leaves(values))
@@ -29,13 +29,21 @@ def _as_array(values: Any, what: str) -> Any:
         array = None
     if array is None or not (array.dtype == bool or jnp.issubdtype(array.dtype, jnp.number)):
         raise Error(f"{what} must be numbers, in an array or a regular list, not {brief(values)}.")
-    return array
+    if np.ma.is_masked(values):
+        raise Error(f"{what} is masked in places, and JAX has no masks. Use .filled(value) first.")
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
 
 
 def _check_fits(array: Any, dtype: Any, what: str) -> None:
     """A cast between integer types wraps round, which would change the values."""
     integers = all(jnp.issubdtype(each, jnp.integer) for each in (array.dtype, dtype))
-    if integers and array.dtype != dtype and array.size and not arrays.is_traced(array):
+    if not integers or array.dtype == dtype or not array.size:
+        return
+    if arrays.is_traced(array):
+        cast = array.astype(dtype)
+        kept = (cast.astype(array.dtype) == array) & ((cast < 0) == (array < 0))
+        arrays.report(kept, f"{what} does not fit {np.dtype(dtype)}, and has wrapped round.")
+    else:
         room, low, high = ml_dtypes.iinfo(dtype), int(array.min()), int(array.max())
         if low < room.min or high > room.max:
             raise Error(
@@ -46,16 +54,11 @@ def _check_fits(array: Any, dtype: Any, what: str) -> None:
 
 def as_buffer(buffer: Any, *, by_offset: bool) -> jax.Array:
     array = _as_array(buffer, "A buffer")
-    if (
-        by_offset
-        and isinstance(array, np.ndarray)
-        and array.ndim > 1
-        and not array.flags.c_contiguous
-    ):
+    if by_offset and isinstance(array, np.ndarray) and not array.flags.c_contiguous:
         raise Error(
             f"This NumPy array has strides {array.strides}, so its order in memory is not its "
             "row-major order, and offsets could mean either. Pass the flat buffer that you mean: "
-            'array.ravel() or array.ravel(order="K").'
+            "array.flatten(), or its base."
         )
     _check_fits(array, jax.dtypes.canonicalize_dtype(array.dtype), "The buffer")
     return jnp.asarray(array)
@@ -186,7 +189,7 @@ def check_lines(route: Route, width: int) -> None:
         return
     xp = jnp if route.is_traced else np
     if xp is np:
-        m = route.as_map()
+        m = route.strided() or route.as_map()
         if isinstance(m, Layout) and m.vector_width(-1) % width == 0:
             return
         limits.check_table(m.size, "Checking these lines")

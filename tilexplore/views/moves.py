@@ -72,9 +72,13 @@ def index(shape: Shape, key: Any) -> tuple[Step, Any]:
             run = coordinates.read_slice(entry, shape[axis])
             axes.append((len(run), axis, run.step))
             start.append(run.start)
-        elif isinstance(entry, jax.Array) or np.ndim(entry):
+        elif isinstance(entry, jax.Array | list | tuple) or np.ndim(entry):
             start.append(
-                _position(np.asarray(entry) if isinstance(entry, list) else entry, shape[axis], 1)
+                _position(
+                    np.zeros(len(entry), int) if isinstance(entry, list | tuple) else entry,
+                    shape[axis],
+                    1,
+                )
             )
         else:
             start.append(coordinates.read_position(entry, shape[axis]))

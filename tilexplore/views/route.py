@@ -15,7 +15,6 @@ from tilexplore.maps import arrays, tables, tree
 from tilexplore.maps.arrays import Index
 from tilexplore.maps.base import Map
 from tilexplore.maps.chain import Chain
-from tilexplore.maps.fit import fit_layout
 from tilexplore.maps.layout import Layout
 from tilexplore.maps.strides import Basis, path_of, scale_of
 from tilexplore.views.step import Step, gather
@@ -84,17 +83,12 @@ class Route:
                 stages[-1] = Chain((stages[-1], step.map))
         return Chain(tuple(stages), tuple(titles)) if len(stages) > 1 else stages[0]
 
-    def strided(self) -> Layout:
-        """The whole route as one stride per axis."""
-        m = self.as_map()
+    def strided(self) -> Layout | None:
+        """The whole route as one layout, if each step is a flat one and none pads."""
         fused: Layout | None = Layout.identity(self.shape)
         for step in self.steps[::-1]:
-            fused = fused and _fuse(fused, step.map)
-        if fused is not None and not m.may_pad and m.size:
-            return fused.moved(m(0))
-        if (fitted := fit_layout(m)) is None:
-            raise Error(f"This view ({m}) has no strides. Use a slice or a transpose of an array.")
-        return fitted
+            fused = _fuse(fused, step.map) if fused and step.inside else None
+        return fused and fused.moved(self.as_map()(0) if fused.size else 0)
 
     def climb(self, coords: Sequence[Index], depth: int) -> Sequence[Index]:
         """Where one coordinate is after all but the first `depth` steps. It may lie outside."""
@@ -107,24 +101,28 @@ class Route:
         """Refuse unless no two cells of the view are one element."""
         if not math.prod(self.shape) or self._surely_injective():
             return
-        clash = "some of its cells may be"
+        clash, size = "some of its cells may be", math.prod(self.shape)
         if not self.is_traced:
-            size = math.prod(self.shape)
-            coords = tree.split(np.arange(min(size, limits.table_cells())), self.shape)
-            offsets, live = self.follow(coords, np)
-            cells = np.flatnonzero(np.broadcast_to(live, min(size, limits.table_cells())))
-            offsets = np.broadcast_to(offsets, min(size, limits.table_cells()))[cells]
-            if tables.count_distinct([offsets]) < len(cells):
-                order = np.argsort(offsets, kind="stable")
-                first = int(np.argmax(np.diff(offsets[order]) == 0))
-                a, b = (tree.split(int(cells[n]), self.shape) for n in order[first : first + 2])
-                clash = f"{a} and {b} are"
-            elif size <= limits.table_cells():
+            # Overlaps nearly always show among the first cells.
+            twins = self._twins(min(size, 2**14)) or self._twins(min(size, limits.table_cells()))
+            if not twins and size <= limits.table_cells():
                 return
+            clash = f"{twins[0]} and {twins[1]} are" if twins else clash
         raise Error(
             f"Cannot write through this view of shape {self.shape}: {clash} the same element, as "
             "its map overlaps or broadcasts. Write through a slice that has each element once."
         )
+
+    def _twins(self, count: int) -> list[tuple[int, ...]]:
+        """Two of the first `count` cells that are one element, if there are such."""
+        offsets, live = self.follow(tree.split(np.arange(count), self.shape), np)
+        cells = np.flatnonzero(np.broadcast_to(live, count))
+        offsets = np.broadcast_to(offsets, count)[cells]
+        if tables.count_distinct([offsets]) == len(cells):
+            return []
+        order = np.argsort(offsets, kind="stable")
+        first = int(np.argmax(np.diff(offsets[order]) == 0))
+        return [tree.split(int(cells[n]), self.shape) for n in order[first : first + 2]]
 
     def _surely_injective(self) -> bool:
         """Each step is injective, or the linear steps up to it are together, at any origin."""
@@ -139,6 +137,8 @@ class Route:
 def _fuse(earlier: Layout, later: Map) -> Layout | None:
     """The strides of one flat layout after another."""
     if not isinstance(later, Layout) or len(later.leaves) != len(later.extents):
+        return None
+    if any(len(path_of(d)) > 1 for _, d in earlier.leaves):
         return None
     steps = [
         later.leaves[path_of(d)[0] if isinstance(d, Basis) else 0][1] * scale_of(d) if d else 0

@@ -1,5 +1,6 @@
 """Controls that edit a map itself: its text, its dtype and its swizzle."""
 
+import contextlib
 import dataclasses
 import re
 from collections.abc import Mapping
@@ -7,11 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilexplore import dtypes
-from tilexplore.errors import Error, brief, integer
+from tilexplore.errors import Error, brief, integer, integers
 from tilexplore.maps.base import Map
+from tilexplore.maps.fit import fit_layout
 from tilexplore.maps.swizzle import Swizzle, Swizzled
 from tilexplore.notation.read import layout
 from tilexplore.ui.controls import Control, one_of
+from tilexplore.ui.facts import if_quick
 
 DTYPES = ("f64", "f32", "f16", "bf16", "f8e4m3", "i32", "i8", "i4")
 NO_DTYPE = "none"
@@ -27,7 +30,7 @@ def text_of(value: Any, m: Map | None) -> str:
 class Edited:
     """A map and the text that made it. `map` is None until every `?` has a value.
 
-    `idle` holds the swizzle's base and shift while it has no bits.
+    `idle` holds the swizzle's other settings while it has no bits, and `address` its pointer.
     """
 
     map: Map | None
@@ -36,6 +39,7 @@ class Edited:
     shape: Any = None
     chosen_dtype: str | None = None
     idle: tuple[int, int, str] = (3, 3, "elements")
+    address: int = 0
 
     @property
     def swizzle(self) -> dict[str, Any]:
@@ -50,7 +54,7 @@ class Edited:
         edited = self
         if "dtype" in changes:
             choice = changes["dtype"]
-            dtype = None if choice in (None, NO_DTYPE) else dtypes.name_of(choice)
+            dtype = None if choice is None or str(choice) == NO_DTYPE else dtypes.name_of(choice)
             edited = dataclasses.replace(edited, chosen_dtype=dtype)
         if "text" in changes or "values" in changes:
             edited = edited._read(
@@ -63,8 +67,10 @@ class Edited:
         return edited
 
     def _read(self, text: Any, values: Any) -> "Edited":
-        if not isinstance(text, str) or not isinstance(values, str):
-            raise Error(f"The layout and its values must be text, but got {brief(text)}.")
+        if not isinstance(text, str):
+            raise Error(f"The layout must be text, but got {brief(text)}. Assign a map to e.value.")
+        if not isinstance(values, str):
+            values = ", ".join(map(str, integers(values, "A value for ?")))
         if not re.fullmatch(r"(values=)?[\s,(\[]*(-?[0-9]{1,19}([\s,)\]]+|$))*", values[:2000]):
             raise Error(f"Values for ? are whole numbers, such as 64, 8, but got {brief(values)}.")
         numbers = [int(number) for number in re.findall(r"-?\d+", values[:2000])] * has_unknowns(
@@ -79,7 +85,7 @@ class Edited:
             m = layout(text, self.shape, self.chosen_dtype, values=numbers)
         if m.dtype is None and not m.unbounded:
             m = m.with_dtype(self.chosen_dtype)
-        return dataclasses.replace(self, map=m, text=text, values=values)
+        return dataclasses.replace(self, map=m, text=text, values=values, address=0)
 
     def _swizzled(self, m: Map, changes: Mapping[str, Any]) -> "Edited":
         fields = self.swizzle | {name: changes[name] for name in SWIZZLE if name in changes}
@@ -93,19 +99,26 @@ class Edited:
         if isinstance(m, Swizzle):
             return self._showing(swizzle)
         inner = m.layout if isinstance(m, Swizzled) else m
-        if not bits:
-            return dataclasses.replace(self._showing(inner), idle=(base, shift, on))
-        address = m.base_bytes if isinstance(m, Swizzled) and on == "bytes" else 0
-        return self._showing(Swizzled(inner, swizzle, on=on, base_bytes=address))  # type: ignore[arg-type]
+        inner = inner if inner.in_cute else if_quick(lambda: fit_layout(inner)) or inner
+        address = getattr(m, "base_bytes", 0) or self.address
+        unit: Any = on
+        shown = (
+            Swizzled(inner, swizzle, on=unit, base_bytes=address * (on == "bytes"))
+            if bits
+            else inner
+        )
+        return dataclasses.replace(self._showing(shown), idle=(base, shift, on), address=address)
 
     def _showing(self, m: Map) -> "Edited":
         """The user's own text stays for as long as it still says what is shown."""
-        if m == self.map or m.notation is None:
-            return dataclasses.replace(self, map=m)
-        return dataclasses.replace(self, map=m, text=m.notation, values="")
+        with contextlib.suppress(Error):
+            again = self._read(self.text, self.values).map
+            if again == m and again.dtype == m.dtype:
+                return dataclasses.replace(self, map=m)
+        return dataclasses.replace(self, map=m, text=m.notation or "", values="", shape=None)
 
     def text_controls(self, refused: Mapping[str, Any]) -> list[Control]:
-        found = [Control("text", "text", "layout", self.text)] * bool(self.text or not self.map)
+        found = [Control("text", "text", "layout", self.text)]
         if has_unknowns(str(refused.get("text", self.text))):
             found.append(Control("text", "values", "values for ?", self.values))
         return found

@@ -1,5 +1,6 @@
 """One map: its coordinates beside memory, with a panel for each stage between."""
 
+import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from tilexplore.maps.base import LIVE, Image, Map
 from tilexplore.maps.explain import coordinate_line
 from tilexplore.maps.swizzle import Swizzled
 from tilexplore.maps.text import Line, Number, point
+from tilexplore.maps.xla import XlaLayout
 from tilexplore.notation.parsing import MissingValues
 from tilexplore.notation.read import layout
 from tilexplore.ui import board, palette, stages
@@ -39,6 +41,8 @@ class LayoutExplorer:
     window: Window
     color: str = "offset"
     tile: tuple[int, ...] = ()
+    # Options that wait for the values of a `?`.
+    waiting: Mapping[str, Any] | None = None
 
     @classmethod
     def of(
@@ -58,11 +62,16 @@ class LayoutExplorer:
         try:
             m = layout(obj, shape, dtype, values=values)
         except MissingValues:
-            return cls(Edited(None, obj, typed, shape, dtype), Window(), color or "offset")
+            color = color and one_of(color, COLORS, "color")
+            waiting = {"color": color, "tile": tile, "axes": axes, "at": at}
+            return cls(Edited(None, obj, typed, shape, dtype), Window(), waiting=waiting)
         window = Window.given(m, axes, at)
         sizes = () if tile is None else integers(tile, "A tile's extent", least=1)
         if sizes and len(sizes) != len(window.axes):
             raise Error(f"tile={brief(tile)} must give {len(window.axes)} extents: down, across.")
+        if tile is None and isinstance(m, XlaLayout) and m.separable and m.tiles:
+            own = dict(zip(m.minor_to_major, m.tiles[0][::-1], strict=False))
+            sizes = tuple(min(own.get(axis) or 1, m.shape[axis]) for axis in window.axes)
         usual = "tile" if sizes else "bank" if isinstance(m, Swizzled) else "offset"
         explorer = cls(Edited(m, text_of(obj, m), typed, shape, dtype), window)
         return explorer.changed(
@@ -77,6 +86,8 @@ class LayoutExplorer:
         edited = self.edited.changed(changes)
         if (m := edited.map) is None:
             return self
+        if self.waiting is not None:
+            return dataclasses.replace(self.of(m, **self.waiting), edited=edited)
         window = self.window.kept_for(self.value, m).changed(m, changes)
         tile = self.tile if len(self.tile) == len(window.axes) else (0,) * len(window.axes)
         tile = tuple(
@@ -124,6 +135,10 @@ class LayoutExplorer:
         in_view, live = np.arange(len(image.status)) < shown, image.status == LIVE
         colors, legend = self._coloring(m, coords, image, in_view & live)
         marks = np.where(live, np.where(landings[-1].aliased(image), Mark.ALIAS, 0), Mark.PADDING)
+        if m.derivation and m.derivation.operation.endswith(("divide", "composition")):
+            marks = np.where(
+                m.derivation.source(tree.join(coords, m.extents)).exists, marks, Mark.OVERHANG
+            )
         cells = np.full(len(live), -1)
         cells[:shown] = np.flatnonzero(real)
         item = np.maximum(np.cumsum(real) - 1, 0)

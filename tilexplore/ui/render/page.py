@@ -63,7 +63,10 @@ def page(explorer: Explorer, pin: Sequence[int] | None = None) -> str:
         except Error:
             continue
         shown = [dataclasses.replace(control, value=value) for control, value in pairs]
-        frame = {"scene": json.dumps(encoder.scene(scene)), "controls": encode.controls(shown)}
+        frame: dict[str, object] = {
+            "scene": json.dumps(encoder.scene(scene)),
+            "controls": encode.controls(shown),
+        }
         frames.insert(len(frames) if changes else 0, frame)
     data = {
         "frames": frames,

@@ -36,7 +36,6 @@ class Widget(anywidget.AnyWidget):
     _pin = traitlets.Any(None).tag(sync=True)
 
     def __init__(self, session: Session, opener: Callable[[Any], Explorer], pin: Any) -> None:
-        session.item_at(pin)
         self._session, self._opener = session, opener
         self._sent = session.scene
         super().__init__(_frame=self._encoded(), _form=self._filled_form())
@@ -94,6 +93,11 @@ class Widget(anywidget.AnyWidget):
             self._form = self._filled_form(ticket)
         self.value = self._session.explorer.value
 
+    @traitlets.observe("value")
+    def _drop_lost_pin(self, _: Any) -> None:
+        if self.pinned is not None and self._session.scene.item_at(self.pinned) is None:
+            self.pinned = None
+
     @traitlets.validate("value")
     def _show_value(self, proposal: Any) -> Any:
         if proposal["value"] is not self._session.explorer.value:
@@ -104,6 +108,7 @@ class Widget(anywidget.AnyWidget):
     @traitlets.validate("pinned")
     def _read_pinned(self, proposal: Any) -> tuple[int, ...] | None:
         pin = proposal["value"]
+        self._session.item_at(pin)
         return None if pin is None else integers(pin, "A pinned coordinate")
 
     @traitlets.observe("pinned")
@@ -112,7 +117,11 @@ class Widget(anywidget.AnyWidget):
 
     @traitlets.observe("_pin")
     def _take_pin(self, _: Any) -> None:
-        self.pinned = None if self._pin is None else tuple(map(int, self._pin))
+        pin = None if self._pin is None else tuple(map(int, self._pin))
+        if (
+            pin is None or self._session.scene.item_at(pin) is not None
+        ):  # the frame may have moved on
+            self.pinned = pin
 
     def __repr__(self) -> str:
         return f"<explorer of {self._session.scene.title}>"
