@@ -2,9 +2,17 @@
 
 import sys
 
-from benchmarks import browser, layouts
+from benchmarks import browser, gpu, layouts
 
-SUITES = [layouts.offsets, layouts.stills, layouts.opening, layouts.views, browser.latency]
+SUITES = [
+    layouts.offsets,
+    layouts.stills,
+    layouts.opening,
+    layouts.views,
+    browser.latency,
+    gpu.suggestions,
+    browser.journey,
+]
 
 
 def main(names: list[str]) -> int:

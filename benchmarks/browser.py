@@ -1,5 +1,6 @@
 """From input to paint, timed inside a real JupyterLab page."""
 
+import contextlib
 import statistics
 import tempfile
 from collections.abc import Iterator
@@ -12,6 +13,11 @@ from tests.lab import FLAGS, NO_BROWSER, Lab, cell_centre, find_chromium, run_al
 
 FRAME_MS = 1000 / 60
 OURS = 'import tilexplore as tx\ntx.explore("Sw<3,0,5> o 0 o (32,32):(32,1)", dtype="f32")'
+JOURNEY = """
+import tilexplore as tx
+tensor = tx.TensorMap((1024, 512), dtype="bf16", box=(128, 64), swizzle=128)
+tx.explore(tensor, tx.fragment("ldmatrix.x4"), at=(128, 64))
+"""
 REDRAW = """
 import io, ipywidgets, numpy as np
 from matplotlib.figure import Figure
@@ -37,7 +43,8 @@ ipywidgets.VBox([slider, image])
 WATCH = """([target, event, attribute]) => {
   window.timed = new Promise((resolve) => {
     let start;
-    addEventListener(event, (input) => (start = event === "keydown" ? input.timeStamp : performance.now()), { capture: true, once: true });
+    const begin = (input) => (start = event === "keydown" ? input.timeStamp : performance.now());
+    addEventListener(event, begin, { capture: true, once: true });
     const observer = new MutationObserver(async () => {
       if (start === undefined) return;
       observer.disconnect();
@@ -70,24 +77,46 @@ def hover(page: Any, first: Any, last: Any) -> float:
     return statistics.median(times[2:])
 
 
-def latency() -> Iterator[Result]:
+@contextlib.contextmanager
+def opened(cells: list[str], widgets: int) -> Iterator[Any]:
     with sync_playwright() as playwright, tempfile.TemporaryDirectory() as home, Lab(home) as lab:
         if (chromium := find_chromium(playwright)) is None:
             raise SystemExit(NO_BROWSER)
         browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
-        with lab.notebook(browser, [OURS, REDRAW], width=1920, height=1080) as page:
-            run_all(page, 1)
-            image = page.locator("img.widget-image")
-            image.wait_for()
-            page.wait_for_timeout(2000)
-            panels = page.locator(".tx-panel")
-            assert page.locator(".tx-panel[data-labelled=true]").count() == 2
-            slider = page.locator("[data-control=bits] [type=range]")
-            pointed = hover(page, panels.first, panels.last)
-            ours, theirs = [], []
-            for _ in range(3):  # taking turns, so that a busy spell hits both alike
-                ours += slide(page, slider, page.locator(".tx"), "data-frames", 14)
-                theirs += slide(page, page.locator(".noUi-handle"), image, "src", 2)
+        with lab.notebook(browser, cells, width=1920, height=1080) as page:
+            run_all(page, widgets)
+            page.wait_for_timeout(4000)
+            yield page
+            assert not page.locator(".tx-error:visible").count()
+
+
+def latency() -> Iterator[Result]:
+    with opened([OURS, REDRAW], 1) as page:
+        image, panels = page.locator("img.widget-image"), page.locator(".tx-panel")
+        assert page.locator(".tx-panel[data-labelled=true]").count() == 2
+        slider, ours, theirs = page.locator("[data-control=bits] [type=range]"), [], []
+        pointed = hover(page, panels.first, panels.last)
+        for _ in range(3):  # taking turns, so that a busy spell hits both alike
+            ours += slide(page, slider, page.locator(".tx"), "data-frames", 14)
+            theirs += slide(page, page.locator(".noUi-handle"), image, "src", 2)
     times = statistics.median(ours), statistics.median(theirs)
     yield Result("Slider to paint, 32×32 labelled", *times, "matplotlib", 30, True)
     yield Result("Hover to paint", pointed, FRAME_MS, "one frame", 1)
+
+
+def journey() -> Iterator[Result]:
+    with opened([JOURNEY, "tx.explore(tensor.shared_layout())"], 2) as page:
+        roots, times = page.locator(".tx").all(), [[], []]
+        panels = roots[0].locator(".tx-panel")
+        pointed = hover(page, panels.nth(1), panels.last)
+        for _ in range(3):
+            for root, name, own in zip(roots, ("at0", "base"), times, strict=True):
+                slider = root.locator(f"[data-control={name}] [type=range]")
+                own += slide(page, slider, root, "data-frames", 10)
+    yield Result(
+        "Journey, 128×64: slider to paint",
+        *map(statistics.median, times),
+        "its layout's explorer",
+        1.5,
+    )
+    yield Result("Journey, 128×64: hover to paint", pointed, FRAME_MS, "one frame", 1)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Result:
-    """With `faster`, the peer must cost `target` times ours; without, ours at most that of the peer."""
+    """With `faster`, the peer must cost `target` times ours; without, ours at most that of the
+    peer."""
 
     work: str
     ours: float

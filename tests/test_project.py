@@ -133,7 +133,8 @@ def test_an_installed_copy_works_outside_the_checkout_with_no_node(route, tmp_pa
 
 
 def test_importing_loads_no_display_library():
-    probe = "import sys, tilexplore; print({'anywidget', 'ipywidgets', 'matplotlib'} & set(sys.modules))"
+    libraries = {"anywidget", "ipywidgets", "matplotlib"}
+    probe = f"import sys, tilexplore; print({libraries} & set(sys.modules))"
     assert (
         subprocess.check_output([sys.executable, "-c", probe], text=True, cwd=ROOT).strip()
         == "set()"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tilexplore.errors import Error
-from tilexplore.ui.api import explorer_for
+from tilexplore.ui.explorers.choose import explorer_for
 from tilexplore.ui.render.assets import shipped
 from tilexplore.ui.render.save import SUFFIXES, save
 from tilexplore.ui.session import Session

@@ -24,7 +24,11 @@ export function gutters(panel) {
 
 /** The size of the labels that fit a cell; 0 if none does. @type {(panel: Panel, wide: number, high: number) => number} */
 export function labelSize(panel, wide, high) {
-  const size = Math.min(13, high - 3, (wide - 2) / Math.max(textWidth(panel.widest, 1), 0.1));
+  const size = Math.min(
+    13,
+    high - 3,
+    Math.min(wide - 2, 0.88 * wide) / Math.max(textWidth(panel.widest, 1), 0.1),
+  );
   return size >= SMALLEST_LABEL ? Math.floor(size * 2) / 2 : 0;
 }
 
@@ -49,7 +53,11 @@ function fitRow(row, width, tallest) {
     const labelled = labelSize(panel, wide, high) > 0;
     if (labelled) return { wide, high, room, tallest };
     // Cells are square, unless that would leave a long map as a mere strip.
-    const stretched = Math.max(high, Math.min(128 / rows, 16));
+    const stretched = Math.max(
+      high,
+      Math.min(128 / rows, 16),
+      Math.min(tallest / rows, 2 * wide, 4),
+    );
     return { wide: Math.min(wide, Math.max(high, 240 / cols)), high: stretched, room, tallest };
   });
 }

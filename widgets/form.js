@@ -3,7 +3,7 @@ import { element, setText } from "./dom.js";
 
 /**
  * @typedef {{kind: string, name: string, label: string, value: any, group: string,
- *   options: string[], low: number, high: number, zero: string, disabled: boolean}} Control
+ *   options: string[], low: number, high: number, zero: string, step: number, disabled: boolean}} Control
  * @typedef {{element: HTMLElement, update: (control: Control, keepValue: boolean) => void}} Field
  * @typedef {(control: Control, send: (value: any) => void) => Field} Maker
  */
@@ -61,11 +61,12 @@ function slider(control, send) {
     element: element("label", "tx-slider", label, range, number),
     update(now, keepValue) {
       setText(label, now.label);
-      number.style.width = `${String(now.high).length + 1.6}ch`;
+      number.style.width = `${Math.max(String(now.high).length, String(now.low).length) + 1.6}ch`;
       for (const input of [range, number]) {
         Object.assign(input, {
           min: now.low,
           max: now.high,
+          step: now.step,
           disabled: now.disabled,
           ariaLabel: fullName(now),
         });
@@ -111,8 +112,21 @@ function choice(control, send) {
   };
 }
 
+/** @type {Maker} */
+function button(_, send) {
+  const action = element("button", "tx-action");
+  action.onclick = () => send(true);
+  return {
+    element: element("span", "tx-field", action),
+    update(now) {
+      setText(action, now.label);
+      action.disabled = now.disabled;
+    },
+  };
+}
+
 /** @type {Record<string, Maker>} */
-const MAKERS = { text, slider, menu, choice };
+const MAKERS = { text, slider, menu, choice, button };
 
 /** Put exactly these children in, moving none that is in place, as a move ends a drag or an edit. @type {(parent: HTMLElement, children: HTMLElement[]) => void} */
 function setChildren(parent, children) {

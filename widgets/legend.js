@@ -38,7 +38,7 @@ function key(text, draw) {
 export function legendOf({ legend, marks, rules }, theme) {
   const markKeys = marks.map(([mark, text]) =>
     key(text, (context) => {
-      const onColor = mark === Mark.ALIAS || mark === Mark.DIFFERENT;
+      const onColor = mark === Mark.ALIAS || mark === Mark.FLAG;
       context.fillStyle = onColor
         ? legend.colors[0]
         : mark === Mark.ELSEWHERE

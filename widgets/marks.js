@@ -1,7 +1,7 @@
 /** @import {Theme} from "./theme.js" */
 
 /** The numbers of `Mark` in `tilexplore/ui/scene.py`. */
-export const Mark = { ELSEWHERE: 1, HOLE: 2, ALIAS: 3, OVERHANG: 4, PADDING: 5, DIFFERENT: 6 };
+export const Mark = { ELSEWHERE: 1, HOLE: 2, ALIAS: 3, OVERHANG: 4, PADDING: 5, FLAG: 6 };
 
 /**
  * Each mark has a shape of its own, so that none depends on colour. Paths are x, y pairs on a
@@ -32,11 +32,11 @@ const SHAPES = {
     filled: true,
     color: (theme) => theme.faint,
   },
-  [Mark.DIFFERENT]: { paths: [[0, 0, 0.4, 0, 0, 0.4]], filled: true, color: () => "#c8401a" },
+  [Mark.FLAG]: { paths: [[0, 0, 0.4, 0, 0, 0.4]], filled: true, color: () => "#c8401a" },
 };
 
 /** @type {Record<string, number>} */
-const RULE_WIDTHS = { tile: 2, mode: 1.6, submode: 0.8, gap: 1.2 };
+const RULE_WIDTHS = { tile: 2, mode: 1.6, submode: 0.8, gap: 1.2, box: 2.5 };
 
 /**
  * One cell's worth of a mark, to stamp wherever it is needed.

@@ -44,7 +44,6 @@ export function clipToCells({ context, x, y }, margin = 0) {
  */
 export function paint(canvas, colors) {
   const { context, panel, x, y, theme } = canvas;
-  const pitch = Math.min(x.pitch, y.pitch);
   const size = labelSize(panel, x.pitch, y.pitch);
   rasterize(canvas, colors, size);
   context.save();
@@ -57,11 +56,24 @@ export function paint(canvas, colors) {
     if (shape) context.drawImage(shape, left, top, x.pitch, y.pitch);
   });
   for (const { kind, rows, cols } of panel.rules) {
-    if (pitch < 6 && kind === "submode") continue;
+    const spacing = Math.min(
+      (y.count * y.pitch) / (rows.length + 1),
+      (x.count * x.pitch) / (cols.length + 1),
+    );
+    if (spacing < 12 && kind === "submode") continue;
     traceLines(canvas, rows, cols);
-    strokeRule(context, kind, theme, Math.min(1, pitch / 12));
+    strokeRule(context, kind, theme, Math.min(1, spacing / 24));
   }
   context.restore();
+  if (panel.handle) {
+    const { corner, size: extent } = panel.handle;
+    context.save();
+    clipToCells(canvas, 2);
+    context.beginPath();
+    context.rect(x.pixel(corner[1]), y.pixel(corner[0]), extent[1] * x.pitch, extent[0] * y.pitch);
+    strokeRule(context, "box", theme);
+    context.restore();
+  }
   paintAxes(canvas);
   return size > 0;
 }

@@ -4,6 +4,7 @@
 import { gutters } from "./arrange.js";
 import { Track } from "./camera.js";
 import { clamp, element, prepare, setText } from "./dom.js";
+import { listen } from "./input.js";
 import { outline, paint } from "./paint.js";
 
 /**
@@ -17,22 +18,20 @@ import { outline, paint } from "./paint.js";
  * @typedef {Partial<Record<"alias" | "pin" | "hover", Set<number>>>} Highlights
  */
 
-/** @type {Record<string, number[]>} */
-const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 const LARGEST_CELL = 96;
 
-/** One panel on screen: its canvases, its camera, and the pointer and keys that act on it. */
+/** One panel on screen: its canvases, its camera and its cursor. */
 export class PanelView {
   /** @type {Highlights} */
   highlights = {};
   /** The keyboard's row and column, in cells of the whole map. */
   cursor = [0, 0];
-  /** @type {{x: number, y: number, first: number[], moved: boolean} | null} */
-  drag = null;
   /** @type {Record<string, number>} the window starts that this panel last asked for */
   asked = {};
   usingKeys = false;
   wasDark = false;
+  /** All that the last painting of a new frame depended on. */
+  looks = "";
 
   /** @param {Host} host @param {Panel} panel @param {Theme} theme */
   constructor(host, panel, theme) {
@@ -58,7 +57,7 @@ export class PanelView {
       heading,
       element("div", "tx-canvases", this.cells, this.overlay),
     );
-    this.listen();
+    listen(this);
   }
 
   /** @param {string} sign @param {string} label @param {() => void} action */
@@ -99,7 +98,17 @@ export class PanelView {
     setText(this.title, panel.title);
     setText(this.caption, (this.caption.title = panel.caption));
     this.overlay.ariaLabel = `${panel.title}. Arrow keys move, Enter pins, plus and minus zoom.`;
-    this.paint();
+    // A change often leaves most panels as they were.
+    const looks = JSON.stringify([
+      { ...panel, cells: 0, address: 0 },
+      fit,
+      colors,
+      theme,
+      this.x.first,
+      this.y.first,
+    ]);
+    if (looks !== this.looks) this.paint();
+    this.looks = looks;
     if (this.usingKeys) this.pointAtCursor();
   }
 
@@ -117,6 +126,7 @@ export class PanelView {
 
   paint() {
     const { x, y } = this;
+    this.looks = "";
     const labelled = paint(this.canvas(this.cells), this.colors);
     this.element.style.width = this.cells.style.width;
     this.buttons[0].disabled = x.zoom === 1;
@@ -220,71 +230,5 @@ export class PanelView {
     if (firstRow !== this.y.first || firstCol !== this.x.first) this.panTo(firstRow, firstCol);
     this.usingKeys = true;
     this.pointAtCursor();
-  }
-
-  /** @param {KeyboardEvent} event @returns {boolean} whether the key is ours */
-  press({ key, shiftKey, ctrlKey, metaKey, altKey }) {
-    const around = [this.x, this.y].map((track, n) =>
-      track.pixel(this.cursor[1 - n] - track.axis.start + 0.5),
-    );
-    if (ctrlKey || metaKey || altKey) return false;
-    if (key in ARROWS) this.moveCursor(ARROWS[key].map((step) => step * (shiftKey ? 8 : 1)));
-    else if ((key === "Enter" && !shiftKey) || key === " ") this.host.pin(this, this.cursorCell);
-    else if (key === "Escape") this.host.pin(this, -1);
-    else if (key === "+" || key === "=") this.zoomBy(2, around);
-    else if (key === "-") this.zoomBy(0.5, around);
-    else if (key === "0") this.zoomBy(0);
-    else return false;
-    return true;
-  }
-
-  /** @param {PointerEvent} event */
-  hover({ offsetX, offsetY }) {
-    const [row, col] = [this.y.cell(offsetY), this.x.cell(offsetX)];
-    if (row >= 0 && col >= 0) this.cursor = [row + this.y.axis.start, col + this.x.axis.start];
-    this.usingKeys = false;
-    this.host.point(this, this.cellAt(row, col));
-    return this.cellAt(row, col);
-  }
-
-  listen() {
-    const { overlay } = this;
-    Object.assign(overlay, { tabIndex: 0, role: "application" });
-    overlay.onpointerdown = (event) => {
-      if (event.button) return;
-      this.drag = {
-        x: event.clientX,
-        y: event.clientY,
-        first: [this.y.first, this.x.first],
-        moved: false,
-      };
-      overlay.setPointerCapture(event.pointerId);
-    };
-    overlay.onpointermove = (event) => {
-      const { drag } = this;
-      const [right, down] = drag ? [event.clientX - drag.x, event.clientY - drag.y] : [0, 0];
-      if (!drag || !(drag.moved ||= Math.hypot(right, down) > 4)) this.hover(event);
-      else this.panTo(drag.first[0] - down / this.y.pitch, drag.first[1] - right / this.x.pitch);
-    };
-    overlay.onpointerup = (event) => {
-      if (this.drag && !this.drag.moved) this.host.pin(this, this.hover(event));
-      this.drag = null;
-    };
-    overlay.onpointercancel = () => (this.drag = null);
-    overlay.onpointerleave = overlay.onblur = () => {
-      this.usingKeys = false;
-      this.host.point(this, -1);
-    };
-    overlay.onfocus = () => this.drag || this.moveCursor([0, 0]);
-    overlay.ondblclick = (event) =>
-      this.zoomBy(event.shiftKey ? 0.5 : 2, [event.offsetX, event.offsetY]);
-    overlay.onwheel = (event) => {
-      if (!event.ctrlKey && !event.metaKey) return; // a plain wheel scrolls the notebook
-      event.preventDefault();
-      this.zoomBy(2 ** clamp(-event.deltaY / 100, -0.5, 0.5), [event.offsetX, event.offsetY]);
-    };
-    overlay.onkeydown = (event) => {
-      if (this.press(event)) event.preventDefault();
-    };
   }
 }

@@ -1,6 +1,6 @@
 /** @import {Part, Scene} from "./scene.js" */
 import { element } from "./dom.js";
-import { coordinateOf, spell } from "./scene.js";
+import { fill, spell } from "./scene.js";
 
 const HINT =
   "Point at a cell, or use the arrow keys, to follow it. Click to pin it. " +
@@ -22,12 +22,11 @@ const marked = (text, index) =>
 export function explain(scene, [item, ...others]) {
   const lines = scene.lines.filter((line) => line.when(item));
   const rows = lines.flatMap((line) => row(line.label, ...marked(line.text, item)));
-  if (!others.length) return rows;
-  const names = others
-    .slice(0, LISTED)
-    .map((other) => `(${coordinateOf(scene, other).join(", ")})`);
-  const more = others.length > LISTED ? ` and ${others.length - LISTED} more` : "";
-  return [...rows, ...row("also here", names.join(" ") + more)];
+  const names = new Set(others.map((other) => fill(scene.name, other)));
+  names.delete(fill(scene.name, item));
+  if (!names.size) return rows;
+  const more = names.size > LISTED ? ` and ${names.size - LISTED} more` : "";
+  return [...rows, ...row("also here", [...names].slice(0, LISTED).join("  ") + more)];
 }
 
 export const hint = () => [element("dd", "tx-hint", HINT)];

@@ -1,3 +1,5 @@
+/** @import {Control} from "./form.js" */
+
 /**
  * A scene as the kernel sends it. Every number in it was computed there: this code only looks up.
  *
@@ -6,14 +8,15 @@
  * @typedef {{name: string, ticks: string[], start: number, extent: number, control: string,
  *   step: number}} Axis
  * @typedef {{kind: string, rows: number[], cols: number[]}} Rule
- * @typedef {{title: string, caption: string, rows: Axis, cols: Axis, label: Part[], widest: string,
+ * @typedef {{corner: number[], size: number[], sliders: (Control | null)[]}} Handle
+ * @typedef {{handle: Handle | null, title: string, caption: string, rows: Axis, cols: Axis, label: Part[], widest: string,
  *   address: Part[], rules: Rule[], exists: Column, colors: Column, marks: Column,
  *   labelled: Column, cells: Column}} Panel
  * @typedef {{title: string, colors: string[], ticks: [number, string][]}} Legend
  * @typedef {{label: string, text: Part[], when: Column}} Line
  * @typedef {{title: string, items: number, panels: Panel[], legend: Legend,
  *   marks: [number, string][], rules: [string, string][], lines: Line[], coords: Column[],
- *   facts: string[]}} Scene
+ *   name: Part[], facts: string[]}} Scene
  */
 
 /** @type {Record<string, any>} */
@@ -40,7 +43,9 @@ export function decode({ scene, blobs }) {
       buffers.set(value.blob, buffer.slice(byteOffset, byteOffset + byteLength));
     }
     const array = new ARRAYS[value.type](buffers.get(value.blob));
-    return array.length === 1 ? () => array[0] : (/** @type {number} */ index) => array[index];
+    const column =
+      array.length === 1 ? () => array[0] : (/** @type {number} */ index) => array[index];
+    return Object.assign(column, { toJSON: () => value.type + value.sum });
   });
 }
 

@@ -105,7 +105,8 @@ def test_a_drag_queues_no_stale_frames(page):
     show(page, "'(64,64):(64,1)'")
     before = int(page.locator(".tx").get_attribute("data-frames"))
     control(page, "tile_rows", "input[type=range]").evaluate("""(slider) => {
-      for (slider.value = 1; slider.value < 60; slider.dispatchEvent(new Event("input"))) slider.value++;
+      for (slider.value = 1; slider.value < 60; slider.dispatchEvent(new Event("input")))
+        slider.value++;
     }""")
     settle(page)
     assert int(page.locator(".tx").get_attribute("data-frames")) - before == 2
@@ -142,6 +143,40 @@ def test_an_operation_can_be_changed(page):
     expect(page.locator(".tx-legend")).to_contain_text("overhang")
     control(page, "operation", "select").select_option("logical_product")
     expect(page.locator(".tx-facts")).to_contain_text("result: (14,4):(1,14)")
+
+
+def test_dragging_the_box_fills_shared_memory_and_broken_rules_show(page):
+    tensor, shared = show(page, "tx.TensorMap((16, 32), dtype='f32', box=(4, 8), swizzle=32)")
+    page.mouse.move(*cell_centre(tensor, 3, 6))
+    page.mouse.down()
+    page.mouse.move(*cell_centre(tensor, 17, 15), steps=6)
+    page.mouse.up()
+    settle(page)
+    assert python(page, "print(e.controls['at0'], e.controls['at1'])") == "14 8"
+    expect(page.locator(".tx-facts")).to_contain_text("16 cells filled")
+    page.mouse.move(*cell_centre(shared, 0, 9))
+    expect(page.locator(".tx-readout")).to_contain_text("(15, 9) at byte")
+    control(page, "box1", "input[type=number]").fill("10")
+    page.keyboard.press("Tab")
+    expect(page.locator(".tx-error")).to_contain_text("breaks 2 hardware rules")
+    expect(page.locator(".tx-facts")).to_contain_text("4×8 tile")
+
+
+def test_the_fix_button_removes_a_bank_conflict(page):
+    show(page, "tx.bank_conflicts('f16[32,64]', 'ldmatrix.x4')")
+    expect(page.locator(".tx-facts")).to_contain_text("8-way conflict")
+    control(page, "fix", "button").click()
+    expect(page.locator(".tx-facts")).to_contain_text("no conflict")
+    assert python(page, "print(e.value.layout)").startswith("Sw<3,4,3> o smem_ptr[16b]")
+
+
+def test_the_journey_lights_an_element_in_every_panel(page):
+    tensor = "tx.TensorMap((256, 128), dtype='bf16', box=(128, 64), swizzle=128)"
+    _, registers = show(page, f"{tensor}, tx.fragment('m16n8k16', 'a')")
+    page.mouse.move(*cell_centre(registers, 4, 0))
+    expect(page.locator(".tx-readout")).to_contain_text("byte 144 after")
+    lit = [panel.get_attribute("data-lit") for panel in page.locator(".tx-panel").all()]
+    assert (len(lit), all(lit), lit[1:4]) == (5, True, ["64", "72", "4"])
 
 
 def test_the_canvas_follows_the_theme(page):

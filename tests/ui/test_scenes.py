@@ -14,7 +14,7 @@ import tilexplore as tx
 from tests.strategies import any_map, layouts, nestable
 from tilexplore import algebra
 from tilexplore.maps.text import fill
-from tilexplore.ui.api import explorer_for
+from tilexplore.ui.explorers.choose import explorer_for
 from tilexplore.ui.render.encode import Encoder
 from tilexplore.ui.scene import Mark
 
@@ -115,7 +115,7 @@ def test_a_comparison_marks_where_the_maps_differ(a, b):
     for item in range(len(left.cells) if a.size == b.size else 0):
         at = [int(axis[item]) for axis in scene.coords]
         flat = np.ravel_multi_index(at, tuple(a.inputs.values()), order="F")
-        assert (left.marks[left.cells[item]] == Mark.DIFFERENT) == (a(flat) != b(flat))
+        assert (left.marks[left.cells[item]] == Mark.FLAG) == (a(flat) != b(flat))
     assert scene.facts[0] == repr(tx.equivalent(a, b)).rstrip(".")
 
 

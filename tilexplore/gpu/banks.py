@@ -104,7 +104,8 @@ def spans(numbers: tuple[int, ...]) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BankConflicts(Shown):
-    """The cost of a warp's request; of the worst one, if a pattern takes several to cover a tile."""
+    """The cost of a warp's request; of the worst one, if a pattern takes several to cover a
+    tile."""
 
     asked: Requests
     store: bool = False
@@ -148,7 +149,8 @@ class BankConflicts(Shown):
         lines = [f"{self.wavefronts} wavefront{'s' * (self.wavefronts > 1)}, {verdict}"]
         if self.requests > 1:
             lines[0] += (
-                f" (the worst of {self.requests:,} requests; {self.total_wavefronts:,} wavefronts in all)"
+                f" (the worst of {self.requests:,} requests; "
+                f"{self.total_wavefronts:,} wavefronts in all)"
             )
         collisions = self.collisions
         lines += [

@@ -75,16 +75,15 @@ def describe(
     name = dtypes.optional_name(dtype) or placed.dtype
     if name is None or (placed.dtype and dtypes.bits_of(placed.dtype) != dtypes.bits_of(name)):
         raise Error(
-            f'A tensor map needs one element width, but got {placed.dtype} and dtype={name}. Pass dtype="f16".'
+            f"A tensor map needs one element width, but got {placed.dtype} and dtype={name}. "
+            'Pass dtype="f16".'
         )
     shape, bits = placed.extents, dtypes.bits_of(name)
     strides = tuple(term.step for term in placed.terms)
     if strides_bytes is not None:
         given = integers(strides_bytes, "A stride in bytes")
-        if (
-            len(given) != len(shape) - 1
-            and (len(given) != len(shape) or bits % 8)
-            or any(8 * n % bits for n in given)
+        if (len(given) != len(shape) - 1 and (len(given) != len(shape) or bits % 8)) or any(
+            8 * n % bits for n in given
         ):
             raise Error(
                 f"strides_bytes={given} does not fit a {name} tensor of shape {shape}. Give whole "
@@ -117,7 +116,8 @@ def read_coords(coords: Any, count: int, what: str) -> list[Index]:
 
 @dataclass
 class Checks:
-    """The rules of one copy. Concrete values are refused; a traced one that fails voids the copy."""
+    """The rules of one copy. Concrete values are refused; a traced one that fails voids the
+    copy."""
 
     broken: list[str]
     traced: list[Any]
@@ -146,8 +146,10 @@ class Checks:
             )
         elif last % granule:
             self.broken.append(
-                f"The last coordinate, {last}, starts {last * descriptor.bits / 8:g} bytes into its row, "
-                f"which is no multiple of 16. Use {last - last % granule} or {rules.round_up(last, granule)}."
+                f"The last coordinate, {last}, starts {last * descriptor.bits / 8:g} bytes into "
+                "its row, "
+                "which is no multiple of 16. "
+                f"Use {last - last % granule} or {rules.round_up(last, granule)}."
             )
 
     def verdict(self, what: str) -> Any:
@@ -221,7 +223,8 @@ class Engine(Shown):
         if base % (period := max((swizzle.size for swizzle in swizzles), default=1)):
             first = base + m(0) * descriptor.bits // 8
             warnings.warn(
-                f"At shared address {base}, element {tree.show((0,) * len(shape))} lands at byte {first}: "
+                f"At shared address {base}, element {tree.show((0,) * len(shape))} lands at byte "
+                f"{first}: "
                 "the swizzle follows the address, so the usual pattern is shifted. "
                 f"Align the tile to {period} bytes.",
                 stacklevel=2,

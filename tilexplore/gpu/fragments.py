@@ -56,14 +56,15 @@ def _mma(k: int, bits: int, operand: str) -> tuple[Digits, Digits]:
 
 
 def _mfma(side: int, operand: str) -> tuple[Digits, Digits]:
-    """Lanes run along the side of the output first. Each holds runs of four along the other axis."""
+    """Lanes run along the side of the output first. Each holds runs of four along the other
+    axis."""
     along, other = (ROW, COL) if operand == "a" else (COL, ROW)
     groups = 64 // side
     repeats = side // (4 * groups) if operand == "c" else 1
     return [(side, along, 1), (groups, other, 4)], [(4, other, 1), (repeats, other, 4 * groups)]
 
 
-def _ldmatrix(text: str, name: str) -> Fragment:
+def _ldmatrix(text: str) -> Fragment:
     """The 8x8 matrices are placed as the A operand of m16n8k16 wants them: down, then across."""
     count = re.search(r"\.x([124])\b", text)
     if not count or re.search(r"m16n16|m8n16|\.b8", text):
@@ -74,12 +75,12 @@ def _ldmatrix(text: str, name: str) -> Fragment:
     rows, shape = _made([(8, ROW, 1), *matrices], [(8, COL, 1)])
     pairs, groups = (ROW, COL) if ".trans" in text else (COL, ROW)
     values, _ = _made([(4, pairs, 2), (8, groups, 1)], [(2, pairs, 1), *matrices])
-    return Fragment(values.with_dtype("b16"), shape, 32, name, Fragment(rows, shape))
+    return Fragment(values.with_dtype("b16"), shape, 32, (text, "c"), Fragment(rows, shape))
 
 
-def _named(text: str, operand: str, dtype: str | None, name: str) -> Fragment:
+def _named(text: str, operand: str, dtype: str | None) -> Fragment:
     if "ldmatrix" in text:
-        return _ldmatrix(text, name)
+        return _ldmatrix(text)
     dtype = dtype or ("tf32" if "tf32" in text else None)
     wgmma = re.search(r"m64n(\d{1,3})(k\d+)?\b", text)
     mma = re.search(r"m16n8k(8|16|32)\b", text)
@@ -103,8 +104,9 @@ def _named(text: str, operand: str, dtype: str | None, name: str) -> Fragment:
             f"Operand {operand} of {text} has {bits}-bit elements, so it cannot be {dtype}."
         )
     values, shape = _made(*digits)
+    name = text + ".tf32" * (usual == "tf32" and "tf32" not in text)
     element = (dtype if dtype != "tf32" else None) or "f32" if operand == "c" else dtype or usual
-    return Fragment(values.with_dtype(element), shape, lanes, name)
+    return Fragment(values.with_dtype(element), shape, lanes, (name, operand))
 
 
 def is_name(value: Any) -> bool:
@@ -133,7 +135,4 @@ def fragment(
     if str(operand).lower() not in ("a", "b", "c", "d") or shape is not None:
         raise Error(f'{source} takes operand "a", "b" or "c", and no shape; got {brief(operand)}.')
     text, part = source.strip().lower(), operand.lower().replace("d", "c")
-    options = f", {part!r}" * ("ldmatrix" not in text) + (
-        f", dtype={dtypes.name_of(dtype)!r}" if dtype else ""
-    )
-    return _named(text, part, dtypes.optional_name(dtype), f"fragment({text!r}{options})")
+    return _named(text, part, dtypes.optional_name(dtype))

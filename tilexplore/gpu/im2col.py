@@ -73,7 +73,8 @@ class Column:
         for axis, (low, last) in enumerate(zip(self.lower, self.last, strict=False)):
             if low > last:
                 yield (
-                    f"The pixel box runs from {low} to {last} on spatial axis {axis}, so it is empty. "
+                    f"The pixel box runs from {low} to {last} on spatial axis {axis}, so it is "
+                    "empty. "
                     f"Raise upper[{axis}] to {self.upper[axis] + low - last}."
                 )
         for axis, (taps, gap) in enumerate(zip(self.kernel, self.dilation, strict=False)):
@@ -84,7 +85,10 @@ class Column:
     def doubts(self) -> Iterator[str]:
         yield from self.descriptor.doubts()
         if (step := self.descriptor.element_strides[0]) != 1:
-            yield f"What an element stride of {step} does to the batch axis is not documented. It is taken as 1."
+            yield (
+                f"What an element stride of {step} does to the batch axis is not documented. "
+                "It is taken as 1."
+            )
 
     def cells(self, start: Sequence[Index], offsets: Sequence[Index], pixel: Index) -> list[Index]:
         """The (n, spatial...) of each pixel of a column. An axis that ends restarts at `lower`."""
@@ -175,8 +179,8 @@ class Im2colMap(Engine):
     """A read-only im2col descriptor over a tensor of shape (N, spatial..., C).
 
     >>> import numpy as np
-    >>> image = np.arange(1, 10, dtype=np.float32).reshape(1, 3, 3, 1).repeat(4, axis=-1)
-    >>> i = Im2colMap(image, lower=(-1, -1), upper=(0, 0), channels_per_pixel=4, pixels_per_column=8)
+    >>> image = np.arange(1, 10, dtype=np.float32).reshape(1, 3, 3, 1).repeat(8, axis=-1)
+    >>> i = Im2colMap(image, lower=(-1, -1), upper=(0, 0), pixels_per_column=8)
     >>> i.load((0, -1, -1, 0), (1, 1))[:, 0].astype(int).tolist()
     [1, 2, 3, 0, 4, 5, 6, 0]
 
@@ -294,7 +298,10 @@ class Im2colMap(Engine):
     def __repr__(self) -> str:
         pixels, channels = self.tile_shape
         own = [f"lower={self.lower}, upper={self.upper}, {pixels} pixels of {channels} channels"]
-        return f"<Im2colMap {self.dtype}{list(self.shape)}, {', '.join([*own, *engine.shown_options(self.descriptor)])}>"
+        return (
+            f"<Im2colMap {self.dtype}{list(self.shape)}, "
+            f"{', '.join([*own, *engine.shown_options(self.descriptor)])}>"
+        )
 
 
 def _per_axis(value: Any, count: int, name: str) -> tuple[int, ...]:
@@ -314,6 +321,7 @@ def _padding(
     pads = [integers(entry, 'A pad width (or "SAME" or "VALID")') for entry in each]
     if len(pads) != len(sizes) or any(len(entry) not in (1, 2) for entry in pads):
         raise Error(
-            f"padding={brief(padding)} needs a width, or (before, after), for each of {len(sizes)} spatial axes."
+            f"padding={brief(padding)} needs a width, or (before, after), for each of "
+            f"{len(sizes)} spatial axes."
         )
     return [(entry[0], entry[-1]) for entry in pads]

@@ -109,7 +109,8 @@ class Tile:
         if loader := getattr(held, "loaded_by", None):
             if self.bits != 16 or width not in (None, 16):
                 raise Error(
-                    f"ldmatrix moves rows of 16 bytes, of 16-bit elements; {self.layout} has {self.bits}."
+                    "ldmatrix moves rows of 16 bytes, of 16-bit elements; "
+                    f"{self.layout} has {self.bits}."
                 )
             held, width = loader, 16
         least = max(self.bits // 8, 1)
@@ -123,7 +124,8 @@ class Tile:
                     if cells is not None and self.addresses(Pattern(cells, each)) is not None:
                         return Pattern(cells, each)
         raise Error(
-            f"A lane cannot move {widths[-1]} bytes of {self.layout} at once in this pattern: they must "
+            f"A lane cannot move {widths[-1]} bytes of {self.layout} at once in this pattern: "
+            "they must "
             f"be whole {self.bits}-bit elements, next to each other in memory and aligned. "
             "Use fewer bytes per lane, or another layout."
         )
@@ -164,7 +166,8 @@ def _sweeps(direction: str, shape: tuple[int, int], count: int) -> list[Ints]:
 
 
 def _held(m: Map, shape: tuple[int, int], count: int) -> Ints | None:
-    """Each request moves `count` successive registers of one warp. The fragment repeats to cover."""
+    """Each request moves `count` successive registers of one warp. The fragment repeats to
+    cover."""
     own = (1, *tile_of(m))[-2:]
     if len(m.outputs) > 2 or shape[0] % own[0] or shape[1] % own[1] or m.size > CELLS:
         raise Error(

@@ -42,7 +42,10 @@ def warn(doubts: Iterator[str]) -> None:
 
 def in_range(what: str, value: int, low: int, high: int) -> Iterator[str]:
     if not low <= value <= high:
-        yield f"{what} is {brief(value)}, but must be {low:,} to {high:,}. Use {min(max(value, low), high)}."
+        yield (
+            f"{what} is {brief(value)}, but must be {low:,} to {high:,}. "
+            f"Use {min(max(value, low), high)}."
+        )
 
 
 @dataclass(frozen=True)
@@ -107,8 +110,10 @@ class Descriptor:
         if not self.interleave_bytes and row > self.span > 0:
             wider = [f", or swizzle={span}" for span in (64, 128) if row <= span][:1]
             yield (
-                f"{name} is {inner} elements, or {row:g} bytes, which is wider than the {self.span}-byte "
-                f"swizzle. Use {8 * self.span // self.shared_bits}{''.join(wider) or ', or no swizzle'}."
+                f"{name} is {inner} elements, or {row:g} bytes, which is wider than the "
+                f"{self.span}-byte "
+                "swizzle. Use "
+                f"{8 * self.span // self.shared_bits}{''.join(wider) or ', or no swizzle'}."
             )
         yield from self._packed(inner, name)
 
@@ -126,22 +131,37 @@ class Descriptor:
         if not self.machine.has_tma:
             yield f"{self.machine.name} has no tensor memory accelerator. Use machine='H100'."
         if self.fill == "nan" and self.dtype not in FLOATS:
-            yield f"NaN fill needs one of {', '.join(FLOATS)}, but the tensor is {self.dtype}. Use fill='zero'."
+            yield (
+                f"NaN fill needs one of {', '.join(FLOATS)}, but the tensor is {self.dtype}. "
+                "Use fill='zero'."
+            )
         if self.interleave_bytes == 32 and self.swizzle != 32:
-            yield f"32-byte interleave needs the 32-byte swizzle, not {self.swizzle}. Use swizzle=32."
+            yield (
+                f"32-byte interleave needs the 32-byte swizzle, not {self.swizzle}. Use swizzle=32."
+            )
         if self.packing in PACKINGS and self.bits != PACKINGS[self.packing]:
-            yield f"{self.packing} packs {PACKINGS[self.packing]}-bit elements, but the tensor is {self.dtype}. Drop packing."
+            yield (
+                f"{self.packing} packs {PACKINGS[self.packing]}-bit elements, but the tensor is "
+                f"{self.dtype}. Drop packing."
+            )
         if self.packing is None and self.bits not in (8, 16, 32, 64):
             ways = [f"packing={name!r}" for name, bits in PACKINGS.items() if bits == self.bits]
-            yield f"Elements have 8, 16, 32 or 64 bits, but {self.dtype} has {self.bits}. Use {(ways or ['a view as u8 or u64'])[0]}."
+            yield (
+                f"Elements have 8, 16, 32 or 64 bits, but {self.dtype} has {self.bits}. "
+                f"Use {(ways or ['a view as u8 or u64'])[0]}."
+            )
 
     def _addresses(self) -> Iterator[str]:
         align = 32 if self.interleave_bytes == 32 or self.is_spread else 16
         if self.address % align:
-            yield f"The tensor's address {self.address} is no multiple of {align}. Move it to {round_up(self.address, align)}."
+            yield (
+                f"The tensor's address {self.address} is no multiple of {align}. "
+                f"Move it to {round_up(self.address, align)}."
+            )
         if self.shape and self.shape[-1] > 1 and self.strides[-1] != 1:
             yield (
-                f"The last axis has a stride of {self.strides[-1]} elements, but must be contiguous. "
+                f"The last axis has a stride of {self.strides[-1]} elements, but must be "
+                "contiguous. "
                 "Transpose it to put the contiguous axis last, or copy it."
             )
         for axis, stride in enumerate(self.strides[:-1]):
@@ -150,7 +170,10 @@ class Descriptor:
                 "rows" if axis == len(self.shape) - 2 else f"steps of axis {axis}",
             )
             if not 0 <= size < 2**40:
-                yield f"The stride of axis {axis} is {size:.0f} bytes, but must be 0 to 2**40 - 1. Copy the tensor."
+                yield (
+                    f"The stride of axis {axis} is {size:.0f} bytes, but must be 0 to 2**40 - 1. "
+                    "Copy the tensor."
+                )
             elif size % align:
                 padded = next(
                     n for n in range(stride, stride + 257) if n * self.bits % (8 * align) == 0
@@ -165,7 +188,10 @@ class Descriptor:
             return
         multiple = 128 if self.is_spread else 2
         if self.shape[-1] % multiple:
-            yield f"{self.packing} needs a last extent that is a multiple of {multiple}, not {self.shape[-1]}. Pad it to {round_up(self.shape[-1], multiple)}."
+            yield (
+                f"{self.packing} needs a last extent that is a multiple of {multiple}, not "
+                f"{self.shape[-1]}. Pad it to {round_up(self.shape[-1], multiple)}."
+            )
         if self.is_spread and inner != 128:
             yield f"{self.packing} needs {name.lower()} to be 128, not {inner}. Use 128."
         six = self.packing == "16U6_ALIGN16B"
@@ -185,17 +211,27 @@ class Descriptor:
             inside = self.strides[axis + 1] * self.shape[axis + 1]
             if self.shape[axis] > 1 and self.strides[axis] < inside:
                 yield (
-                    f"The stride of axis {axis} is {self.strides[axis]} elements, less than the {inside} "
+                    f"The stride of axis {axis} is {self.strides[axis]} elements, less than the "
+                    f"{inside} "
                     "that the next axis spans. The driver may refuse overlapping or reordered axes."
                 )
         if self.swizzle and self.address % 128:
-            yield f"With a swizzle, CUDA's guide asks for an address that is a multiple of 128, not {self.address}."
+            yield (
+                "With a swizzle, CUDA's guide asks for an address that is a multiple of 128, not "
+                f"{self.address}."
+            )
         if self.element_strides[-1] != 1 and not self.interleave_bytes:
-            yield f"The last element stride, {self.element_strides[-1]}, has no effect. PTX asks for 1."
+            yield (
+                f"The last element stride, {self.element_strides[-1]}, has no effect. "
+                "PTX asks for 1."
+            )
 
     def shared_rules(self, rows: int, inner: int, base: int = 0) -> Iterator[str]:
         if base % SHARED_ALIGNMENT:
-            yield f"The shared address {base} is no multiple of 128. Use {round_up(base, SHARED_ALIGNMENT)}."
+            yield (
+                f"The shared address {base} is no multiple of 128. "
+                f"Use {round_up(base, SHARED_ALIGNMENT)}."
+            )
         row, room = (
             -(-self.pitch(inner) * self.shared_bits // 8),
             self.machine.shared_bytes_per_block,

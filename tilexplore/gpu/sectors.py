@@ -1,4 +1,5 @@
-"""Coalescing: a warp's request moves every aligned 32-byte sector of global memory that it touches."""
+"""Coalescing: a warp's request moves every aligned 32-byte sector of global memory that it
+touches."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -19,7 +19,8 @@ TMA_MODES = {Swizzle(bits, 4, 3): 16 << bits for bits in (1, 2, 3)}
 
 @dataclass(frozen=True, repr=False)
 class Suggestion:
-    """`wavefronts` is the total to write and read the whole tile; `ways` the worst conflict left."""
+    """`wavefronts` is the total to write and read the whole tile; `ways` the worst conflict
+    left."""
 
     layout: Map
     change: str
@@ -28,7 +29,10 @@ class Suggestion:
     size_bytes: int
 
     def __repr__(self) -> str:
-        return f"<{self.change}: {self.wavefronts:,} wavefronts, {self.ways}-way, {self.size_bytes:,} bytes>"
+        return (
+            f"<{self.change}: {self.wavefronts:,} wavefronts, {self.ways}-way, "
+            f"{self.size_bytes:,} bytes>"
+        )
 
 
 def _candidates(tile: Tile, vector_bytes: int) -> Iterator[tuple[str, Map]]:
@@ -69,7 +73,8 @@ def ranked(tile: Tile, patterns: Sequence[tuple[Pattern, bool]]) -> list[Suggest
     """`patterns` pairs each with whether it stores."""
     if len(tile.offsets) > CELLS:
         raise Error(
-            f"The search takes tiles of up to {CELLS:,} cells, but {tile.layout} has more. Slice it."
+            f"The search takes tiles of up to {CELLS:,} cells, but {tile.layout} has more. "
+            "Slice it."
         )
     found, seen = [], set()
     for change, layout in _candidates(tile, max(pattern.width for pattern, _ in patterns)):

@@ -242,7 +242,8 @@ class LinearLayout(Map):
         )
 
     def inverse(self) -> "LinearLayout":
-        """From the target back to the inputs. Of several that reach a place, it gives the lowest."""
+        """From the target back to the inputs. Of several that reach a place, it gives the
+        lowest."""
         if not self.is_injective and self.reached < tree.size(self.target):
             raise Error(
                 f"{self} has no inverse: it reaches {self.reached} of {tree.size(self.target)} "
@@ -284,9 +285,15 @@ class LinearLayout(Map):
         ):
             return None
         fields = ", ".join(f"{name} = {list(map(list, bases.get(name, [])))}" for name in HARDWARE)
-        return f"tensor<{'x'.join(map(str, self.target))}x{dtypes.mlir_name(self.dtype)}, #ttg.linear<{{{fields}}}>>"
+        return (
+            f"tensor<{'x'.join(map(str, self.target))}x{dtypes.mlir_name(self.dtype)}, "
+            f"#ttg.linear<{{{fields}}}>>"
+        )
 
     def __repr__(self) -> str:
         plain = self.target if self.outputs == dims(len(self.target)) else dict(self._target)
         dtype = f", dtype={self.dtype!r}" if self.dtype else ""
-        return f"LinearLayout({self.bases}, {self.target[0] if self.outputs == OFFSET else plain}{dtype})"
+        return (
+            f"LinearLayout({self.bases}, "
+            f"{self.target[0] if self.outputs == OFFSET else plain}{dtype})"
+        )

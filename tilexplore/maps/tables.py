@@ -31,6 +31,10 @@ def keys(columns: Sequence[Ints]) -> Ints:
     """One integer per row, equal exactly where the rows are."""
     key = columns[0]
     for column in columns[1:]:
+        # Keys rise with the rows. Multiplying by the range is quick, if the product fits.
+        if len(key) and (int(np.ptp(key)) + 1) * (span := int(np.ptp(column)) + 1) < 2**62:
+            key = (key - key.min()) * span + (column - column.min())
+            continue
         left, right = (np.unique(part, return_inverse=True)[1] for part in (key, column))
         key = left * len(column) + right
     return key
@@ -45,6 +49,13 @@ def match(rows: Sequence[Ints], targets: Sequence[Ints]) -> tuple[Ints, Ints]:
     """All pairs (target number, row number) that are equal."""
     both = keys([np.concatenate(pair) for pair in zip(rows, targets, strict=True)])
     have, want = both[: len(rows[0])], both[len(rows[0]) :]
+    if len(have) and len(want) and np.ptp(both) < 4 * len(both):
+        # Dense keys that name one row each can be looked up directly.
+        table = np.full(np.ptp(both) + 1, -1)
+        table[have - both.min()] = np.arange(len(have))
+        if np.count_nonzero(table >= 0) == len(have):
+            found = table[want - both.min()]
+            return np.flatnonzero(found >= 0), found[found >= 0]
     candidates = np.flatnonzero(np.isin(have, want))
     order = candidates[np.argsort(have[candidates], kind="stable")]
     start, stop = np.searchsorted(have[order], want), np.searchsorted(have[order], want, "right")

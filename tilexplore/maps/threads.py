@@ -3,14 +3,13 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Self
 
 from tilexplore.errors import Error
 from tilexplore.maps import tree
 from tilexplore.maps.arrays import Index
 from tilexplore.maps.base import Image, Map, dims
-from tilexplore.maps.linear import HARDWARE, LinearLayout
+from tilexplore.maps.linear import HARDWARE
 from tilexplore.maps.text import Line, Number, point
 
 
@@ -27,13 +26,14 @@ def tile_of(m: Map) -> tuple[int, ...]:
 class Fragment(Map):
     """`values` takes (thread, value) to a coordinate of the tile, or to its column-major index.
 
-    `loaded_by` is the map of the lanes that address memory, where those are not the holders.
+    `instruction` is its name and operand. `loaded_by` is the map of the lanes that address
+    memory, where those are not the holders.
     """
 
     values: Map
     target: tuple[int, ...] = field()
     lanes: int = 32
-    name: str = field(default="", compare=False)
+    instruction: tuple[str, str] | None = field(default=None, compare=False)
     loaded_by: Map | None = None
 
     def __post_init__(self) -> None:
@@ -87,13 +87,8 @@ class Fragment(Map):
     def may_pad(self) -> bool:
         return self.values.may_pad
 
-    @cached_property
-    def notation(self) -> str | None:
-        try:
-            return LinearLayout.of(self).notation
-        except Error:
-            return None
-
     def __repr__(self) -> str:
         lanes = f", lanes={self.lanes}" * (self.lanes != 32)
-        return self.name or f"fragment({self.values!r}, shape={self.target}{lanes})"
+        if self.instruction:
+            return f"fragment{self.instruction[: 1 if self.loaded_by else 2]}".replace(",)", ")")
+        return f"fragment({self.values!r}, shape={self.target}{lanes})"

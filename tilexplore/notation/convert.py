@@ -27,7 +27,7 @@ def convert(m: Any, to: str, *, shape: Any = None) -> str:
     !ttg.memdesc<16x32xf32, #ttg.swizzled_shared<{vec = 8, perPhase = 2, maxPhase = 4,
         order = [1, 0]}>, #ttg.shared_memory>
 
-    A register layout is a thread-value layout in CuTe. To go the other way, give its tile's `shape`.
+    A register layout is a thread-value layout in CuTe. To go back, give its tile's `shape`.
     """
     m = as_map(m)
     if shape is not None:

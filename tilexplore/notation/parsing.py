@@ -71,7 +71,8 @@ class Reading:
             error = self.source.error(
                 missing[0].position,
                 f"a ? is only known at run time, so there are no offsets yet. Give {len(missing)} "
-                f"value{'s' * (len(missing) > 1)}, left to right, as in values=[{example}] (or --values).",
+                f"value{'s' * (len(missing) > 1)}, left to right, as in values=[{example}] (or "
+                "--values).",
             )
             raise MissingValues(*error.args)
         self.known |= {mark.position: value for mark, value in zip(missing, values, strict=False)}

@@ -32,7 +32,8 @@ _LABEL = re.compile(r"""\s*(?!_-?\d)(?=[^\W\d]|[%!])(?:(?!\bo\b)[^:=<>{}"']){1,8
 _TREE = r"[-\d_(?][-\d_(),@?\s]*+"
 _WORDS = re.compile(
     rf"""\s*+(\[\w+\]:|[A-Za-z](\ o\ [A-Za-z])+:|typedef\b
-    | (?:(?!o\b|ArithTuple)[A-Za-z][\w.]*+\s++){{1,4}}(?={_TREE}:\s*+{_TREE}(\Z|o\b)|Sw?<|\w*ptr\[))""",
+    | (?:(?!o\b|ArithTuple)[A-Za-z][\w.]*+\s++){{1,4}}
+      (?={_TREE}:\s*+{_TREE}(\Z|o\b)|Sw?<|\w*ptr\[))""",
     re.VERBOSE,
 )
 _FIELD = re.compile(r"\s*([\w.]*\.)?(shape|sizes?|strides?|dtype)(\(\))?\s*[:=]", re.IGNORECASE)

@@ -25,7 +25,8 @@ GRAMMAR = r"""
 
     _SIZE.3: "torch.Size"
     INT: /-?[0-9]+/
-    NAME.2: /["']?(\w+\.)*(shape|sizes?|strides?|dtype|itemsize|storage_offset)\b(?!\(["'])(\(\))?["']?/i
+    NAME.2: /["']?(\w+\.)*/ KEY /\b(?!\(["'])(\(\))?["']?/
+    KEY: /shape|sizes?|strides?|dtype|itemsize|storage_offset/i
     UNUSED.3: /(device|requires_grad)=[\w':]+,?/
     %ignore UNUSED
     TYPE_NAME.1: /(dtype\()?["']?[<>|]?(?!torch\.Size)[A-Za-z][\w.]*(["']\)|["'])?/

@@ -20,7 +20,8 @@ GRAMMAR = r"""
     ?encoding: attribute | ALIAS -> alias
     attribute: KIND "<" "{" _list{field}? "}" ("," field)* ">"
     field: NAME "=" value
-    ?value: INT -> number | "true" -> yes | "false" -> no | "[" _list{value}? "]" -> group | encoding
+    ?value: INT -> number | "true" -> yes | "false" -> no
+          | "[" _list{value}? "]" -> group | encoding
 
     _TYPE: /tensor|!(ttg|tt|triton_gpu)\.memdesc/
     SHAPE: /([0-9]+x)+(!tt\.ptr<[^<>]*>|[A-Za-z]\w*)/
@@ -66,7 +67,8 @@ class _Rules:
     def alias(self, name: str) -> Any:
         if name not in self.aliases:
             raise Error(
-                f"{name} is not defined. Paste its line, '{name} = #ttg...', from the top of the dump."
+                f"{name} is not defined. "
+                f"Paste its line, '{name} = #ttg...', from the top of the dump."
             )
         if name not in self.seen:
             if len(self.seen) >= limits.NESTING:
@@ -133,7 +135,8 @@ def _subject(reading: Reading, aliases: dict[str, int]) -> int:
         }
         if len(results) > 1:
             raise Error(
-                f"This text has {len(results)} layouts, such as {' and '.join(map(brief, list(results)[:2]))}. "
+                f"This text has {len(results)} layouts, such as "
+                f"{' and '.join(map(brief, list(results)[:2]))}. "
                 "Keep the alias lines, and only the line or the type that you want."
             )
         return starts[-1]
@@ -146,7 +149,8 @@ def _subject(reading: Reading, aliases: dict[str, int]) -> int:
     ]
     if not layouts:
         raise Error(
-            f"{brief(reading.source.text.strip())} has no layout attribute. One looks like {EXAMPLE}"
+            f"{brief(reading.source.text.strip())} has no layout attribute. "
+            f"One looks like {EXAMPLE}"
         )
     return layouts[-1]
 

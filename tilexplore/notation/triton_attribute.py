@@ -18,7 +18,8 @@ class Attribute:
         """A field that is not understood might move every element, so it is not ignored."""
         if unknown := self.fields.keys() - {*names, *CLUSTER_FIELDS}:
             raise Error(
-                f"{self.kind} has the field {min(unknown)}, which is not read. Its fields are {', '.join(names)}."
+                f"{self.kind} has the field {min(unknown)}, which is not read. "
+                f"Its fields are {', '.join(names)}."
             )
 
     def get(self, name: str, kind: type, default: Any = None) -> Any:
@@ -41,7 +42,8 @@ class Attribute:
             or not all(type(v) is int and v >= 0 for v in values)
         ):
             raise Error(
-                f"In {self.kind}, {name} needs {rank} numbers, one per axis, but has {brief(values)}."
+                f"In {self.kind}, {name} needs {rank} numbers, one per axis, but has "
+                f"{brief(values)}."
             )
         return values
 
@@ -49,7 +51,8 @@ class Attribute:
         order = self.numbers(name, rank)
         if sorted(order) != list(range(rank)):
             raise Error(
-                f"In {self.kind}, {name} must list each of the {rank} axes once, but is {list(order)}."
+                f"In {self.kind}, {name} must list each of the {rank} axes once, but is "
+                f"{list(order)}."
             )
         return order
 

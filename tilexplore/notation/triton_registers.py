@@ -73,7 +73,8 @@ def _warps(mma: Attribute, rank: int) -> list[tuple[int, int]]:
     )
     if not known:
         raise Error(
-            f"nvidia_mma version {version} with instrShape {list(instruction)} on {rank} axes is not "
+            f"nvidia_mma version {version} with instrShape {list(instruction)} on {rank} axes is "
+            "not "
             "read. Version 2 needs [16, 8] and 2 or 3 axes; version 3 needs [16, N, K] and 2."
         )
     warps = list(enumerate(mma.numbers("warpsPerCTA", rank)))
@@ -110,7 +111,8 @@ def _dot_op(attribute: Attribute, shape: Shape) -> Bases:
     )
     if parent.kind != "nvidia_mma" or operand not in (0, 1):
         raise Error(
-            f"dot_op is read with opIdx 0 or 1 and an nvidia_mma parent, not {operand} and {parent.kind}."
+            f"dot_op is read with opIdx 0 or 1 and an nvidia_mma parent, not {operand} and "
+            f"{parent.kind}."
         )
     builder, warps = _Builder(rank), _warps(parent, rank)
     k, other = (rank - 1, rank - 2) if operand == 0 else (rank - 2, rank - 1)
@@ -134,7 +136,8 @@ def _slice(attribute: Attribute, shape: Shape) -> Bases:
     parent, dim = attribute.get("parent", Attribute), attribute.get("dim", int)
     if parent.kind not in KINDS or not 0 <= dim <= len(shape):
         raise Error(
-            f"slice needs a register layout and a dim from 0 to {len(shape)}, not {parent.kind} and {dim}."
+            f"slice needs a register layout and a dim from 0 to {len(shape)}, not {parent.kind} "
+            f"and {dim}."
         )
     whole = KINDS[parent.kind](parent, (*shape[:dim], 1, *shape[dim:]))
     return {name: [v[:dim] + v[dim + 1 :] for v in own] for name, own in whole.items()}

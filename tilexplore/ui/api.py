@@ -1,18 +1,11 @@
-"""`tx.explore` and `tx.draw`: choose the explorer for an object, and a renderer for its scene."""
+"""`tx.explore` and `tx.draw`: an explorer joined to a renderer."""
 
-import inspect
 import sys
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tilexplore.errors import Error
-from tilexplore.maps.base import Map
-from tilexplore.ui.controls import Explorer
-from tilexplore.ui.explorers.comparison import ComparisonExplorer
-from tilexplore.ui.explorers.layout import LayoutExplorer
-from tilexplore.ui.explorers.operation import OperationExplorer
+from tilexplore.ui.explorers.choose import explorer_for
 from tilexplore.ui.session import Session
-from tilexplore.views.view import View
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,40 +13,10 @@ if TYPE_CHECKING:
     from tilexplore.ui.render.widget import Widget
 
 
-def _options(opener: Callable[..., Any]) -> list[str]:
-    parameters = inspect.signature(opener).parameters.values()
-    return [parameter.name for parameter in parameters if parameter.kind == parameter.KEYWORD_ONLY]
-
-
-def explorer_for(*objects: Any, **options: Any) -> Explorer:
-    if (
-        len(objects) == 1
-        and isinstance(objects[0], tuple)
-        and all(isinstance(m, Map) for m in objects[0])
-    ):
-        objects = objects[0]
-    objects = tuple(obj.map if isinstance(obj, View) else obj for obj in objects)
-    if not 0 < len(objects) <= 2:
-        raise Error(f"Give one object to explore, or two maps to compare, not {len(objects)}.")
-    opener: Callable[..., Explorer] = ComparisonExplorer.of if objects[1:] else LayoutExplorer.of
-    derived = len(objects) == 1 and isinstance(objects[0], Map) and objects[0].derivation
-    # A result is shown as a plain layout if it is asked for a layout's options.
-    if (
-        derived
-        and options.keys() <= set(_options(OperationExplorer.of))
-        and options.get("color") not in ("offset", "bank")
-    ):
-        opener = OperationExplorer.of
-    if unknown := options.keys() - set(_options(opener)):
-        raise Error(
-            f"This picture has no option {', '.join(sorted(unknown))}. "
-            f"Its options are {', '.join(_options(opener))} and pin."
-        )
-    return opener(*objects, **options)
-
-
 def explore(*objects: Any, pin: Any = None, **options: Any) -> "Widget":
-    """A live picture of a map, a view, an array, any text that `tx.layout` reads, or two maps.
+    """A live picture of any of tilexplore's objects, or of any text that `tx.layout` reads.
+
+    Two maps are compared. A TensorMap and a fragment show the whole way from one to the other.
 
     >>> e = explore("(4,8):(8,1)", tile=(2, 4))
     >>> e.update(bits=2, base=0, shift=3)

@@ -11,7 +11,7 @@ from tilexplore.maps import tables, tree
 from tilexplore.maps.arrays import Index, Ints
 from tilexplore.maps.text import Number, Text, joined, point
 from tilexplore.maps.tree import Tree
-from tilexplore.ui.scene import Axis, Bools, Panel, Rule
+from tilexplore.ui.scene import Axis, Bools, Mark, Panel, Rule
 
 # A board holds this many cells at most. A larger map shows through a window.
 CELLS = 2**16
@@ -82,6 +82,44 @@ class Board:
             cells,
             [*self.rules, *rules],
         )
+
+    def holding(
+        self,
+        title: str,
+        caption: str,
+        places: Sequence[Index],
+        colors: Ints,
+        label: Sequence[Index],
+        *,
+        live: Any = True,
+        marks: Index = Mark.NONE,
+        empty: Index = Mark.ELSEWHERE,
+        address: str = "",
+    ) -> Panel:
+        """Each cell takes the colour, mark and label of the first item at its place."""
+        cells = self.locate(places, np.broadcast_to(live, colors.shape))
+        owners = self.first_items(cells)
+
+        def owned(values: Index) -> Any:
+            return np.broadcast_to(values, colors.shape)[owners]
+
+        return self.paint(
+            title,
+            caption,
+            cells=cells,
+            colors=np.where(owners >= 0, owned(colors), 0),
+            marks=np.where(owners >= 0, owned(marks), empty),
+            label=list(map(owned, label)),
+            labelled=(owners >= 0) & ~np.isin(owned(marks), (Mark.OVERHANG, Mark.PADDING)),
+            address=address,
+        )
+
+
+def plain(down: str, rows: Ints, across: str, cols: Ints, rules: Sequence[Rule] = ()) -> Board:
+    """Every cell of these rows and columns."""
+    exists = np.ones(len(rows) * len(cols), bool)
+    heads = ticks(rows) if down else [""] * len(rows)
+    return Board(Axis(down, heads), Axis(across, ticks(cols)), cross(rows, cols), exists, rules)
 
 
 def ticks(values: Ints) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilexplore.gpu.banks import BANKS, WORD
 from tilexplore.maps.arrays import Index, Ints
 from tilexplore.ui.scene import Legend
 
@@ -23,7 +24,7 @@ CATEGORIES = (
 # Lightness falls steadily, so order survives any colour vision, and a grey print.
 RAMP = ("#f8f4c0", "#b9e2b3", "#66c2c0", "#3592c2", "#2f56a6")
 RAMP_STEPS = 128
-BANKS, BANK_BITS = 32, 32
+BANK_BITS = 8 * WORD
 
 
 class Coloring(NamedTuple):
@@ -77,6 +78,15 @@ def _banks() -> list[str]:
 def bank_of(offsets: Index, element_bits: int, base_bytes: int = 0) -> Index:
     line = BANKS * BANK_BITS
     return (offsets % line * element_bits + 8 * base_bytes) // BANK_BITS % BANKS
+
+
+def by_lane(lanes: Ints, count: int) -> Coloring:
+    """Fours matter here too: four lanes in a row share a row of a tensor-core fragment."""
+    return by_bank("lane", lanes) if count == BANKS else by_index("lane", lanes, count)
+
+
+def by_index(title: str, index: Ints, count: int) -> Coloring:
+    return by_category(title, index, count) if count <= len(CATEGORIES) else by_value(title, index)
 
 
 def by_bank(title: str, banks: Ints) -> Coloring:

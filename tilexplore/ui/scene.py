@@ -4,8 +4,8 @@ A scene follows *items*: one per coordinate on show. Each panel says which of it
 item, and that is all the linking there is: two cells light together if they share an item.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from tilexplore.maps.arrays import Ints
 from tilexplore.maps.text import Line, Text
+from tilexplore.ui.controls import Control
 
 Bools = NDArray[np.bool_]
 
@@ -27,7 +28,7 @@ class Mark(IntEnum):
     ALIAS = 3
     OVERHANG = 4
     PADDING = 5
-    DIFFERENT = 6
+    FLAG = 6
 
 
 MEANINGS = {
@@ -36,9 +37,15 @@ MEANINGS = {
     Mark.ALIAS: "alias: shared by several cells",
     Mark.OVERHANG: "overhang: past the edge",
     Mark.PADDING: "padding: no element",
-    Mark.DIFFERENT: "the two differ",
+    Mark.FLAG: "the two differ",
 }
-RULES = {"tile": "tile", "mode": "nested mode", "submode": "inner mode", "gap": "rows left out"}
+RULES = {
+    "tile": "tile",
+    "mode": "nested mode",
+    "submode": "inner mode",
+    "gap": "rows left out",
+    "box": "the box",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +71,15 @@ class Rule:
 
 
 @dataclass(frozen=True, eq=False)
+class Handle:
+    """An outlined box of cells. Dragging it sets two sliders; each pair is down, then across."""
+
+    corner: tuple[int, int]
+    size: tuple[int, int]
+    sliders: tuple[Control | None, Control | None]
+
+
+@dataclass(frozen=True, eq=False)
 class Panel:
     """Arrays have an entry per cell, row by row, except `cells`, which has one per item.
 
@@ -82,6 +98,7 @@ class Panel:
     address: Text
     cells: Ints
     rules: Sequence[Rule] = ()
+    handle: Handle | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -99,7 +116,8 @@ class Legend:
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """`lines` explain an item, and `coords` name it when it is pinned."""
+    """`lines` explain an item, and `coords` name it. `meanings` reword the keys of marks and
+    rules."""
 
     title: str
     panels: Sequence[Panel] = ()
@@ -107,11 +125,13 @@ class Scene:
     lines: Sequence[Line] = ()
     coords: Sequence[Ints] = ()
     facts: Sequence[str] = ()
-    meanings: Sequence[tuple[Mark, str]] = ()
+    meanings: Mapping[Mark | str, str] = field(default_factory=dict)
+    # What to call an item in a list of them, if not its coordinate.
+    name: Text = ()
 
     def mark_keys(self) -> dict[Mark, str]:
         """The marks in use, each with what it means here."""
-        meanings = MEANINGS | dict(self.meanings)
+        meanings = {mark: self.meanings.get(mark, text) for mark, text in MEANINGS.items()}
         return {
             m: text
             for m, text in meanings.items()
@@ -120,7 +140,10 @@ class Scene:
 
     def rule_keys(self) -> dict[str, str]:
         used = {r.kind for panel in self.panels for r in panel.rules if len(r.rows) + len(r.cols)}
-        return {kind: text for kind, text in RULES.items() if kind in used}
+        kinds = {*used, *("box" for panel in self.panels if panel.handle)}
+        return {
+            kind: self.meanings.get(kind, text) for kind, text in RULES.items() if kind in kinds
+        }
 
     def item_at(self, coordinate: Sequence[int]) -> int | None:
         if not self.panels or len(coordinate) != len(self.coords):

@@ -5,21 +5,23 @@ from collections.abc import Mapping
 from typing import Any
 
 from tilexplore.errors import Error, brief, integers
-from tilexplore.ui.controls import Control, Explorer
+from tilexplore.ui.controls import Control
+from tilexplore.ui.explorers.base import Explorer
+from tilexplore.ui.explorers.choose import suited
 
 
 class Session:
     def __init__(self, explorer: Explorer) -> None:
-        self.explorer, self.scene = explorer, explorer.scene()
+        self.explorer, self.value, self.scene = explorer, explorer.value, explorer.scene()
         self.refused: dict[str, Any] = {}
         self.error = ""
-        if explorer.value is None:  # text with a ?, which opens on its request for values
+        if self.value is None:  # text with a ?, which opens on its request for values
             self.enter({"text": explorer.controls({})[0].value})
 
     def apply(self, changes: Mapping[str, Any]) -> None:
         """All of the changes or, if that raises, none."""
-        explorer = self.explorer.changed(changes)
-        self.explorer, self.scene = explorer, explorer.scene()
+        explorer = suited(self.explorer.changed(changes))
+        self.explorer, self.value, self.scene = explorer, explorer.value, explorer.scene()
         self.refused = {name: value for name, value in self.refused.items() if name not in changes}
         self.error = self.error if self.refused else ""
 

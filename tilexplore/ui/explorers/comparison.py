@@ -68,7 +68,7 @@ class ComparisonExplorer:
             paired = flat < b.size
             right = operands.unflatten(b, flat, paired, count)
         first, second = a.apply(left), b.apply(right)
-        marks = np.where(first.differs(second) | ~paired, Mark.DIFFERENT, Mark.NONE)
+        marks = np.where(first.differs(second) | ~paired, Mark.FLAG, Mark.NONE)
         values = np.concatenate(spread([first.outputs[0], second.outputs[0]], count))
         counted = np.concatenate(
             spread([first.status == LIVE, paired & (second.status == LIVE)], count)
@@ -89,5 +89,5 @@ class ComparisonExplorer:
         verdict = if_quick(lambda: compare(a, b))
         facts = [repr(verdict).rstrip(".")] * (verdict is not None)
         facts.append(f"{np.count_nonzero(marks):,} of the {count:,} cells on show differ")
-        meanings = [(Mark.ELSEWHERE, "no partner on show")]
+        meanings: dict[Mark | str, str] = {Mark.ELSEWHERE: "no partner on show"}
         return Scene(f"{a}  and  {b}", panels, legend, lines, left, facts, meanings)

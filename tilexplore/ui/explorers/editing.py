@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -99,7 +100,8 @@ class Edited:
         if isinstance(m, Swizzle):
             return self._showing(swizzle)
         inner = m.layout if isinstance(m, Swizzled) else m
-        inner = inner if inner.in_cute else if_quick(lambda: fit_layout(inner)) or inner
+        fitted = None if inner.in_cute else if_quick(functools.partial(fit_layout, inner))
+        inner = fitted or inner
         address = getattr(m, "base_bytes", 0) or self.address
         unit: Any = on
         shown = (
@@ -128,7 +130,11 @@ class Edited:
         if m is None or len(m.outputs) != 1:
             return []
         now, dtype = self.swizzle, m.dtype or NO_DTYPE
-        options = list(dict.fromkeys([NO_DTYPE, *DTYPES, dtype]))
+        options = list(dict.fromkeys([*DTYPES, dtype]))
+        with contextlib.suppress(Error):  # an XLA shape, or a swizzle on bytes, must have a dtype
+            options = sorted(
+                {*options, m.with_dtype(None).dtype or NO_DTYPE}, key=[NO_DTYPE, *options].index
+            )
         ranges = {"bits": (0, 5), "base": (0, 7), "shift": (0, 7)}
         found = [Control("menu", "dtype", "", dtype, "dtype", options)] * (not m.unbounded)
         for name, (low, high) in ranges.items():

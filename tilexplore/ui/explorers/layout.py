@@ -10,6 +10,7 @@ import numpy as np
 
 from tilexplore import dtypes
 from tilexplore.errors import Error, brief, integer, integers
+from tilexplore.gpu import banks
 from tilexplore.maps import arrays, tables, tree
 from tilexplore.maps.arrays import Ints
 from tilexplore.maps.base import LIVE, Image, Map
@@ -163,7 +164,7 @@ class LayoutExplorer:
 
     def _memory_row(self, m: Map) -> tuple[int, int] | None:
         """With banks on show, a row of memory is one line across all of them."""
-        bits, line = _element_bits(m), palette.BANKS * palette.BANK_BITS
+        bits, line = _element_bits(m), 8 * banks.LINE
         if self.color != "bank" or line % bits or not 4 <= line // bits <= 256:
             return None
         return line // bits, 8 * getattr(m, "base_bytes", 0) % line // bits
@@ -234,5 +235,5 @@ def _element_bits(m: Map) -> int:
 
 
 def _banks(m: Map, image: Image) -> Ints:
-    banks: Ints = palette.bank_of(image.outputs[0], _element_bits(m), getattr(m, "base_bytes", 0))
-    return banks
+    found: Ints = palette.bank_of(image.outputs[0], _element_bits(m), getattr(m, "base_bytes", 0))
+    return found

@@ -1,6 +1,5 @@
 """An operation of the algebra: its operands beside its result, in shared colours."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -21,6 +20,7 @@ from tilexplore.maps.text import Line, point
 from tilexplore.notation.read import as_map
 from tilexplore.ui import operands, palette
 from tilexplore.ui.controls import Control, one_of
+from tilexplore.ui.explorers.base import noting
 from tilexplore.ui.explorers.editing import text_of
 from tilexplore.ui.facts import facts
 from tilexplore.ui.palette import Coloring
@@ -84,12 +84,11 @@ class OperationExplorer:
             texts = (text_of(changes.get("a", texts[0]), first), str(changes.get("b", texts[1])))
             second = [texts[1]] * bool(SECOND_OPERAND.get(_kind(name), "B"))
             optional = name in ("coalesce", "complement")
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always")
+            with noting() as caught:
                 result = getattr(algebra, name)(
                     first, *([] if optional and not texts[1].strip() else second)
                 )
-            notes = tuple(str(warning.message) for warning in caught)
+            notes = tuple(caught)
             if result.derivation is None:
                 raise Error(
                     f"That gives {result}, which has no operands to show. Explore it alone."
@@ -156,7 +155,7 @@ class OperationExplorer:
         notes = [f"{overhang.sum():,} cells on show overhang A"] * bool(overhang.any())
         operands_text = ", ".join(filter(None, [str(self.how.first), self.texts[1]]))
         title = f"{self.how.operation}({operands_text})"
-        meanings = [(Mark.ELSEWHERE, "not used by the cells on show")]
+        meanings: dict[Mark | str, str] = {Mark.ELSEWHERE: "not used by the cells on show"}
         return Scene(
             title,
             panels,

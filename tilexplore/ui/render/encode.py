@@ -1,12 +1,14 @@
 """A scene as JSON and binary arrays, as `widgets/scene.js` reads it."""
 
+import dataclasses
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tilexplore import dtypes
-from tilexplore.maps.text import Number, Text
+from tilexplore.maps.text import Number, Text, point
 from tilexplore.ui.controls import Control
 from tilexplore.ui.scene import Panel, Scene
 
@@ -24,12 +26,16 @@ class Encoder:
         return list(self._numbers)
 
     def column(self, values: Any) -> dict[str, Any]:
-        """An array with one value throughout is sent as that value."""
+        """An array with one value throughout is sent as that value. `sum` tells if it has changed."""
         array = np.atleast_1d(values).astype(np.int64, copy=False)
         low, high = int(array.min()), int(array.max())
         name = next(n for n, room in _TYPES.items() if room.min <= low and high <= room.max)
         data = (array[:1] if low == high else array).astype(_TYPES[name].dtype).tobytes()
-        return {"type": name, "blob": self._numbers.setdefault(data, len(self._numbers))}
+        return {
+            "type": name,
+            "blob": self._numbers.setdefault(data, len(self._numbers)),
+            "sum": zlib.crc32(data),
+        }
 
     def text(self, text: Text) -> list[Any]:
         return [
@@ -50,6 +56,7 @@ class Encoder:
             "widest": widest_label(panel),
             "address": self.text(panel.address),
             "rules": [vars(rule) for rule in panel.rules],
+            "handle": panel.handle and dataclasses.asdict(panel.handle),
             **{name: self.column(getattr(panel, name)) for name in arrays},
         }
 
@@ -67,6 +74,7 @@ class Encoder:
                 for line in lines
             ],
             "coords": [self.column(axis) for axis in scene.coords],
+            "name": self.text(scene.name or point(scene.coords)),
             "facts": list(scene.facts),
         }
 

@@ -10,7 +10,8 @@ import zlib
 from collections.abc import Sequence
 
 from tilexplore.errors import Error
-from tilexplore.ui.controls import Control, Explorer
+from tilexplore.ui.controls import Control
+from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.files import SIGNATURE
 from tilexplore.ui.render import assets, encode
 

@@ -19,7 +19,7 @@ def save(
     pin: Sequence[int] | None = None,
 ) -> None:
     file = files.target(path, SUFFIXES, overwrite=overwrite)
-    if session.explorer.value is None:
+    if session.value is None:
         raise Error(session.error)
     if file.suffix.lower() == ".html":
         files.write(file, page(session.explorer, pin).encode())

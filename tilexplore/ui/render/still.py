@@ -161,7 +161,7 @@ def _legend(axes: Axes, scene: Scene, y: float, right: float, theme: Theme) -> f
         if x + 22 + glyphs.width(text, 11) > right:
             x, y = MARGIN, y + 32
         if isinstance(key, Mark):
-            painted = key in (Mark.ALIAS, Mark.DIFFERENT)
+            painted = key in (Mark.ALIAS, Mark.FLAG)
             fill_color = (
                 legend.colors[0]
                 if painted

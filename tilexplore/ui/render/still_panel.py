@@ -17,7 +17,7 @@ from tilexplore.ui.scene import Legend, Mark, Panel
 POINTS = 0.72
 TICK_SIZE, SMALLEST_LABEL = 10, 8.5
 HEADER = 58
-RULE_WIDTHS = {"tile": 2.0, "mode": 1.6, "submode": 0.8, "gap": 1.2}
+RULE_WIDTHS = {"tile": 2.0, "mode": 1.6, "submode": 0.8, "gap": 1.2, "box": 2.5}
 
 
 class Theme(NamedTuple):
@@ -39,7 +39,7 @@ _STROKES: dict[Mark, tuple[list[list[tuple[float, float]]], bool]] = {
     Mark.ALIAS: ([[(0.64, 0), (1, 0), (1, 0.36)]], True),
     Mark.OVERHANG: ([[(0, 0), (1, 1)], [(0, 1), (1, 0)]], False),
     Mark.PADDING: ([[(0.42, 0.42), (0.58, 0.42), (0.58, 0.58), (0.42, 0.58)]], True),
-    Mark.DIFFERENT: ([[(0, 0), (0.4, 0), (0, 0.4)]], True),
+    Mark.FLAG: ([[(0, 0), (0.4, 0), (0, 0.4)]], True),
 }
 
 
@@ -52,7 +52,7 @@ def draw_marks(
     corners = np.column_stack([x, y])[:, None, None] + np.array(strokes) * cell
     corners = corners.reshape(-1, *corners.shape[2:])
     codes = np.tile([Path.MOVETO] + [Path.LINETO] * (corners.shape[1] - 1), len(corners))
-    color = {Mark.ALIAS: "#1c1e21", Mark.OVERHANG: theme.warning, Mark.DIFFERENT: "#c8401a"}.get(
+    color = {Mark.ALIAS: "#1c1e21", Mark.OVERHANG: theme.warning, Mark.FLAG: "#c8401a"}.get(
         mark, theme.faint
     )
     shapes = PathCollection(
@@ -164,9 +164,22 @@ class Placed:
                 axes, mark, *self.corners(np.flatnonzero(panel.marks == mark)), self.cell, theme
             )
         for rule in panel.rules:
-            if min(wide, high) >= (6 if rule.kind == "submode" else 0):
+            spacing = min(rows * high / (len(rule.rows) + 1), cols * wide / (len(rule.cols) + 1))
+            if spacing >= 12 or rule.kind != "submode":
                 segments = across(ys[list(rule.rows)], xs[list(rule.cols)])
-                draw_lines(axes, segments, rule.kind, theme, min(1, min(wide, high) / 12))
+                draw_lines(axes, segments, rule.kind, theme, min(1, spacing / 24))
+        if panel.handle:
+            (row, col), (down, along) = panel.handle.corner, panel.handle.size
+            corner, size = (left + col * wide, top + row * high), (along * wide, down * high)
+            draw_boxes(
+                axes,
+                *corner,
+                size,
+                facecolors="none",
+                edgecolors=theme.ink,
+                linewidths=POINTS * RULE_WIDTHS["box"],
+                zorder=4,
+            )
         self._labels(axes, fills)
         self._headings(axes, theme, xs, ys)
 

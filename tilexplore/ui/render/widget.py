@@ -10,7 +10,7 @@ import anywidget
 import traitlets
 
 from tilexplore.errors import Error, integers
-from tilexplore.ui.controls import Explorer
+from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.render import assets, encode
 from tilexplore.ui.render.save import save
 from tilexplore.ui.session import Session
@@ -39,7 +39,7 @@ class Widget(anywidget.AnyWidget):
         self._session, self._opener = session, opener
         self._sent = session.scene
         super().__init__(_frame=self._encoded(), _form=self._filled_form())
-        self._trait_values["value"] = session.explorer.value
+        self._trait_values["value"] = session.value
         self.pinned = pin
         self.on_msg(self._receive)
 
@@ -91,7 +91,7 @@ class Widget(anywidget.AnyWidget):
             if self._sent is not self._session.scene:
                 self._sent, self._frame = self._session.scene, self._encoded()
             self._form = self._filled_form(ticket)
-        self.value = self._session.explorer.value
+        self.value = self._session.value
 
     @traitlets.observe("value")
     def _drop_lost_pin(self, _: Any) -> None:
@@ -100,10 +100,10 @@ class Widget(anywidget.AnyWidget):
 
     @traitlets.validate("value")
     def _show_value(self, proposal: Any) -> Any:
-        if proposal["value"] is not self._session.explorer.value:
+        if proposal["value"] is not self._session.value:
             self._session = Session(self._opener(proposal["value"]))
             self._publish()
-        return self._session.explorer.value
+        return self._session.value
 
     @traitlets.validate("pinned")
     def _read_pinned(self, proposal: Any) -> tuple[int, ...] | None:

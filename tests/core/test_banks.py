@@ -1,0 +1,182 @@
+"""Banks, sectors and occupancy, against a word-by-word count and published examples."""
+
+import collections
+import dataclasses
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tilexplore as tx
+
+LANES = np.arange(32)
+requests = st.lists(st.none() | st.integers(0, 70), min_size=32, max_size=32).filter(any)
+
+
+@given(requests, st.sampled_from([1, 2, 4, 8, 16]), st.sampled_from([1, 4, 32]))
+def test_a_store_costs_the_fullest_bank_of_each_phase(slots, width, spread):
+    addresses = [None if slot is None else slot * width * spread for slot in slots]
+    size, costs, colliding = min(128 // width, 32), [], set()
+    for first in range(0, 32, size):
+        words, lanes = collections.defaultdict(set), collections.defaultdict(set)
+        for lane in range(first, first + size):
+            for byte in range(width * (addresses[lane] is not None)):
+                word = (addresses[lane] + byte) // 4
+                words[word % 32].add(word)
+                lanes[word % 32].add(lane)
+        costs.append(max(map(len, words.values()), default=0))
+        colliding.update(*(lanes[bank] for bank in words if len(words[bank]) > 1))
+    cost = tx.bank_conflicts(addresses, bytes_per_lane=width, store=True)
+    assert (cost.wavefronts, cost.ways) == (sum(costs), max(costs))
+    assert {lane for collision in cost.collisions for lane in collision.lanes} == colliding
+
+
+@pytest.mark.parametrize(
+    "addresses, width, expected",
+    [
+        (16 * LANES, 16, (4, 1)),
+        (128 * LANES, 16, (32, 8)),
+        (tx.Swizzle(3, 4, 3)(128 * LANES), 16, (4, 1)),
+        (144 * LANES, 16, (4, 1)),
+        (16 * (LANES // 2), 16, (2, 1)),
+        (8 * (LANES % 2 + LANES // 4 * 2), 8, (1, 1)),
+        (0 * LANES, 4, (1, 1)),
+        *((4 * stride * LANES, 4, (math.gcd(stride, 32),) * 2) for stride in (1, 2, 3, 12, 32, 33)),
+    ],
+)
+def test_known_loads(addresses, width, expected):
+    cost = tx.bank_conflicts(addresses, bytes_per_lane=width)
+    assert (cost.wavefronts, cost.ways) == expected
+
+
+def test_the_result_names_the_colliding_lanes():
+    cost = tx.bank_conflicts(128 * LANES, bytes_per_lane=16)
+    assert cost.collisions[1] == (1, (0, 1, 2, 3), tuple(range(8, 16)))
+    assert "lanes 8–15 collide on banks 0–3" in repr(cost)
+
+
+@pytest.mark.parametrize(
+    "text, access, width, ways, total",
+    [
+        ("(32,32):(32,1)", "rows", None, 1, 32),
+        ("(32,32):(32,1)", "columns", None, 32, 1024),
+        ("(32,32):(33,1)", "columns", None, 1, 32),
+        ("(32,32):(1,32)", "rows", 16, 8, 256),
+        ("Sw<3,2,3> o 0 o (32,32):(32,1)", "columns", 16, 1, 32),
+        ("(16,32):(32,1)", tx.fragment("m16n8k8.tf32", "a"), None, 8, 128),
+        ("(16,32):(36,1)", tx.fragment("m16n8k8.tf32", "a"), None, 1, 16),
+        ("(16,32):(40,1)", tx.fragment("m16n8k8", "c"), None, 1, 16),
+    ],
+)
+def test_patterns_over_a_layout(text, access, width, ways, total):
+    cost = tx.bank_conflicts(tx.layout(text, dtype="f32"), access, bytes_per_lane=width)
+    assert (cost.ways, cost.total_wavefronts) == (ways, total)
+
+
+@pytest.mark.parametrize("name, matrices", [("x1", 1), ("x2.trans", 2), ("x4", 4)])
+def test_ldmatrix_takes_a_phase_per_matrix(name, matrices):
+    assert tx.bank_conflicts("f16[16,64]", f"ldmatrix.{name}").wavefronts == 8 * matrices
+    assert (
+        tx.bank_conflicts(tx.layout("(16,64):(72,1)", dtype="f16"), f"ldmatrix.{name}").wavefronts
+        == matrices
+    )
+
+
+@pytest.mark.parametrize(
+    "source, access, width, message",
+    [
+        (4 * LANES, None, 16, "Lane 1 moves 16 bytes at address 4"),
+        (range(33), None, 1, "up to 32 lanes"),
+        ([-4], None, 4, "at least 0"),
+        ([0.0], None, 4, "whole number"),
+        ([0], None, 3, "not 3"),
+        ([None], None, 4, "idle"),
+        ("(8,8):(8,1)", "rows", None, "dtype"),
+        ("f32[8,8]", "diagonal", None, "access pattern"),
+        ("f32[8,8]", None, None, "access pattern"),
+        ("f32[8,9]", "rows", 16, "cannot move 16 bytes"),
+        ("f32[24,8]", "m16n8k8", None, "whole copies"),
+        ("f32[32,32]", "mfma_32x32x8", None, "up to 32 lanes"),
+    ],
+)
+def test_refusals(source, access, width, message):
+    for model in (tx.bank_conflicts, tx.coalescing):
+        with pytest.raises(tx.Error, match=message):
+            model(source, access, bytes_per_lane=width)
+
+
+@pytest.mark.parametrize(
+    "tile, width",
+    [
+        ("f32[32,32]", 4),
+        ("f16[128,128]", 16),
+        ("f16[64,32]", 16),
+        ("f32[32,24]", 8),
+        ("f32[2,32,32]{1,2,0}", 4),
+    ],
+)
+def test_suggestions_are_ranked_and_true(tile, width):
+    found = tx.suggest_layouts(tile, write_bytes=width, read_bytes=width, count=100)
+    scores = [(each.wavefronts, each.size_bytes) for each in found]
+    assert scores == sorted(scores)
+    assert found[0].ways == 1
+    for each in found[:8]:
+        write = tx.bank_conflicts(each.layout, "rows", bytes_per_lane=width, store=True)
+        read = tx.bank_conflicts(each.layout, "columns", bytes_per_lane=width)
+        assert each.wavefronts == write.total_wavefronts + read.total_wavefronts
+        assert each.layout.is_injective
+        assert each.layout.inputs == tx.layout(tile).inputs
+
+
+def test_the_classic_fixes_are_found():
+    changes = [each.change for each in tx.suggest_layouts("f32[32,32]", count=2)]
+    assert changes == ["Sw<5,2,5> on bytes", "pad each row by 1"]
+    assert tx.suggest_layouts("f32[32,32]", read="rows")[0].change == "as it is"
+
+
+@pytest.mark.parametrize(
+    "addresses, expected",
+    [
+        (4 * LANES, (4, 1, 1)),
+        (4 * LANES[::-1] + 4, (5, 2, 0.8)),
+        (8 * LANES, (8, 2, 0.5)),
+        (32 * LANES, (32, 8, 0.125)),
+        (0 * LANES, (1, 1, 0.125)),
+        ([None, 64, 68], (1, 1, 0.25)),
+    ],
+)
+def test_coalescing(addresses, expected):
+    assert dataclasses.astuple(tx.coalescing(addresses, bytes_per_lane=4)) == expected
+
+
+def test_coalescing_of_a_pattern():
+    assert tx.coalescing("f32[64,64]", "rows", bytes_per_lane=16).sectors == 16
+    assert tx.coalescing("f32[64,64]", "columns").efficiency == 0.125
+
+
+@given(
+    st.integers(1, 32),
+    st.integers(1, 255),
+    st.integers(0, 163 * 1024),
+    st.sampled_from([("A100", 164), ("H100", 228)]),
+)
+def test_occupancy_follows_the_calculator(warps, registers, shared, machine):
+    name, kib = machine
+    by_shared = kib * 1024 // (math.ceil((shared + 1024) / 128) * 128)
+    by_registers = 4 * (16384 // (math.ceil(32 * registers / 256) * 256)) // warps
+    found = tx.machine(name).occupancy(32 * warps, registers=registers, shared_bytes=shared)
+    assert found.blocks == min(32, 64 // warps, by_shared, by_registers)
+
+
+def test_a_machine_of_ones_own():
+    tiers = {"shared": tx.Tier(100 * 1024, count=84), "registers": tx.Tier(256 * 1024, count=84)}
+    mine = tx.Machine("mine", tiers, {np.float16: 150e12}, max_warps=48, has_tma=True)
+    assert mine.occupancy(512).limited_by == ("warps",)
+    assert mine.peak_flops == {"f16": 150e12}
+    with pytest.raises(tx.Error, match="101,376"):
+        tx.TensorMap((256, 256), dtype="f16", box=(256, 256), machine=mine)
+    for bad in (lambda: mine.occupancy(2048), lambda: tx.machine("Z9"), lambda: tx.Tier(0)):
+        with pytest.raises(tx.Error):
+            bad()

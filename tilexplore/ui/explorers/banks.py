@@ -1,0 +1,234 @@
+"""One warp's access to shared memory, phase by phase, with a fix on offer."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tilexplore.errors import Error, integer
+from tilexplore.gpu import banks, fragments, suggest
+from tilexplore.gpu.banks import BANKS, WORD, BankConflicts, bank_conflicts
+from tilexplore.gpu.requests import DIRECTIONS, WIDTHS
+from tilexplore.gpu.suggest import Suggestion
+from tilexplore.machines import WARP
+from tilexplore.maps.arrays import Ints
+from tilexplore.maps.base import Map
+from tilexplore.maps.swizzle import Swizzled
+from tilexplore.maps.text import Line, Number, point
+from tilexplore.ui import board, palette, space
+from tilexplore.ui.controls import Control, one_of
+from tilexplore.ui.explorers.editing import Edited
+from tilexplore.ui.scene import Axis, Mark, Panel, Rule, Scene
+
+MEANINGS: dict[Mark | str, str] = {
+    Mark.FLAG: "collides: same bank, another word",
+    Mark.ELSEWHERE: "not in this request or phase",
+    "mode": "between phases",
+}
+
+
+@functools.lru_cache(maxsize=32)
+def _best(
+    layout: Map, dtype: str | None, access: Any, width: int, store: bool
+) -> Suggestion | None:
+    """For this access, and for filling the tile by rows in vectors of the same width."""
+    sides = {"write": access, "read": "rows"} if store else {"write": "rows", "read": access}
+    with contextlib.suppress(Error):
+        return suggest.suggest_layouts(layout, **sides, write_bytes=width, read_bytes=width)[0]
+    return None
+
+
+@dataclass(frozen=True)
+class BanksExplorer:
+    """`phase` counts from 1, and 0 shows all. `accesses` are the patterns on offer, by name."""
+
+    value: BankConflicts
+    edited: Edited
+    accesses: Mapping[str, Any]
+    request: int
+    phase: int = 0
+
+    @classmethod
+    def of(cls, cost: BankConflicts, *, phase: int = 0) -> "BanksExplorer":
+        m, access = cost.layout, cost.asked.access
+        offered: dict[str, Any] = {name: name for name in (*DIRECTIONS, "ldmatrix.x4")}
+        offered |= {f"m16n8k16 {part}": fragments.fragment("m16n8k16", part) for part in "ab"}
+        if access not in offered.values():
+            offered[access if fragments.is_name(access) else "as given"] = access
+        explorer = cls(cost, Edited(m, (m and m.notation) or ""), offered, cost.worst)
+        return explorer.changed({"phase": phase})
+
+    def _fix(self) -> Suggestion | None:
+        """The best layout, if it is better than this one."""
+        cost, m = self.value, self.value.layout
+        if m is None or cost.ways == 1:
+            return None
+        plain = m.layout if isinstance(m, Swizzled) else m
+        best = _best(plain, m.dtype, cost.asked.access, cost.asked.width, cost.store)
+        if best is None or self._cost(best.layout, {}).total_wavefronts >= cost.total_wavefronts:
+            return None
+        return dataclasses.replace(best, change="no swizzle") if best.layout == plain else best
+
+    def _cost(self, m: Map | None, changes: Mapping[str, Any]) -> BankConflicts:
+        asked, store = self.value.asked, self.value.store
+        access = asked.access
+        if "access" in changes:
+            access = self.accesses[one_of(changes["access"], list(self.accesses), "access")]
+        if "bytes_per_lane" in changes:
+            width = int(
+                one_of(str(changes["bytes_per_lane"]), list(map(str, WIDTHS)), "bytes_per_lane")
+            )
+            return bank_conflicts(m, access, bytes_per_lane=width, store=store)
+        try:
+            return bank_conflicts(m, access, bytes_per_lane=asked.width, store=store)
+        except Error:  # a width that nobody just asked for may give way
+            return bank_conflicts(m, access, store=store)
+
+    def changed(self, changes: Mapping[str, Any]) -> "BanksExplorer":
+        cost, edited, request = self.value, self.edited, self.request
+        if cost.layout is not None and changes.keys() - {"phase", "request"}:
+            if changes.get("fix") and (fix := self._fix()):
+                edited = dataclasses.replace(
+                    edited, map=fix.layout, text=str(fix.layout), chosen_dtype=fix.layout.dtype
+                )
+            edited = dataclasses.replace(edited, chosen_dtype=cost.layout.dtype).changed(changes)
+            cost = self._cost(edited.map, changes)
+            request = (
+                request
+                if cost.counts[1][min(request, cost.requests - 1)] == cost.ways
+                else cost.worst
+            )
+        request = min(
+            integer(changes.get("request", request), "request", least=0), cost.requests - 1
+        )
+        phase = integer(changes.get("phase", self.phase), "phase", least=0)
+        moved = BanksExplorer(cost, edited, self.accesses, request)
+        return dataclasses.replace(moved, phase=min(phase, WARP // moved._phase_lanes()))
+
+    def _phase_lanes(self) -> int:
+        asked = self.value.asked
+        return int(
+            banks.phase_lanes(asked.addresses[[self.request]], asked.width, self.value.store)[0]
+        )
+
+    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
+        cost, phases = self.value, WARP // self._phase_lanes()
+        phase = Control(
+            "slider", "phase", "phase", self.phase, "show", high=phases, offline=True, zero="all"
+        )
+        if cost.layout is None:
+            return [phase]
+        access = next(name for name, each in self.accesses.items() if each == cost.asked.access)
+        fix = self._fix()
+        label = (
+            f"Apply {fix.change}"
+            if fix
+            else "No conflict"
+            if cost.ways == 1
+            else "No better layout found"
+        )
+        return [
+            *self.edited.text_controls(refused),
+            Control("menu", "access", "", access, "access", list(self.accesses)),
+            Control(
+                "menu",
+                "bytes_per_lane",
+                "bytes per lane",
+                str(cost.asked.width),
+                "access",
+                list(map(str, WIDTHS)),
+            ),
+            Control("slider", "request", "request", self.request, "show", high=cost.requests - 1),
+            phase,
+            *self.edited.memory_controls(),
+            Control("button", "fix", label, False, "fix", disabled=fix is None),
+        ]
+
+    def scene(self) -> Scene:
+        cost, asked = self.value, self.value.asked
+        addresses = asked.addresses[self.request]
+        turns, collisions = banks.schedule(addresses, asked.width, cost.store)
+        # An item is a piece of a lane's vector that is within one element and one word.
+        piece = min(asked.tile.bits if asked.tile else 8 * asked.width, 8 * WORD)
+        lane, part = board.cross(np.array(sorted(turns)), np.arange(8 * asked.width // piece))
+        phase, wavefront = np.array([turns[each] for each in lane.tolist()]).T
+        byte = addresses[lane] + part * piece // 8
+        bank = byte // WORD % BANKS
+        on_show = (phase + 1 == self.phase) | (self.phase == 0)
+        collides = np.isin(lane, [each for collision in collisions for each in collision.lanes])
+        marks = np.where(on_show, np.where(collides, Mark.FLAG, Mark.NONE), Mark.ELSEWHERE)
+        colors, legend = palette.by_bank("bank", bank)
+        colors = colors * on_show
+
+        starts = [int(wavefront[phase == each].min()) for each in np.unique(phase)[1:]]
+        served = board.plain(
+            "wavefront",
+            np.arange(wavefront.max() + 1),
+            "bank",
+            np.arange(BANKS),
+            [Rule("mode", starts)],
+        )
+        last = served.holding(
+            "Banks",
+            "lane served; a row is one cycle",
+            (wavefront, bank),
+            colors,
+            [lane],
+            marks=marks,
+            empty=Mark.NONE,
+        )
+        lines = [
+            Line("lane", (Number(lane), ", in phase ", Number(phase + 1))),
+            Line("bank", ("byte ", Number(byte), " / 4 % 32 = ", Number(bank, role="result"))),
+            Line("served", ("in wavefront ", Number(wavefront))),
+        ]
+        if asked.tile and asked.pattern:
+            index = asked.pattern.cells[self.request, lane, part * piece // asked.tile.bits]
+            cell = np.divmod(index, asked.tile.shape[1])
+            first = _tile_panel(asked.tile.shape, cell, colors, lane, marks)
+            lines.insert(1, Line("cell", point(cell)))
+        else:
+            first = _lanes_panel(self._phase_lanes(), colors, lane, marks)
+        wavefronts, ways = (int(each[self.request]) for each in cost.counts)
+        facts = [
+            f"{wavefronts} wavefront{'s' * (wavefronts > 1)} for {len(set(phase.tolist()))} "
+            f"phase{'s' * bool(starts)}",
+            f"{ways}-way conflict" if ways > 1 else "no conflict",
+            *[f"{cost.total_wavefronts:,} wavefronts for the whole tile"] * (cost.requests > 1),
+        ]
+        title = f"Bank conflicts{f' in {cost.layout}' if cost.layout else ''}"
+        name = ("lane ", Number(lane))
+        return Scene(title, [first, last], legend, lines, (lane, part), facts, MEANINGS, name)
+
+
+def _tile_panel(
+    shape: tuple[int, int], cell: tuple[Ints, Ints], colors: Ints, lane: Ints, marks: Ints
+) -> Panel:
+    """Just the blocks of 32×32 that the request touches, so that its lanes can be read."""
+    near = [
+        (int(at.min()) // 32 * 32, min(int(at.max()) | 31, n - 1))
+        for at, n in zip(cell, shape, strict=True)
+    ]
+    shown = space.grid(("row", "column"), cell, near)
+    return shown.holding("Tile", "lane that moves each cell", cell, colors, [lane], marks=marks)
+
+
+def _lanes_panel(per_phase: int, colors: Ints, lane: Ints, marks: Ints) -> Panel:
+    rows = np.arange(0, WARP, 4)
+    shown = board.plain(
+        "", rows, "", np.arange(4), [Rule("mode", board.before_multiples(rows, per_phase))]
+    )
+    shown = dataclasses.replace(shown, cols=Axis("", [""] * 4))
+    return shown.holding(
+        "Lanes",
+        "in their phases",
+        (lane - lane % 4, lane % 4),
+        colors,
+        [lane],
+        marks=marks,
+        empty=Mark.NONE,
+    )

@@ -1,0 +1,97 @@
+"""Which explorer suits which objects."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tilexplore.errors import Error
+from tilexplore.gpu import fragments
+from tilexplore.gpu.banks import BankConflicts
+from tilexplore.gpu.im2col import Im2colMap
+from tilexplore.gpu.tiled import TensorMap
+from tilexplore.maps.base import Map
+from tilexplore.maps.threads import is_held
+from tilexplore.notation import triton
+from tilexplore.notation.read import layout
+from tilexplore.ui.explorers.banks import BanksExplorer
+from tilexplore.ui.explorers.base import Explorer
+from tilexplore.ui.explorers.comparison import ComparisonExplorer
+from tilexplore.ui.explorers.fragment import FragmentExplorer
+from tilexplore.ui.explorers.im2col import Im2colExplorer
+from tilexplore.ui.explorers.journey import JourneyExplorer
+from tilexplore.ui.explorers.layout import LayoutExplorer
+from tilexplore.ui.explorers.operation import OperationExplorer
+from tilexplore.ui.explorers.tensor_map import TensorMapExplorer
+from tilexplore.views.view import View
+
+Opener = Callable[..., Explorer]
+BY_TYPE: dict[type, Opener] = {
+    TensorMap: TensorMapExplorer.of,
+    Im2colMap: Im2colExplorer.of,
+    BankConflicts: BanksExplorer.of,
+}
+
+
+def _options(opener: Opener) -> list[str]:
+    parameters = inspect.signature(opener).parameters.values()
+    return [parameter.name for parameter in parameters if parameter.kind == parameter.KEYWORD_ONLY]
+
+
+def _opener(objects: Sequence[Any], options: Mapping[str, Any]) -> Opener:
+    first = objects[0]
+    if objects[1:]:
+        return JourneyExplorer.of if isinstance(first, TensorMap) else ComparisonExplorer.of
+    if type(first) in BY_TYPE:
+        return BY_TYPE[type(first)]
+    if isinstance(first, str) and triton.RECOGNISE.search(first):
+        first = layout(first, options.get("shape"), options.get("dtype"))
+    if isinstance(first, Map) and is_held(first):
+        return FragmentExplorer.of
+    # A result of the algebra is shown as a plain layout if it is given a layout's options.
+    plain = options.keys() - set(_options(OperationExplorer.of)) or options.get("color") in (
+        "offset",
+        "bank",
+    )
+    derived = isinstance(first, Map) and first.derivation
+    return OperationExplorer.of if derived and not plain else LayoutExplorer.of
+
+
+def _shown(obj: Any) -> Any:
+    if isinstance(obj, View):
+        return obj.map
+    return fragments.fragment(obj) if fragments.is_name(obj) else obj
+
+
+def explorer_for(*objects: Any, **options: Any) -> Explorer:
+    # What a two-object explorer gives as its value opens it again.
+    if (
+        len(objects) == 1
+        and isinstance(objects[0], tuple)
+        and any(isinstance(x, Map) for x in objects[0])
+    ):
+        objects = objects[0]
+    if not 0 < len(objects) <= 2:
+        raise Error(f"Give one object to explore, or two maps to compare, not {len(objects)}.")
+    objects = tuple(map(_shown, objects))
+    opener = _opener(objects, options)
+    if unknown := options.keys() - set(_options(opener)):
+        raise Error(
+            f"This picture has no option {', '.join(sorted(unknown))}. "
+            f"Its options are {', '.join([*_options(opener), 'pin'])}."
+        )
+    return opener(*objects, **options)
+
+
+def suited(explorer: Explorer) -> Explorer:
+    """New text may have turned a layout in memory into one in registers, or the reverse."""
+    if not isinstance(explorer, LayoutExplorer | FragmentExplorer) or explorer.value is None:
+        return explorer
+    if is_held(explorer.value) == isinstance(explorer, FragmentExplorer):
+        return explorer
+    other = (
+        FragmentExplorer.of(explorer.value)
+        if is_held(explorer.value)
+        else LayoutExplorer.of(explorer.value)
+    )
+    return dataclasses.replace(other, edited=explorer.edited)

@@ -1,0 +1,246 @@
+"""A fragment: the tile beside the lanes and registers that hold it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilexplore import dtypes
+from tilexplore.errors import Error, integer
+from tilexplore.gpu import fragments
+from tilexplore.maps import tree
+from tilexplore.maps.arrays import Ints
+from tilexplore.maps.base import LIVE, Map
+from tilexplore.maps.explain import coordinate_line
+from tilexplore.maps.threads import Fragment, is_held, tile_of
+from tilexplore.notation.read import layout
+from tilexplore.ui import board, palette, space
+from tilexplore.ui.board import Board
+from tilexplore.ui.controls import Control, one_of
+from tilexplore.ui.explorers.editing import Edited
+from tilexplore.ui.palette import Coloring
+from tilexplore.ui.scene import Axis, Mark, Rule, Scene
+from tilexplore.ui.stages import spread
+
+COLORS = ("lane", "register", "warp")
+OPERANDS = ("a", "b", "c")
+
+
+class Holders(NamedTuple):
+    """Who holds each item. Warps count on through the blocks of a cluster."""
+
+    register: Ints
+    lane: Ints
+    warp: Ints
+
+    def board(self) -> Board:
+        """A row per lane and a column per register. Warps stand side by side if they are narrow."""
+        registers, lanes = int(self.register.max()) + 1, int(self.lane.max()) + 1
+        warps = np.unique(self.warp)
+        beside = len(warps) == 1 or len(warps) * registers <= 32
+        down, across = (1, len(warps)) if beside else (len(warps), 1)
+        rows, cols = np.arange(down * lanes), np.arange(across * registers)
+        row, col = board.cross(rows, cols)
+        heads = [f"{warps[n // lanes]}," * (not beside) + str(n % lanes) for n in rows.tolist()]
+        return Board(
+            Axis("lane" if beside else "warp, lane", heads),
+            Axis("register" + ", warp by warp" * (across > 1), board.ticks(cols % registers)),
+            (col % registers, row % lanes, warps[row // lanes + col // registers]),
+            np.ones(len(row), bool),
+            [
+                Rule(
+                    "mode",
+                    board.before_multiples(rows, lanes),
+                    board.before_multiples(cols, registers),
+                )
+            ],
+        )
+
+    def coloring(self, color: str) -> Coloring:
+        index: Ints = getattr(self, color)
+        count = int(index.max()) + 1
+        return (
+            palette.by_lane(index, count)
+            if color == "lane"
+            else palette.by_index(color, index, count)
+        )
+
+
+def holders(m: Map, flat: Ints) -> tuple[Holders, tuple[Ints, ...]]:
+    """For flat indices that count registers, then lanes, warps and blocks: also `m`'s own
+    inputs."""
+    names = ("register", "lane", "warp", "block")
+    digits = dict(
+        zip(names, tree.split(flat, [m.inputs.get(name, 1) for name in names]), strict=True)
+    )
+    warp = digits["warp"] + m.inputs.get("warp", 1) * digits["block"]
+    return Holders(digits["register"], digits["lane"], warp), tuple(
+        digits[name] for name in m.inputs
+    )
+
+
+RULE_MEANINGS: dict[Mark | str, str] = {"mode": "between warps"}
+
+
+@dataclass(frozen=True)
+class FragmentExplorer:
+    """A map too large to show whole is shown from `warp` on."""
+
+    edited: Edited
+    color: str = "lane"
+    warp: int = 0
+
+    @classmethod
+    def of(
+        cls, obj: Any, *, shape: Any = None, dtype: Any = None, color: str = "lane"
+    ) -> "FragmentExplorer":
+        m = layout(obj, shape, dtype)
+        written = str(m.values) if isinstance(m, Fragment) else m.notation or ""
+        edited = Edited(
+            m, obj if isinstance(obj, str) else written, "", shape, dtypes.optional_name(dtype)
+        )
+        return cls(edited, one_of(color, COLORS, "color"))
+
+    @property
+    def value(self) -> Map:
+        assert self.edited.map is not None
+        return self.edited.map
+
+    def changed(self, changes: Mapping[str, Any]) -> "FragmentExplorer":
+        m, edited = self.value, self.edited
+        if (
+            isinstance(m, Fragment)
+            and m.instruction
+            and changes.keys() & {"instruction", "operand"}
+        ):
+            name = changes.get("instruction", m.instruction[0])
+            operand = changes.get("operand", "c" if "wgmma" in str(name) else m.instruction[1])
+            edited = Edited(fragments.fragment(name, operand), "")
+        elif isinstance(m, Fragment) and changes.keys() & {"text", "rows", "cols"}:
+            text = changes.get("text", edited.text)
+            tile = [
+                changes.get(name, n) for name, n in zip(("rows", "cols"), m.target, strict=False)
+            ]
+            shape = (*tile, *m.target[2:])
+            edited = Edited(
+                fragments.fragment(text or m.values, shape=shape, lanes=m.lanes), str(text)
+            )
+        else:
+            edited = edited.changed(changes)
+        color = one_of(changes.get("color", self.color), COLORS, "color")
+        return FragmentExplorer(
+            edited, color, integer(changes.get("warp", self.warp), "A warp", least=0)
+        )
+
+    def _warps(self) -> tuple[int, int, int]:
+        """The first warp on show, how many are, and how many there are."""
+        m = self.value
+        each = m.inputs.get("register", 1) * m.inputs["lane"]
+        if each > board.CELLS:
+            raise Error(
+                f"A warp of {m!r} holds {each:,} cells; {board.CELLS:,} can be shown. "
+                "Use a smaller tile."
+            )
+        total = m.size // each
+        shown = max(min(total, board.CELLS // 2 // each, 256 // m.inputs["lane"]), 1)
+        return min(self.warp, total - shown), shown, total
+
+    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
+        m, (first, shown, total) = self.value, self._warps()
+        found = self.edited.text_controls(refused)
+        if isinstance(m, Fragment) and m.instruction:
+            name, operand = m.instruction
+            found = [
+                Control(
+                    "menu",
+                    "instruction",
+                    "",
+                    name,
+                    "instruction",
+                    list(dict.fromkeys([*fragments.NAMES, name])),
+                ),
+                Control(
+                    "choice",
+                    "operand",
+                    "operand",
+                    operand,
+                    "instruction",
+                    OPERANDS,
+                    disabled=bool(m.loaded_by),
+                ),
+            ]
+        elif isinstance(m, Fragment):
+            pairs = zip(("rows", "cols"), m.target, strict=False)
+            found += [
+                Control("slider", name, name, n, "tile", low=1, high=max(n, 256))
+                for name, n in pairs
+            ]
+        found.append(Control("choice", "color", "", self.color, "colour by", COLORS, offline=True))
+        return found + [
+            Control("slider", "warp", "warp", first, "window from", high=total - shown)
+        ] * (shown < total)
+
+    def scene(self) -> Scene:
+        m, (first, shown, total) = self.value, self._warps()
+        assert is_held(m)
+        each, tile = m.size // total, tile_of(m)
+        who, coords = holders(m, np.arange(first * each, (first + shown) * each))
+        outputs, status = m.apply(coords)
+        cells, live = (
+            spread(outputs, len(who.lane)),
+            np.broadcast_to(status == LIVE, who.lane.shape),
+        )
+        touched, whole = [axis[live] for axis in cells], [(0, n - 1) for n in tile]
+        if len(tile) > 1:
+            grid = space.grid(m.outputs, touched, whole)
+        else:
+            grid = space.line(m.outputs[0], touched[0], whole[0], board.line_width(tile[0]))
+        located = grid.locate(cells, live)
+        copies = np.where(live & (grid.counts(located)[located] > 1), Mark.ALIAS, Mark.NONE)
+        colors, legend = who.coloring(self.color)
+        unheld = Mark.HOLE if shown == total else Mark.ELSEWHERE
+        label = [who.warp] * (total > 1 and self.color == "warp") or [who.lane, who.register]
+        panels = [
+            grid.holding(
+                "Tile",
+                "warp" if len(label) == 1 else "lane, register",
+                cells,
+                colors,
+                label,
+                live=live,
+                marks=copies,
+                empty=unheld,
+            ),
+            who.board().holding(
+                "Registers",
+                "cell of the tile",
+                who,
+                np.where(live, colors, 0),
+                cells,
+                marks=np.where(live, copies, Mark.PADDING),
+            ),
+        ]
+        facts = [
+            f"{'×'.join(map(str, tile))} tile{f' of {m.dtype}' if m.dtype else ''}",
+            f"{total} warp{'s' * (total > 1)} of {m.inputs['lane']} lanes",
+            f"{m.inputs.get('register', 1)} elements a lane",
+            *[f"each cell is held {m.size // math.prod(tile)} times"]
+            * (m.size >= 2 * math.prod(tile)),
+        ]
+        meanings = {
+            **RULE_MEANINGS,
+            Mark.ALIAS: "held more than once",
+            Mark.HOLE: "held by no lane",
+        }
+        title = repr(m) if isinstance(m, Fragment) else str(m)
+        return Scene(
+            title,
+            panels,
+            legend,
+            [coordinate_line(m, coords), *m.steps(coords)],
+            coords,
+            facts,
+            meanings,
+        )

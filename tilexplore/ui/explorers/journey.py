@@ -1,0 +1,134 @@
+"""The whole way of each element: tensor, box, shared memory, bank, lane and register."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tilexplore.errors import Error, brief
+from tilexplore.gpu.banks import BANKS, bank_conflicts
+from tilexplore.gpu.requests import read_holder
+from tilexplore.gpu.tiled import TensorMap
+from tilexplore.maps.arrays import Ints
+from tilexplore.maps.base import Map
+from tilexplore.maps.text import Line, Number
+from tilexplore.maps.threads import tile_of
+from tilexplore.ui import board, palette
+from tilexplore.ui.controls import Control, one_of
+from tilexplore.ui.explorers.copying import MEANINGS, Copy
+from tilexplore.ui.explorers.fragment import RULE_MEANINGS, Holders, holders
+from tilexplore.ui.scene import Mark, Scene
+from tilexplore.ui.stages import spread
+
+COLORS = ("bank", "lane", "warp", "register")
+WARPS = 4
+
+
+def _covering(m: Map, shape: tuple[int, ...]) -> tuple[Holders, tuple[Ints, ...]]:
+    """Repeat a fragment over the tile, in further registers. Four warps share out one warp's
+    rows."""
+    own, (rows, cols) = (1, *tile_of(m))[-2:], (1, *shape)[-2:]
+    if math.prod(shape[:-2]) > 1 or len(m.outputs) > 2 or rows % own[0] or cols % own[1]:
+        raise Error(
+            f"A fragment of shape {tile_of(m)} does not cover the tile {shape} in whole copies. "
+            "Use a box that is a multiple of it, and 1 on any further axes."
+        )
+    down, across = rows // own[0], cols // own[1]
+    if m.size * down * across > board.CELLS:
+        raise Error(
+            f"A journey shows up to {board.CELLS:,} registers. Use a smaller box than {shape}."
+        )
+    copy, flat = np.divmod(np.arange(m.size * down * across), m.size)
+    (register, lane, warp), coords = holders(m, flat)
+    warps = 1 if warp.any() else math.gcd(down, WARPS)
+    block_row, block_col = np.divmod(copy, across)
+    row, col = spread((0, *m.apply(coords).outputs)[-2:], len(flat))
+    register = register + m.inputs.get("register", 1) * (block_col + across * (block_row // warps))
+    tile = (*[0 * row] * (len(shape) - 2), row + block_row * own[0], col + block_col * own[1])
+    return Holders(register, lane, warp + block_row % warps), tile[-len(shape) :]
+
+
+@dataclass(frozen=True)
+class JourneyExplorer:
+    copy: Copy
+    fragment: Map
+    color: str
+
+    @classmethod
+    def of(
+        cls,
+        tensor: TensorMap,
+        fragment: Any,
+        *,
+        at: Any = None,
+        base_bytes: int = 0,
+        color: str = "bank",
+    ) -> "JourneyExplorer":
+        if isinstance(fragment, str) and "#" not in fragment:
+            raise Error(
+                f"A journey ends in a fragment or a Triton register layout, not {brief(fragment)}."
+            )
+        return cls(
+            Copy.of(tensor, at, base_bytes), read_holder(fragment), one_of(color, COLORS, "color")
+        )
+
+    @property
+    def value(self) -> tuple[TensorMap, Map]:
+        return self.copy.tensor, self.fragment
+
+    def changed(self, changes: Mapping[str, Any]) -> "JourneyExplorer":
+        color = one_of(changes.get("color", self.color), COLORS, "color")
+        return JourneyExplorer(self.copy.changed(changes), self.fragment, color)
+
+    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
+        color = Control("choice", "color", "", self.color, "colour by", COLORS, offline=True)
+        return [*self.copy.controls(resizable=False), color]
+
+    def scene(self) -> Scene:
+        copy, shape = self.copy, self.copy.tensor.tile_shape
+        cost = bank_conflicts(copy.shared, self.fragment)
+        who, tile = _covering(self.fragment, shape)
+        banks, marks = copy.banks(tile), copy.marks(tile)
+        colors, legend = (
+            palette.by_bank("bank", banks) if self.color == "bank" else who.coloring(self.color)
+        )
+        colors = np.where(marks == Mark.NONE, colors, 0)
+        rows, cols = (1, *shape)[-2:]
+        box = board.plain("row", np.arange(rows), "column", np.arange(cols))
+        # A row of four banks is the 16 bytes that a swizzle moves together.
+        bank_board = board.plain("chunk", np.arange(BANKS // 4), "word", np.arange(4))
+        bank_colors = palette.by_bank("", banks).colors * (self.color == "bank")
+        panels = [
+            copy.global_panel(tile, colors),
+            box.holding(
+                "Box",
+                "offset in shared memory",
+                (0 * banks, *tile)[-2:],
+                colors,
+                [copy.offsets(tile)],
+                marks=marks,
+            ),
+            copy.shared_panel(tile, colors),
+            bank_board.holding("Banks", "4 bytes each", np.divmod(banks, 4), bank_colors, [banks]),
+            who.board().holding(
+                "Registers", "cell of the tile", who, colors, tile[-2:], marks=marks
+            ),
+        ]
+        names = (
+            "warp ",
+            Number(who.warp),
+            ", lane ",
+            Number(who.lane),
+            ", register ",
+            Number(who.register, role="result"),
+        )
+        verdict = f"{cost.ways}-way bank conflicts" if cost.ways > 1 else "no bank conflict"
+        facts = [
+            *copy.facts(tile),
+            f"loading the registers takes {cost.total_wavefronts:,} wavefronts: {verdict}",
+        ]
+        lines = [*copy.lines(tile), Line("held by", names)]
+        title = f"From {repr(copy.tensor).strip('<>')} to registers"
+        return Scene(title, panels, legend, lines, tile, facts, MEANINGS | RULE_MEANINGS)
