@@ -37,16 +37,18 @@ function fitRow(row, width, tallest) {
   const wanted = row.map((panel) => Math.max(textWidth(panel.widest, 13) + 10, 36));
   const needs = row.map((panel, n) => wanted[n] * panel.cols.ticks.length);
   const spare = width - row.reduce((sum, panel) => sum + gutters(panel)[0] + GAP + 3, -GAP);
-  // A panel is never narrower than its heading, so the smallest ones claim that much.
-  const total = needs.reduce((sum, need) => sum + need, 0);
-  const small = needs.map((need) => (spare * need) / total < NARROWEST - 40);
-  const rest = spare - small.filter(Boolean).length * (NARROWEST - 30);
-  const large = needs.reduce((sum, need, n) => sum + (small[n] ? 0 : need), 0);
+  // A panel is never narrower than its heading. Those that would be take that much first.
+  const least = row.map((panel) => NARROWEST - gutters(panel)[0] - 3);
+  const small = row.map(() => false);
+  /** @param {number} n */
+  const share = (n) => {
+    const rest = least.reduce((left, each, k) => left - (small[k] ? each : 0), spare);
+    return (rest * needs[n]) / needs.reduce((sum, need, k) => sum + (small[k] ? 0 : need), 0);
+  };
+  for (let n; (n = small.findIndex((fixed, k) => !fixed && share(k) < least[k])) >= 0;)
+    small[n] = true;
   return row.map((panel, n) => {
-    const room = Math.max(
-      small[n] ? Math.min(NARROWEST - 30, spare / row.length) : (rest * needs[n]) / large,
-      20,
-    );
+    const room = Math.max(small[n] ? least[n] : share(n), 20);
     const [rows, cols] = [panel.rows.ticks.length, panel.cols.ticks.length];
     const wide = Math.min(wanted[n], room / cols);
     const high = Math.min(wide, 32, tallest / rows);

@@ -3,7 +3,7 @@ import { element, setText } from "./dom.js";
 
 /**
  * @typedef {{kind: string, name: string, label: string, value: any, group: string,
- *   options: string[], low: number, high: number, zero: string, step: number, disabled: boolean}} Control
+ *   options: string[], low: number, high: number, lowest: string, step: number, disabled: boolean}} Control
  * @typedef {{element: HTMLElement, update: (control: Control, keepValue: boolean) => void}} Field
  * @typedef {(control: Control, send: (value: any) => void) => Field} Maker
  */
@@ -48,15 +48,15 @@ function text(control, send) {
 function slider(control, send) {
   const [label, range, number] = [element("span", ""), element("input", ""), element("input", "")];
   [range.type, number.type] = ["range", "number"];
-  number.placeholder = control.zero;
+  number.placeholder = control.lowest;
   /** @param {string} value */
   const show = (value) => {
     range.value = value;
-    number.value = control.zero && Number(value) === 0 ? "" : value;
+    number.value = control.lowest && Number(value) === control.low ? "" : value;
     return Number(value);
   };
   range.oninput = () => send(show(range.value));
-  number.onchange = () => send(show(number.value || "0"));
+  number.onchange = () => send(show(number.value || range.min));
   return {
     element: element("label", "tx-slider", label, range, number),
     update(now, keepValue) {

@@ -179,6 +179,22 @@ def test_the_journey_lights_an_element_in_every_panel(page):
     assert (len(lit), all(lit), lit[1:4]) == (5, True, ["64", "72", "4"])
 
 
+@pytest.mark.parametrize("width", [800, 1400])
+def test_no_panel_is_clipped(page, width):
+    page.set_viewport_size({"width": width, "height": 1000})
+    tensor = "tx.TensorMap((999, 512), dtype='bf16', box=(128, 64))"
+    for obj in (
+        repr(HEADLINE),
+        "tx.bank_conflicts(range(0, 1024, 32))",
+        f"{tensor}, tx.fragment('m16n8k16')",
+    ):
+        show(page, obj)
+        page.wait_for_timeout(200)
+        boxes = [each.bounding_box() for each in page.locator(".tx, .tx-panel").all()]
+        edge, *rights = (box["x"] + box["width"] for box in boxes)
+        assert max(rights) <= edge
+
+
 def test_the_canvas_follows_the_theme(page):
     _, memory = show(page, "'4:2'")
     brightness = """(canvas, [left, top, wide, high]) => canvas.getContext("2d")

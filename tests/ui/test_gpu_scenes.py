@@ -138,7 +138,7 @@ def test_banks_phase_by_phase():
         tx.bank_conflicts(
             [128 * (lane % 8 == 1) * lane + 16 * (lane % 8 // 2 * 2) for lane in range(32)]
         ),
-        phase=2,
+        phase=1,
     )
     served = scene.panels[-1]
     assert {fill(served.label, cell) for cell in np.flatnonzero(served.marks == Mark.FLAG)} == {

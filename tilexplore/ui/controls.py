@@ -21,7 +21,7 @@ class Control:
     high: int = 0
     disabled: bool = False
     offline: bool = False
-    zero: str = ""  # what a slider says in place of 0
+    lowest: str = ""  # what a slider says in place of its lowest setting
     step: int = 1
 
     @property

@@ -29,6 +29,7 @@ MEANINGS: dict[Mark | str, str] = {
     Mark.ELSEWHERE: "not in this request or phase",
     "mode": "between phases",
 }
+ALL = -1
 
 
 @functools.lru_cache(maxsize=32)
@@ -44,16 +45,16 @@ def _best(
 
 @dataclass(frozen=True)
 class BanksExplorer:
-    """`phase` counts from 1, and 0 shows all. `accesses` are the patterns on offer, by name."""
+    """`accesses` are the patterns on offer, by name."""
 
     value: BankConflicts
     edited: Edited
     accesses: Mapping[str, Any]
     request: int
-    phase: int = 0
+    phase: int = ALL
 
     @classmethod
-    def of(cls, cost: BankConflicts, *, phase: int = 0) -> "BanksExplorer":
+    def of(cls, cost: BankConflicts, *, phase: int = ALL) -> "BanksExplorer":
         m, access = cost.layout, cost.asked.access
         offered: dict[str, Any] = {name: name for name in (*DIRECTIONS, "ldmatrix.x4")}
         offered |= {f"m16n8k16 {part}": fragments.fragment("m16n8k16", part) for part in "ab"}
@@ -105,9 +106,9 @@ class BanksExplorer:
         request = min(
             integer(changes.get("request", request), "request", least=0), cost.requests - 1
         )
-        phase = integer(changes.get("phase", self.phase), "phase", least=0)
+        phase = integer(changes.get("phase", self.phase), "phase", least=ALL)
         moved = BanksExplorer(cost, edited, self.accesses, request)
-        return dataclasses.replace(moved, phase=min(phase, WARP // moved._phase_lanes()))
+        return dataclasses.replace(moved, phase=min(phase, WARP // moved._phase_lanes() - 1))
 
     def _phase_lanes(self) -> int:
         asked = self.value.asked
@@ -118,7 +119,15 @@ class BanksExplorer:
     def controls(self, refused: Mapping[str, Any]) -> list[Control]:
         cost, phases = self.value, WARP // self._phase_lanes()
         phase = Control(
-            "slider", "phase", "phase", self.phase, "show", high=phases, offline=True, zero="all"
+            "slider",
+            "phase",
+            "phase",
+            self.phase,
+            "show",
+            low=ALL,
+            high=phases - 1,
+            offline=True,
+            lowest="all",
         )
         if cost.layout is None:
             return [phase]
@@ -158,7 +167,7 @@ class BanksExplorer:
         phase, wavefront = np.array([turns[each] for each in lane.tolist()]).T
         byte = addresses[lane] + part * piece // 8
         bank = byte // WORD % BANKS
-        on_show = (phase + 1 == self.phase) | (self.phase == 0)
+        on_show = (phase == self.phase) | (self.phase == ALL)
         collides = np.isin(lane, [each for collision in collisions for each in collision.lanes])
         marks = np.where(on_show, np.where(collides, Mark.FLAG, Mark.NONE), Mark.ELSEWHERE)
         colors, legend = palette.by_bank("bank", bank)
@@ -182,7 +191,7 @@ class BanksExplorer:
             empty=Mark.NONE,
         )
         lines = [
-            Line("lane", (Number(lane), ", in phase ", Number(phase + 1))),
+            Line("lane", (Number(lane), ", in phase ", Number(phase))),
             Line("bank", ("byte ", Number(byte), " / 4 % 32 = ", Number(bank, role="result"))),
             Line("served", ("in wavefront ", Number(wavefront))),
         ]

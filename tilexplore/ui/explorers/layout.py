@@ -114,7 +114,7 @@ class LayoutExplorer:
         for name, axis, size in zip(TILE_CONTROLS, self.window.axes, self.tile, strict=False):
             high = max(min(m.extents[axis], LONGEST_TILE), size)
             found.append(
-                Control("slider", name, m.input_names[axis], size, "tile", high=high, zero="off")
+                Control("slider", name, m.input_names[axis], size, "tile", high=high, lowest="off")
             )
         return found + self.edited.memory_controls() + self.window.controls(m)
 
