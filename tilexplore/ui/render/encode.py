@@ -26,7 +26,7 @@ class Encoder:
         return list(self._numbers)
 
     def column(self, values: Any) -> dict[str, Any]:
-        """An array with one value throughout is sent as that value. `sum` tells if it has changed."""
+        """An array with one value throughout is sent as that value. `sum` shows a change."""
         array = np.atleast_1d(values).astype(np.int64, copy=False)
         low, high = int(array.min()), int(array.max())
         name = next(n for n, room in _TYPES.items() if room.min <= low and high <= room.max)
