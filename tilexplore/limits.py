@@ -13,6 +13,8 @@ RANK = 32
 TABLE_CELLS = 2**26
 # Sums of two such numbers still fit NumPy's int64.
 MAGNITUDE = 2**62
+# No machine has wider addresses, so the top byte of a pointer is a tag and is dropped.
+ADDRESSES = 2**56
 
 _table_cells: ContextVar[int] = ContextVar("table_cells", default=TABLE_CELLS)
 

@@ -100,6 +100,7 @@ class Machine:
         }
         if over := [f"{name}={n} is above {most}" for name, (n, most) in asked.items() if n > most]:
             raise Error(f"Such a block cannot start on {self.name}: {'; '.join(over)}. Use less.")
+        threads, registers, shared_bytes = (number for number, _ in asked.values())
         warps = -(-threads // WARP)
         # Shared memory comes in 128 bytes. Registers come in 256 per warp, from one of 4 quarters.
         shared = -(-(shared_bytes + self.reserved_shared_bytes) // 128) * 128

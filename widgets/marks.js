@@ -32,7 +32,7 @@ const SHAPES = {
     filled: true,
     color: (theme) => theme.faint,
   },
-  [Mark.FLAG]: { paths: [[0, 0, 0.4, 0, 0, 0.4]], filled: true, color: () => "#c8401a" },
+  [Mark.FLAG]: { paths: [[0, 0, 0.4, 0, 0, 0.4]], filled: true, color: () => "#a3001b" },
 };
 
 /** @type {Record<string, number>} */

@@ -98,6 +98,7 @@ def test_ldmatrix_takes_a_phase_per_matrix(name, matrices):
         ("f32[8,8]", None, None, "access pattern"),
         ("f32[8,9]", "rows", 16, "cannot move 16 bytes"),
         ("f32[24,8]", "m16n8k8", None, "whole copies"),
+        ("f32[32,32]", tx.fragment("m16n8k16", "a"), None, "holds f16"),
         ("f32[32,32]", "mfma_32x32x8", None, "up to 32 lanes"),
     ],
 )
@@ -149,6 +150,37 @@ def test_the_classic_fixes_are_found():
 )
 def test_coalescing(addresses, expected):
     assert dataclasses.astuple(tx.coalescing(addresses, bytes_per_lane=4)) == expected
+
+
+def test_the_base_address_counts():
+    shifted = tx.layout("gmem_ptr[32b](0x7f04) o (32,32):(32,1)")
+    for tile in (shifted, shifted[1:], np.zeros((32, 64), np.float32)[:, 1:33]):
+        assert tx.coalescing(tile, "rows").sectors == 5
+    with pytest.raises(tx.Error, match="aligned"):
+        tx.bank_conflicts("smem_ptr[16b](0x402) o (64,64):(64,1)", "ldmatrix.x4")
+
+
+@pytest.mark.parametrize(
+    "tile, wavefronts",
+    [
+        ("f16[64,64]{0,1}", 32),
+        ("s8[16,128]", 32),
+        ("f32[16,8]", 8),
+        (tx.layout("(16,16):(0,1)", dtype="f16"), 4),
+    ],
+)
+def test_ldmatrix_over_any_width_and_order(tile, wavefronts):
+    assert tx.bank_conflicts(tile, "ldmatrix.x4.trans").wavefronts == wavefronts
+
+
+@pytest.mark.parametrize("cols", [16, 32, 48, 64, 128])
+def test_what_is_called_a_tma_mode_is_one(cols):
+    found = tx.suggest_layouts(f"f16[64,{cols}]", write_bytes=16, read="ldmatrix.x4", count=99)
+    named = [each.layout for each in found if "TMA" in each.change]
+    assert len(named) == (cols in (16, 32, 64))
+    for layout in named:
+        tensor = tx.TensorMap((64, cols), dtype="f16", box=(64, cols), swizzle=2 * cols)
+        assert tx.equivalent(layout, tensor.shared_layout())
 
 
 def test_coalescing_of_a_pattern():

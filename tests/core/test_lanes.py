@@ -188,6 +188,8 @@ def test_lanes_are_compared_by_name():
     [
         (BLOCKED, None, "needs the tensor's shape"),
         (BLOCKED, (24, 16), "power of two"),
+        (DUMP + "tensor<256xf32>", (32, 16), "no layout attribute"),
+        (DUMP + "!ttg.memdesc<128x64xf16, #shared, #smem, 64x64>", None, "does not fit"),
         (BLOCKED, (32,), "one per axis"),
         (BLOCKED.replace("order", "extra = 1, order"), (32, 16), "extra"),
         (BLOCKED.replace("[8, 4]", "[8 4]"), (32, 16), "column 59"),
@@ -250,6 +252,27 @@ def test_mma_matches_tensor_layouts(name, dtype, atom, operand):
         assert (col + 8 * row if operand == "b" else row + 16 * col) == theirs(lane, register)
 
 
+@pytest.mark.parametrize(
+    "name, types",
+    [
+        ("mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16", ["f16", "f16", "f16"]),
+        ("mma.sync.aligned.m16n8k32.row.col.s32.s8.u8.s32", ["i8", "u8", "i32"]),
+        ("mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e5m2.f32", ["f8e4m3", "f8e5m2", "f32"]),
+        ("v_mfma_f32_32x32x8_bf16", ["bf16", "bf16", "f32"]),
+    ],
+)
+def test_a_full_name_gives_each_operands_type(name, types):
+    assert [tx.fragment(name, operand).dtype for operand in "abc"] == types
+
+
+def test_an_array_of_barriers_needs_no_power_of_two():
+    plain = "#ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>"
+    assert tx.equivalent(
+        f"!ttg.memdesc<3xi64, {plain}, #smem, mutable>".replace("#smem", "#ttg.shared_memory"),
+        "3:1",
+    )
+
+
 @pytest.mark.parametrize("n", [8, 24, 64, 256])
 def test_wgmma_matches_tensor_layouts(n):
     m, theirs = tx.fragment(f"wgmma.m64n{n}k16"), atoms_nv.gmma_c_layout(n)
@@ -297,6 +320,7 @@ def test_mfma(side, k):
         ("wgmma.m64n12k16", {}),
         ("wgmma.m64n64k16", {"operand": "a"}),
         ("ldmatrix", {}),
+        ("m16n8k32.f16", {"operand": "a"}),
         ("(32,4):(4,1)", {}),
         ("(32,4):(4,1)", {"shape": (8, 8)}),
     ],

@@ -121,7 +121,7 @@ def test_a_refusal_lists_every_broken_rule():
         "24-byte rows",
         "to 16 elements",
         "Use 256",
-        "Use 24",
+        "Use 16.",
         "swizzle=64",
         "fill='zero'",
         "Move it to 16",
@@ -153,6 +153,8 @@ def test_a_refusal_lists_every_broken_rule():
         ({"dtype": "f8e4m3", "box": (8, 16), "fill": "nan"}, "NaN fill"),
         ({"dtype": "f64", "box": (256, 256)}, "at most 113 rows"),
         ({"machine": "A100"}, "no tensor memory accelerator"),
+        ({"shape": (2, 3, 12), "box": (1, 1, 8)}, r"(?s)to 16 elements.*axis 0.*to 48 elements"),
+        ({"swizle": 32}, "no option swizle"),
         ({"box": (8,)}, "each axis"),
         ({"dtype": None}, "element width"),
     ],
@@ -170,6 +172,24 @@ def test_each_rule_of_a_descriptor(options, message):
 def test_doubtful_descriptors_warn(options):
     with pytest.warns(UserWarning):
         assert tx.TensorMap((64, 64), dtype="f16", box=(8, 8), **options).tile_shape == (8, 8)
+
+
+def test_the_array_and_its_address_are_believed():
+    array = counting(8, 32)
+    for tensor in (array[:, 1:], tx.View(array)[:, 1:], "gmem_ptr[32b](0x7f04) o (8,32):(32,1)"):
+        with pytest.raises(tx.Error, match="address"):
+            tx.TensorMap(tensor, box=(2, 4))
+    with pytest.raises(tx.Error, match="Cast the array"):
+        tx.TensorMap(array, box=(2, 4), dtype="i32")
+    t = tx.TensorMap(array[:1, :3], box=(2, 4))
+    assert not jax.jit(t.load)(jnp.array([2**32 - 1, 0], jnp.uint32)).any()
+    with pytest.warns(UserWarning, match="past the 233,472"):
+        t.shared_layout(228 * 1024)
+
+
+def test_a_view_reads_with_its_tensor_maps_fill():
+    i = tx.Im2colMap.from_convolution(counting(1, 3, 3, 4), 2, padding=1, fill="nan")
+    np.testing.assert_array_equal(tx.View(i)[0, :, 0].read(), [np.nan, np.nan, np.nan, 1])
 
 
 def test_ways_to_give_padded_rows():

@@ -20,10 +20,10 @@ BANKS, WORD = 32, 4
 LINE = BANKS * WORD
 
 
-def phase_lanes(addresses: Ints, width: int, store: bool) -> Ints:
+def phase_lanes(addresses: Ints, width: int, unmerged: bool) -> Ints:
     """For each request, how many lanes make a phase."""
     lanes = min(LINE // width, WARP)
-    if lanes == WARP or store:
+    if lanes == WARP or unmerged:
         return np.full(len(addresses), lanes)
     # Loads merge their phases in pairs if lanes pair up on addresses, as i^1 or as i^2.
     merged = np.zeros(len(addresses), bool)
@@ -43,9 +43,9 @@ def _costs(phases: Ints, width: int) -> Ints:
     return counts
 
 
-def count(addresses: Ints, width: int, store: bool) -> tuple[Ints, Ints]:
+def count(addresses: Ints, width: int, unmerged: bool) -> tuple[Ints, Ints]:
     """For each request, its wavefronts, and those of its worst phase."""
-    sizes = phase_lanes(addresses, width, store)
+    sizes = phase_lanes(addresses, width, unmerged)
     wavefronts, ways = np.zeros_like(sizes), np.zeros_like(sizes)
     for lanes in set(sizes.tolist()):
         chosen = sizes == lanes
@@ -69,9 +69,11 @@ class Turn(NamedTuple):
     wavefront: int
 
 
-def schedule(addresses: Ints, width: int, store: bool) -> tuple[dict[int, Turn], list[Collision]]:
+def schedule(
+    addresses: Ints, width: int, unmerged: bool
+) -> tuple[dict[int, Turn], list[Collision]]:
     """One request, lane by lane."""
-    size, unit = int(phase_lanes(addresses[None], width, store)[0]), max(width, WORD)
+    size, unit = int(phase_lanes(addresses[None], width, unmerged)[0]), max(width, WORD)
     turns: dict[int, Turn] = {}
     collisions, first = [], 0
     for phase in range(WARP // size):
@@ -110,9 +112,14 @@ class BankConflicts(Shown):
     asked: Requests
     store: bool = False
 
+    @property
+    def unmerged(self) -> bool:
+        """Only plain loads may merge their phases."""
+        return self.store or bool(self.asked.pattern and self.asked.pattern.by_matrix)
+
     @cached_property
     def counts(self) -> tuple[Ints, Ints]:
-        return count(self.asked.addresses, self.asked.width, self.store)
+        return count(self.asked.addresses, self.asked.width, self.unmerged)
 
     @property
     def worst(self) -> int:
@@ -130,7 +137,7 @@ class BankConflicts(Shown):
 
     @property
     def collisions(self) -> list[Collision]:
-        return schedule(self.asked.addresses[self.worst], self.asked.width, self.store)[1]
+        return schedule(self.asked.addresses[self.worst], self.asked.width, self.unmerged)[1]
 
     @property
     def requests(self) -> int:

@@ -1,6 +1,7 @@
 """What tiled and im2col maps share: their tensor, their tile in shared memory, and each copy."""
 
 import functools
+import inspect
 import math
 import operator
 import warnings
@@ -43,7 +44,7 @@ def _tensor(source: Any) -> tuple[View | None, Layout]:
     )
     has_data = isinstance(source, np.ndarray | jax.Array | View)
     if isinstance(source, jax.Array) or (
-        isinstance(source, np.ndarray) and source.flags.c_contiguous
+        isinstance(source, np.ndarray) and source.flags.c_contiguous and 0 in source.strides
     ):
         m = Layout(source.shape, tree.row_major(source.shape), dtype=m.dtype)
     found = fit_layout(m)
@@ -67,7 +68,11 @@ def describe(
     l2_promotion_bytes: int | None = None,
     packing: str | None = None,
     machine: Any = "H100",
+    **unknown: Any,
 ) -> tuple[View | None, Descriptor]:
+    if unknown:
+        known = [name for name in inspect.signature(describe).parameters if name != "unknown"][1:]
+        raise Error(f"A tensor map has no option {min(unknown)}. They are {', '.join(known)}.")
     if isinstance(source, tuple):
         shape = integers(source, "An extent", least=0)
         source = Layout(shape, tree.row_major(shape))
@@ -77,6 +82,10 @@ def describe(
         raise Error(
             f"A tensor map needs one element width, but got {placed.dtype} and dtype={name}. "
             'Pass dtype="f16".'
+        )
+    if data is not None and dtypes.numpy_dtype(name) != dtypes.numpy_dtype(placed.dtype):
+        raise Error(
+            f"The array is {placed.dtype}, but dtype={name!r}. Cast the array, or drop dtype."
         )
     shape, bits = placed.extents, dtypes.bits_of(name)
     strides = tuple(term.step for term in placed.terms)
@@ -98,7 +107,7 @@ def describe(
     if len(steps) != len(shape):
         raise Error(f"element_strides={steps} must have an entry for each axis of shape {shape}.")
     swizzle = _option(swizzle.upper() if isinstance(swizzle, str) else swizzle)
-    start = integer(address, "address", least=0) + placed.start[0] * bits // 8
+    start = integer(address, "address", least=0) + placed.base_bytes + placed.start[0] * bits // 8
     options = map(_option, (interleave_bytes, l2_promotion_bytes, packing))
     fields = (shape, strides, name, steps, _SPELLINGS.get(swizzle, swizzle), _option(fill), start)
     return data, Descriptor(*fields, *options, machines.machine(machine))  # type: ignore[call-arg]
@@ -211,6 +220,7 @@ class Engine(Shown):
         """From a coordinate of the tile to its offset, in elements, from this shared address."""
         descriptor, shape = self.descriptor, self.tile_shape
         base = integer(base_bytes, "base_bytes", least=0)
+        rules.refuse("This copy", list(rules.in_range("The shared address", base, 0, 2**32 - 128)))
         rules.refuse(
             "This copy", list(descriptor.shared_rules(math.prod(shape[:-1]), shape[-1], base))
         )
@@ -220,6 +230,10 @@ class Engine(Shown):
         swizzles = rules.SWIZZLES[descriptor.swizzle][1]
         for swizzle in swizzles:
             m = Swizzled(m, swizzle, on="bytes", base_bytes=base)
+        end, room = base + m.cosize * descriptor.bits // 8, descriptor.machine.capacity("shared")
+        if end > room:
+            doubt = f"The tile would end at byte {end:,}, past the {room:,} of shared memory."
+            warnings.warn(doubt, stacklevel=2)
         if base % (period := max((swizzle.size for swizzle in swizzles), default=1)):
             first = base + m(0) * descriptor.bits // 8
             warnings.warn(
@@ -242,9 +256,7 @@ def require_modelled(descriptor: Descriptor, *, shared: bool = False) -> None:
 
 def fetch(data: View, descriptor: Descriptor, cells: Sequence[Index], legal: Any) -> jax.Array:
     require_modelled(descriptor)
-    return data.load(
-        tuple(cells), checked=True, mask=legal, fill=np.nan if descriptor.fill == "nan" else 0
-    )
+    return data.load(tuple(cells), checked=True, mask=legal, fill=descriptor.fill_value)
 
 
 def shown_options(descriptor: Descriptor) -> Iterator[str]:

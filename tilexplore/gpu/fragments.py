@@ -72,16 +72,34 @@ def _ldmatrix(text: str) -> Fragment:
             f"{brief(text)} is not read. Use ldmatrix.x1, .x2 or .x4, with or without .trans."
         )
     matrices = [(2, ROW, 8), (2, COL, 8)][: int(count[1]) // 2]
-    rows, shape = _made([(8, ROW, 1), *matrices], [(8, COL, 1)])
     pairs, groups = (ROW, COL) if ".trans" in text else (COL, ROW)
-    values, _ = _made([(4, pairs, 2), (8, groups, 1)], [(2, pairs, 1), *matrices])
-    return Fragment(values.with_dtype("b16"), shape, 32, (text, "c"), Fragment(rows, shape))
+    values, shape = _made([(4, pairs, 2), (8, groups, 1)], [(2, pairs, 1), *matrices])
+    return Fragment(values.with_dtype("b16"), shape, 32, (text, "c"), int(count[1]))
+
+
+def matrix_rows(matrices: int, run: int, down: bool) -> Fragment:
+    """The `run` elements that each lane of an ldmatrix addresses; `down` if they are a column."""
+    rows, runs = (COL, ROW) if down else (ROW, COL)
+    steps = {rows: 8, runs: run}
+    places = [(2, axis, steps[axis]) for axis in (ROW, COL)][: matrices // 2]
+    return Fragment(*_made([(8, rows, 1), *places], [(run, runs, 1)]))
+
+
+def _stated_type(text: str, operand: str) -> str | None:
+    """A full name lists the types of D, A and B, in that order. A short one may give the
+    inputs'."""
+    types = re.findall(r"(?<![a-z])(bf16|tf32|f16|f32|s32|[su]8|e4m3|e5m2)(?!\d)", text)
+    if len(types) >= 3 or (len(types) == 2 and "mfma" in text):
+        found = types[min("cab".index(operand), len(types) - 1)]
+    else:
+        found = types[-1] if types and operand != "c" else None
+    return found and dtypes.name_of("f8" * found.startswith("e") + found)
 
 
 def _named(text: str, operand: str, dtype: str | None) -> Fragment:
     if "ldmatrix" in text:
         return _ldmatrix(text)
-    dtype = dtype or ("tf32" if "tf32" in text else None)
+    inputs = _stated_type(text, "a") or dtype
     wgmma = re.search(r"m64n(\d{1,3})(k\d+)?\b", text)
     mma = re.search(r"m16n8k(8|16|32)\b", text)
     mfma = re.search(r"mfma\w*?_?(16x16x16|32x32x8)(?!\d)(?!\w*i8)", text)
@@ -91,14 +109,20 @@ def _named(text: str, operand: str, dtype: str | None) -> Fragment:
     elif mfma:
         digits, lanes, bits, usual = _mfma(int(mfma[1][:2]), operand), 64, 16, "f16"
     elif mma and not re.search(r"\.(sp|[su]4|f64|b1)\b", text):
-        bits = 8 if mma[1] == "32" or re.search(r"\.([su]8|e4m3|e5m2)\b", text) else 16
-        bits = 32 if mma[1] == "8" and dtype in ("tf32", "f32") else bits
+        bits = (
+            8
+            if mma[1] == "32" or (mma[1] == "16" and inputs and dtypes.bits_of(inputs) == 8)
+            else 16
+        )
+        bits = 32 if mma[1] == "8" and inputs in ("tf32", "f32") else bits
         digits, usual = _mma(int(mma[1]), bits, operand), {8: "i8", 16: "f16", 32: "tf32"}[bits]
     else:
         raise Error(
             f"There is no fragment {brief(text)} for operand {operand}. The names are "
             f"{', '.join(NAMES)}. wgmma has only its accumulator, with N a multiple of 8 up to 256."
         )
+    stated = _stated_type(text, operand)
+    dtype = dtype or stated
     if operand != "c" and dtype and dtypes.bits_of(dtype) != bits:
         raise Error(
             f"Operand {operand} of {text} has {bits}-bit elements, so it cannot be {dtype}."

@@ -233,6 +233,8 @@ class Im2colMap(Engine):
         **tensor: Any,
     ) -> "Im2colMap":
         """`padding` is "SAME", "VALID", a width, or a width or (before, after) per spatial axis."""
+        if "element_strides" in tensor:
+            raise Error("A convolution's element strides are its stride. Pass stride= instead.")
         data, plain = engine.describe(
             array, element_strides=None, swizzle=swizzle, fill=fill, **tensor
         )

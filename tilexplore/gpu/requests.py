@@ -1,5 +1,6 @@
 """What a warp asks of memory: one address per lane, given outright or found from a pattern."""
 
+import contextlib
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,7 @@ from tilexplore.machines import WARP
 from tilexplore.maps import arrays
 from tilexplore.maps.arrays import Ints
 from tilexplore.maps.base import Map
-from tilexplore.maps.threads import is_held, tile_of
+from tilexplore.maps.threads import Fragment, is_held, tile_of
 from tilexplore.notation.read import as_map
 
 WIDTHS = (1, 2, 4, 8, 16)
@@ -59,6 +60,8 @@ class Pattern:
 
     cells: Ints
     width: int
+    # ldmatrix serves one matrix a phase, whatever the addresses.
+    by_matrix: bool = False
 
     def addresses(self, offsets: Ints, bits: int, base: int) -> Ints | None:
         """None unless each vector is one aligned run of memory."""
@@ -96,9 +99,7 @@ class Tile:
         offsets = plane.offsets()
         if np.ma.is_masked(offsets) or offsets.min() < 0:
             raise Error(f"{m} has padding or negative offsets, so some cells have no address.")
-        return cls(
-            m, (rows, cols), offsets.ravel(), dtypes.bits_of(m.dtype), getattr(m, "base_bytes", 0)
-        )
+        return cls(m, (rows, cols), offsets.ravel(), dtypes.bits_of(m.dtype), m.base_bytes)
 
     def addresses(self, pattern: Pattern) -> Ints | None:
         return pattern.addresses(self.offsets, self.bits, self.base)
@@ -106,13 +107,14 @@ class Tile:
     def pattern(self, access: Any, width: int | None) -> Pattern:
         """With no width, rows and columns move an element per lane, and fragments all they can."""
         held = None if isinstance(access, str) and access in DIRECTIONS else read_holder(access)
-        if loader := getattr(held, "loaded_by", None):
-            if self.bits != 16 or width not in (None, 16):
-                raise Error(
-                    "ldmatrix moves rows of 16 bytes, of 16-bit elements; "
-                    f"{self.layout} has {self.bits}."
-                )
-            held, width = loader, 16
+        if isinstance(held, Fragment) and held.matrices:
+            return self._matrices(held.matrices, width)
+        is_input = isinstance(held, Fragment) and held.instruction and held.instruction[1] != "c"
+        if held and is_input and dtypes.bits_of(held.dtype) != self.bits:
+            raise Error(
+                f"{held} holds {held.dtype}, but {self.layout} has {self.bits}-bit elements. "
+                "Choose the instruction for that type."
+            )
         least = max(self.bits // 8, 1)
         widths = [read_width(width)] if width is not None else WIDTHS[::-1] if held else [least]
         for each in widths:
@@ -128,6 +130,20 @@ class Tile:
             "they must "
             f"be whole {self.bits}-bit elements, next to each other in memory and aligned. "
             "Use fewer bytes per lane, or another layout."
+        )
+
+    def _matrices(self, matrices: int, width: int | None) -> Pattern:
+        """ldmatrix: each lane addresses a run of 16 bytes, along whichever axis is contiguous."""
+        count = max(128 // self.bits, 1)
+        for down in (False, True) if width in (None, 16) else ():
+            with contextlib.suppress(Error):
+                cells = _held(fragments.matrix_rows(matrices, count, down), self.shape, count)
+                if cells is not None and self.addresses(Pattern(cells, 16)) is not None:
+                    return Pattern(cells, 16, by_matrix=True)
+        raise Error(
+            f"ldmatrix.x{matrices} moves 16 bytes a lane, so it needs whole matrices of 8 aligned "
+            f"16-byte runs, and {self.layout} at {width or 16} bytes a lane does not give them. "
+            "Pad the tile to multiples of 16 rows and 32 bytes, and keep swizzles above bit 3."
         )
 
 

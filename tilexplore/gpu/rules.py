@@ -1,5 +1,6 @@
 """The rules of a tensor-map descriptor. Every broken one is reported, each with its nearest fix."""
 
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -69,6 +70,10 @@ class Descriptor:
         return dtypes.bits_of(self.dtype)
 
     @property
+    def fill_value(self) -> float:
+        return math.nan if self.fill == "nan" else 0
+
+    @property
     def span(self) -> int:
         return SWIZZLES.get(self.swizzle, SWIZZLES[None])[0]
 
@@ -103,9 +108,10 @@ class Descriptor:
             yield from in_range(f"The element stride of axis {axis}", stride, 1, 8)
         row = inner * self.shared_bits / 8
         if not self.interleave_bytes and inner % self.granule:
+            widest = 8 * self.span // self.shared_bits or 256
             yield (
                 f"{name} is {inner} elements, or {row:g} bytes, which is no multiple of 16. "
-                f"Use {round_up(inner, self.granule)}."
+                f"Use {min(round_up(inner, self.granule), widest)}."
             )
         if not self.interleave_bytes and row > self.span > 0:
             wider = [f", or swizzle={span}" for span in (64, 128) if row <= span][:1]
@@ -164,20 +170,19 @@ class Descriptor:
                 "contiguous. "
                 "Transpose it to put the contiguous axis last, or copy it."
             )
-        for axis, stride in enumerate(self.strides[:-1]):
-            size, unit = (
-                stride * self.bits / 8,
-                "rows" if axis == len(self.shape) - 2 else f"steps of axis {axis}",
-            )
+        # From the inside out, as padding one axis may leave the next too short.
+        granule, spanned = 8 * align // math.gcd(self.bits, 8 * align), 0
+        for axis, stride in reversed(list(enumerate(self.strides[:-1]))):
+            size = stride * self.bits / 8
+            unit = "rows" if axis == len(self.shape) - 2 else f"steps of axis {axis}"
+            padded = round_up(max(stride, spanned), granule)
+            spanned = padded * self.shape[axis] * (padded != stride)
             if not 0 <= size < 2**40:
                 yield (
                     f"The stride of axis {axis} is {size:.0f} bytes, but must be 0 to 2**40 - 1. "
                     "Copy the tensor."
                 )
             elif size % align:
-                padded = next(
-                    n for n in range(stride, stride + 257) if n * self.bits % (8 * align) == 0
-                )
                 yield (
                     f"Its {size:.12g}-byte {unit} are no multiple of {align} bytes. "
                     f"Pad them to {padded} elements ({padded * self.bits // 8} bytes)."

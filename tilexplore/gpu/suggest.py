@@ -61,8 +61,10 @@ def _candidates(tile: Tile, vector_bytes: int) -> Iterator[tuple[str, Map]]:
     swizzles = [
         Swizzle(b, m_, s) for b, m_, s in fields if b + m_ <= 7 and b <= s and 7 < b + m_ + s <= top
     ]
-    for swizzle in sorted(swizzles, key=lambda each: each not in TMA_MODES):
-        mode = f" (TMA's {TMA_MODES[swizzle]}-byte mode)" if swizzle in TMA_MODES else ""
+    # The TMA writes a mode only into rows as wide as its span.
+    row_bytes = (rows if down else cols) * tile.bits // 8
+    for swizzle in sorted(swizzles, key=lambda each: TMA_MODES.get(each) != row_bytes):
+        mode = f" (TMA's {row_bytes}-byte mode)" * (TMA_MODES.get(swizzle) == row_bytes)
         yield f"{swizzle} on bytes{mode}", Swizzled(dense, swizzle, on="bytes")
     step = max(8 * vector_bytes // tile.bits, 1)
     for extra in range(step, 8 * banks.LINE // tile.bits, step) if len(m.extents) > 1 else ():
@@ -84,7 +86,7 @@ def ranked(tile: Tile, patterns: Sequence[tuple[Pattern, bool]]) -> list[Suggest
         if key not in seen and all(addresses is not None for addresses in requests):
             seen.add(key)
             counts = [
-                banks.count(a, p.width, store)
+                banks.count(a, p.width, store or p.by_matrix)
                 for a, (p, store) in zip(requests, patterns, strict=True)
                 if a is not None
             ]

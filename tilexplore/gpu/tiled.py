@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
-import numpy as np
 
 from tilexplore.errors import Error, integers
 from tilexplore.gpu import engine, rules
@@ -14,6 +13,7 @@ from tilexplore.gpu.engine import Checks, Engine
 from tilexplore.gpu.rules import Descriptor
 from tilexplore.maps import arrays
 from tilexplore.maps.arrays import Index
+from tilexplore.views import access
 from tilexplore.views.view import View
 
 
@@ -68,10 +68,9 @@ class Box:
     def store_box(self, data: View, coords: Any, tile: Any) -> jax.Array:
         start, legal = self.checked(coords, store=True)
         engine.require_modelled(self.descriptor)
-        if np.shape(tile) not in (self.tile_shape, ()):
-            raise Error(
-                f"A store takes a tile of shape {self.tile_shape}, but got {np.shape(tile)}."
-            )
+        tile = tile.read() if isinstance(tile, View) else access.as_array(tile, "A tile")
+        if tile.shape not in (self.tile_shape, ()):
+            raise Error(f"A store takes a tile of shape {self.tile_shape}, but got {tile.shape}.")
         cells = self.cells(start, arrays.open_grid(self.tile_shape))
         return data.store(tuple(cells), tile, checked=True, mask=legal)
 
@@ -80,6 +79,7 @@ class Box:
 class TensorMap(Engine):
     """A TMA descriptor, checked against the hardware's rules, and the copies that it makes.
 
+    >>> import numpy as np
     >>> t = TensorMap(np.arange(24, dtype=np.float32).reshape(3, 8), box=(2, 8))
     >>> t.load((2, 4)).astype(int).tolist()
     [[20, 21, 22, 23, 0, 0, 0, 0], [0, 0, 0, 0, 0, 0, 0, 0]]

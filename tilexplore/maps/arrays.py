@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import ml_dtypes
 import numpy as np
 from jax.experimental import checkify
 from numpy.typing import NDArray
@@ -57,7 +58,9 @@ def as_index(value: Any, what: str = "A coordinate") -> Index:
     if not jnp.issubdtype(value.dtype, jnp.integer):
         raise Error(f"{what} must be whole numbers, but has dtype {value.dtype}. Use .astype(int).")
     if isinstance(value, jax.Array):
-        return value.astype(int)
+        # A cast would make the upper half of an unsigned range negative.
+        wraps = ml_dtypes.iinfo(value.dtype).max > largest_jax_index()
+        return (jnp.minimum(value, largest_jax_index()) if wraps else value).astype(int)
     if np.ma.is_masked(value):
         raise Error(
             f"{what} is masked in places, and padding is no position. Drop those with "

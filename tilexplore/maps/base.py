@@ -50,6 +50,8 @@ class Map(Shown, ABC):
     dtype: str | None
     # The shape of what the map leads into, where it knows one: the tile that a fragment holds.
     target: tuple[int, ...] = ()
+    # The address of offset 0, where it is known. Banks and sectors depend on it.
+    base_bytes: int = 0
     # How the algebra made this map, for its picture. It plays no part in equality.
     derivation: ClassVar[Any] = None
     # An unbounded map takes any offset; its shape is one period.

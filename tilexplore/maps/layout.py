@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -42,15 +42,24 @@ class Layout(Map):
     (16, 16, 16, '(5,(2,3)):(6,(3,1))')
 
     With no stride it is compact, leftmost fastest. A stride such as "1@0" is a basis stride.
-    `dtype` only informs byte counts: it changes no offset, and equality ignores it.
+    `dtype` and `base_bytes` only inform addresses: equality ignores them.
     """
 
     shape: Tree
     stride: Tree
     origin: Tree
     dtype: str | None = field(compare=False)
+    base_bytes: int = field(compare=False)
 
-    def __init__(self, shape: Tree, stride: Tree = None, *, origin: Tree = 0, dtype: Any = None):
+    def __init__(
+        self,
+        shape: Tree,
+        stride: Tree = None,
+        *,
+        origin: Tree = 0,
+        dtype: Any = None,
+        base_bytes: int = 0,
+    ):
         shape = tree.transform(lambda extent: integer(extent, "An extent", least=0), shape)
         if len(tree.leaves(shape)) > limits.LEAVES or len(tree.modes(shape)) > limits.RANK:
             raise Error(
@@ -74,6 +83,7 @@ class Layout(Map):
         origin = strides.result_tree([*used, *terms])
         vars(self).update(shape=shape, stride=stride, origin=origin)
         vars(self).update(dtype=dtypes.optional_name(dtype))
+        vars(self).update(base_bytes=integer(base_bytes, "base_bytes", least=0) % limits.ADDRESSES)
         vars(self).update(_plain_origin=origin == strides.result_tree(used))
         largest = [math.prod(max(s, 1) for s, _ in self.leaves), self.magnitude]
         if max(largest + [abs(scale_of(d)) for _, d in self.leaves]) > limits.MAGNITUDE:
@@ -137,7 +147,7 @@ class Layout(Map):
 
     def moved(self, by: Tree) -> "Layout":
         terms = [*strides.origin_terms(self.origin), *strides.origin_terms(by)]
-        return Layout(self.shape, self.stride, origin=strides.result_tree(terms), dtype=self.dtype)
+        return replace(self, origin=strides.result_tree(terms))
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -195,7 +205,8 @@ class Layout(Map):
     def __repr__(self) -> str:
         origin = "" if self.given_origin == 0 else f", origin={self.origin}"
         dtype = f", dtype={self.dtype!r}" if self.dtype else ""
-        return f"Layout({self.shape}, {self.stride}{origin}{dtype})"
+        base = f", base_bytes={self.base_bytes}" * bool(self.base_bytes)
+        return f"Layout({self.shape}, {self.stride}{origin}{dtype}{base})"
 
     @property
     def normal_form(self) -> Hashable:

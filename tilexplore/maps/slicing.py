@@ -19,7 +19,9 @@ def front(m: Map) -> tuple[Layout, Callable[[Layout], Map]]:
     """
     if isinstance(m, Layout):
         origin = m.given_origin
-        return Layout(m.shape, m.stride), lambda new: new.moved(origin).with_dtype(m.dtype)
+        return Layout(m.shape, m.stride), lambda new: dataclasses.replace(
+            new.moved(origin), dtype=m.dtype, base_bytes=m.base_bytes
+        )
     if isinstance(m, Swizzled):
         layout, inner = front(m.layout)
         return layout, lambda new: m.over(inner(new))

@@ -159,7 +159,7 @@ class Swizzled(Map):
                 f"got on={brief(self.on)} and base_bytes={base}."
             )
         vars(self).update(shape=self.layout.shape, dtype=self.layout.dtype)
-        vars(self).update(base_bytes=base % 2**56)  # no machine has wider addresses
+        vars(self).update(base_bytes=base % limits.ADDRESSES)
         self.on_elements  # noqa: B018  (refuses a swizzle that would cut elements apart)
 
     @property

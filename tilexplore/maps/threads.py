@@ -26,15 +26,14 @@ def tile_of(m: Map) -> tuple[int, ...]:
 class Fragment(Map):
     """`values` takes (thread, value) to a coordinate of the tile, or to its column-major index.
 
-    `instruction` is its name and operand. `loaded_by` is the map of the lanes that address
-    memory, where those are not the holders.
+    `instruction` is its name and operand. `matrices` counts those of an ldmatrix.
     """
 
     values: Map
     target: tuple[int, ...] = field()
     lanes: int = 32
     instruction: tuple[str, str] | None = field(default=None, compare=False)
-    loaded_by: Map | None = None
+    matrices: int = 0
 
     def __post_init__(self) -> None:
         values = self.values
@@ -90,5 +89,5 @@ class Fragment(Map):
     def __repr__(self) -> str:
         lanes = f", lanes={self.lanes}" * (self.lanes != 32)
         if self.instruction:
-            return f"fragment{self.instruction[: 1 if self.loaded_by else 2]}".replace(",)", ")")
+            return f"fragment{self.instruction[: 1 if self.matrices else 2]}".replace(",)", ")")
         return f"fragment({self.values!r}, shape={self.target}{lanes})"

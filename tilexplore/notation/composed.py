@@ -1,6 +1,6 @@
 """What CuTe's `A o k o B` means, in any of its spellings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tilexplore import dtypes, limits
 from tilexplore.errors import Error
@@ -42,7 +42,7 @@ def behind_pointer(pointer: Pointer, inner: Map, given: str | None) -> Map:
         inner, dtype = _from_bits(inner, dtypes.bits_of(given)), given
     inner = inner.with_dtype(dtype)
     if pointer.swizzle is None:
-        return inner
+        return replace(inner, base_bytes=pointer.address) if isinstance(inner, Layout) else inner
     return Swizzled(inner, pointer.swizzle, on="bytes", base_bytes=pointer.address)
 
 

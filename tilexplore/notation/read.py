@@ -43,7 +43,10 @@ def layout(
     if reading.values:
         raise Error(f"values={list(reading.values)} was given, but {m} has no ? left to fill.")
     if reading.shape is not None and tuple(map(tree.size, tree.modes(shape))) != m.extents:
-        raise Error(f"{m} has shape {m.extents}, but shape={shape} was given. Drop shape=.")
+        raise Error(
+            f"{m} has shape {m.extents}, but shape={shape} was given. Drop shape=; "
+            "or, for a thread-value layout, use tx.fragment(text, shape=...)."
+        )
     return m
 
 

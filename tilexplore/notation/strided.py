@@ -1,11 +1,13 @@
 """NumPy's and PyTorch's strides, as text or from a live array. Offsets count from element 0."""
 
+import dataclasses
 import re
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import lark
+import numpy as np
 
 from tilexplore import dtypes
 from tilexplore.errors import Error, brief, integers
@@ -99,6 +101,14 @@ def read(reading: Reading) -> Map:
     return from_bytes(shape, strides, dtype).moved(fields.get("storage_offset", 0))
 
 
+def _start(array: Any) -> int:
+    """How far into its allocation a NumPy view begins. The allocation is taken to be aligned."""
+    whole = array
+    while isinstance(getattr(whole, "base", None), np.ndarray):
+        whole = whole.base
+    return 0 if whole is array else int(array.ctypes.data - whole.ctypes.data) % 2**32
+
+
 def from_array(array: Any) -> Map | None:
     """None if it is not array-like. No value is read."""
     shape = getattr(array, "shape", None)
@@ -115,7 +125,9 @@ def from_array(array: Any) -> Map | None:
         return Layout(shape, stride() if callable(stride) else stride, dtype=dtype)
     shape = integers(shape, "An extent")
     if getattr(array, "strides", None) is not None:
-        return from_bytes(shape, array.strides, dtype)
+        return dataclasses.replace(
+            from_bytes(shape, array.strides, dtype), base_bytes=_start(array)
+        )
     if not isinstance(array, jax.Array | jax.ShapeDtypeStruct):
         return None
     order = tuple(range(len(shape)))

@@ -102,6 +102,8 @@ class _Rules:
         dtype = self.reading.element_type("b64" if element[0] == "!" else dtypes.name_of(element))
         allocated = [tuple(map(int, part.split("x"))) for part in rest if part.type == "ALLOCATION"]
         whole = allocated[0][-len(shape) :] if allocated else shape
+        if any(part > extent for part, extent in zip(shape[::-1], whole[::-1], strict=False)):
+            raise Error(f"The shape {shape} does not fit in its allocation, {whole}.")
         if whole == shape or len(whole) != len(shape):
             return _build(attribute, shape, dtype)
         # A view into a larger allocation has that allocation's layout. Its type omits its origin.
@@ -140,6 +142,10 @@ def _subject(reading: Reading, aliases: dict[str, int]) -> int:
                 "Keep the alias lines, and only the line or the type that you want."
             )
         return starts[-1]
+    if plain := re.search(r"\btensor<\d[^<>,]*>", rest):
+        raise reading.source.error(
+            plain.start(), "this type has no layout attribute. Use a line of TTGIR."
+        )
     if bare := _ENCODING.search(rest):
         return bare.start()
     layouts = [

@@ -19,11 +19,10 @@ def build(attribute: Attribute, shape: Shape, dtype: str | None) -> Map:
     if attribute.kind == "shared_linear":
         return _shared_linear(attribute, shape, dtype)
     nvmma = attribute.kind == "nvmma_shared"
-    rank = (
-        attribute.get("rank", int, min(len(shape), 2))
-        if nvmma
-        else len(attribute.get("order", tuple))
-    )
+    if nvmma:
+        rank = attribute.get("rank", int, len(attribute.get("CTAOrder", tuple, shape[-2:])))
+    else:
+        rank = len(attribute.get("order", tuple))
     if not 0 < rank <= len(shape):
         raise Error(
             f"This {attribute.kind} has {rank} axes, but the shape {shape} has {len(shape)}."
@@ -33,7 +32,8 @@ def build(attribute: Attribute, shape: Shape, dtype: str | None) -> Map:
             "This tensor is split over the blocks of a cluster, so a cell has no single offset. "
             "Drop the CGA or CTA fields, and give one block's shape."
         )
-    for extent in shape[-rank:]:
+    # With nothing to XOR, as for an array of barriers, any extents will do.
+    for extent in shape[-rank:] if nvmma or attribute.fields.get("maxPhase") != 1 else ():
         log2(extent, "An extent of a Triton tensor")
     modes, swizzle = (_nvmma if nvmma else _swizzled)(attribute, shape[-rank:])
     if nvmma:

@@ -47,7 +47,8 @@ def operand_panel(
     owners = shown.first_items(cells)
     mixed = shown.counts(np.where(colors != colors[owners[cells]], cells, -1)) > 0
     outputs, status = m.apply([np.where(shown.exists, axis, 0) for axis in shown.places])
-    own = np.where(status == LIVE, np.broadcast_to(marks, colors.shape)[owners], Mark.PADDING)
+    own = np.broadcast_to(marks, colors.shape)[owners]
+    own = np.where((status == LIVE) | (own != Mark.NONE), own, Mark.PADDING)
     return shown.paint(
         title,
         str(m) if caption is None else caption,

@@ -19,7 +19,7 @@ from tilexplore.views.route import Route
 from tilexplore.views.step import gather
 
 
-def _as_array(values: Any, what: str) -> Any:
+def as_array(values: Any, what: str) -> Any:
     if isinstance(values, jax.Array) and not jnp.issubdtype(values.dtype, jax.dtypes.extended):
         return values
     try:
@@ -53,7 +53,7 @@ def _check_fits(array: Any, dtype: Any, what: str) -> None:
 
 
 def as_buffer(buffer: Any, *, by_offset: bool) -> jax.Array:
-    array = _as_array(buffer, "A buffer")
+    array = as_array(buffer, "A buffer")
     if by_offset and isinstance(array, np.ndarray) and not array.flags.c_contiguous:
         raise Error(
             f"This NumPy array has strides {array.strides}, so its order in memory is not its "
@@ -71,7 +71,7 @@ def _kind(dtype: Any) -> int:
 
 def as_values(values: Any, dtype: Any, shape: tuple[int, ...], what: str) -> jax.Array:
     """Cast to the buffer's dtype. They must broadcast to `shape`."""
-    array = _as_array(values.read() if hasattr(values, "_route") else values, what)
+    array = as_array(values.read() if hasattr(values, "_route") else values, what)
     if _kind(array.dtype) > _kind(dtype) and (
         arrays.is_traced(array) or not _is_exact(array, dtype)
     ):
@@ -105,10 +105,10 @@ def _locate(route: Route, given: Any, checked: bool, mask: Any) -> tuple[list[In
     if count > len(shape):
         raise Error(f"Got {count} coordinates for a view of shape {shape}. Give one per axis.")
     coords = [
-        arrays.as_index(_as_array(at, "A coordinate") if isinstance(at, list) else at)
+        arrays.as_index(as_array(at, "A coordinate") if isinstance(at, list) else at)
         for at in entries
     ]
-    wanted: Any = True if mask is None else _as_array(mask, "A mask")
+    wanted: Any = True if mask is None else as_array(mask, "A mask")
     if mask is not None and wanted.dtype != bool:
         raise Error(f"A mask must be boolean, but has dtype {wanted.dtype}. Write mask != 0.")
     batch = arrays.common_shape([*coords, wanted], "Coordinates and mask")

@@ -153,9 +153,9 @@ class View(Shown):
         access.check_lines(self._route, integer(width, "A line's width", least=1))
         return self.tile(width)
 
-    def read(self, *, fill: Any = 0) -> jax.Array:
-        """The whole array. Padding reads as `fill`."""
-        fill = access.as_values(fill, self.dtype, (), "fill")
+    def read(self, *, fill: Any = None) -> jax.Array:
+        """The whole array. Padding reads as `fill`: by default 0, or a tensor map's own."""
+        fill = access.as_values(self._fill(fill), self.dtype, (), "fill")
         return self._route.read(self._data(), fill)
 
     def write(self, values: Any) -> jax.Array:
@@ -163,14 +163,14 @@ class View(Shown):
         return self.store((), values)
 
     def load(
-        self, coords: Any, *, checked: bool = False, mask: Any = None, fill: Any = 0
+        self, coords: Any, *, checked: bool = False, mask: Any = None, fill: Any = None
     ) -> jax.Array:
         """The values at `coords`: one integer or array per leading axis, broadcast together.
 
         A concrete coordinate out of range is refused, unless `checked` or masked off. Those,
         traced ones and padding read as `fill`.
         """
-        return access.load(self._data(), self._route, coords, checked, mask, fill)
+        return access.load(self._data(), self._route, coords, checked, mask, self._fill(fill))
 
     def store(
         self, coords: Any, values: Any, *, checked: bool = False, mask: Any = None
@@ -201,6 +201,10 @@ class View(Shown):
             )
         plan, depth = self._engine
         return plan, self._first_steps(depth), self._route.climb(start, depth)
+
+    def _fill(self, given: Any) -> Any:
+        usual = self._engine[0].descriptor.fill_value if self._engine else 0
+        return usual if given is None else given
 
     def _check_writable(self) -> None:
         if self._engine and not self._engine[0].writable:

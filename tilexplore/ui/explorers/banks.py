@@ -113,7 +113,7 @@ class BanksExplorer:
     def _phase_lanes(self) -> int:
         asked = self.value.asked
         return int(
-            banks.phase_lanes(asked.addresses[[self.request]], asked.width, self.value.store)[0]
+            banks.phase_lanes(asked.addresses[[self.request]], asked.width, self.value.unmerged)[0]
         )
 
     def controls(self, refused: Mapping[str, Any]) -> list[Control]:
@@ -160,7 +160,7 @@ class BanksExplorer:
     def scene(self) -> Scene:
         cost, asked = self.value, self.value.asked
         addresses = asked.addresses[self.request]
-        turns, collisions = banks.schedule(addresses, asked.width, cost.store)
+        turns, collisions = banks.schedule(addresses, asked.width, cost.unmerged)
         # An item is a piece of a lane's vector that is within one element and one word.
         piece = min(asked.tile.bits if asked.tile else 8 * asked.width, 8 * WORD)
         lane, part = board.cross(np.array(sorted(turns)), np.arange(8 * asked.width // piece))

@@ -20,6 +20,7 @@ from tilexplore.maps.text import Line, Number, dot, point
 from tilexplore.ui import board, palette, space
 from tilexplore.ui.controls import Control, one_of
 from tilexplore.ui.explorers.base import noting
+from tilexplore.ui.palette import Coloring
 from tilexplore.ui.scene import Handle, Mark, Panel
 
 SWIZZLES = {"none" if mode is None else str(mode): mode for mode in rules.SWIZZLES}
@@ -28,7 +29,7 @@ MEANINGS: dict[Mark | str, str] = {
     Mark.ELSEWHERE: "not copied",
     Mark.HOLE: "left unwritten",
     Mark.OVERHANG: "outside the tensor: filled",
-    "box": "the box: drag it",
+    "box": "the box, which the widget lets you drag",
 }
 
 
@@ -41,6 +42,8 @@ class Copy:
     base: int
     shared: Map
     notes: Sequence[str]
+    # Where the part of the tensor on show began, before the last change.
+    corner: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, tensor: TensorMap, at: Any, base: Any) -> "Copy":
@@ -69,7 +72,9 @@ class Copy:
             )
         at = [*self.at[:-1], self.at[-1] - self.at[-1] % new.granule]
         at = [changes.get(f"at{axis}", value) for axis, value in enumerate(at)]
-        return Copy.of(tensor, at, changes.get("base_bytes", self.base))
+        corner = tuple(int(self._positions(axis)[0]) for axis in range(len(at)))
+        moved = Copy.of(tensor, at, changes.get("base_bytes", self.base))
+        return dataclasses.replace(moved, corner=corner)
 
     def _reach(self, axis: int) -> tuple[int, int, int]:
         """Where the box may start on show, from half over one edge to half over the other."""
@@ -115,13 +120,15 @@ class Copy:
         ]
 
     def _positions(self, axis: int) -> Ints:
-        """All that the box can reach along an axis, or the page of it that the box is on."""
-        (low, high, _), size = self._reach(axis), self.tensor.box[axis]
-        end, page = max(high + size, self.tensor.shape[axis]), max(size + size // 2, 64) + 8
-        if end - low <= max(page, 128):
+        """All that the box can reach along an axis, or a stretch that scrolls as the box leaves
+        it."""
+        (low, high, _), size, at = self._reach(axis), self.tensor.box[axis], self.at[axis]
+        end, length = max(high + size, self.tensor.shape[axis]), max(size + size // 2, 64)
+        if end - low <= max(length, 128):
             return np.arange(low, end)
-        start = low + (self.at[axis] - low) // (page - size) * (page - size)
-        return np.arange(start, start + page)
+        start = self.corner[axis] if self.corner else max(at - (length - size) // 2, -(size // 8))
+        start = min(max(start, at + size - length), at)
+        return np.arange(start, start + length)
 
     def real(self, tile: Sequence[Ints]) -> Any:
         return arrays.inside(self.tensor._plan.cells(self.at, tile), self.tensor.shape)
@@ -142,10 +149,11 @@ class Copy:
         shown = dataclasses.replace(
             shown, places=places, exists=in_box | arrays.inside(places, tensor.shape)
         )
+        partial = bool(shown.exists.sum() < math.prod(tensor.shape[-2:]))
         plane = "".join(f", dim{axis} = {at}" for axis, at in enumerate(self.at[:-2]))
         panel = shown.holding(
             "Global memory",
-            f"the box on the tensor{plane}",
+            f"the box on {'part of ' * partial}the tensor{plane}",
             tensor._plan.cells(self.at, tile),
             colors,
             tile,
@@ -168,12 +176,18 @@ class Copy:
         shape = self.tensor.tile_shape
         return math.prod(shape[:-1]) * self.tensor.descriptor.pitch(shape[-1])
 
+    def by_chunk(self, tile: Sequence[Ints]) -> Coloring:
+        """These are what a swizzle moves, so in shared memory they show its pattern."""
+        granule = self.tensor.descriptor.granule
+        count = self.tensor.tile_shape[-1] // granule
+        return palette.by_category("16-byte chunk of the row", tile[-1] // granule, count)
+
     def shared_panel(self, tile: Sequence[Ints], colors: Ints) -> Panel:
         offsets, width = self.offsets(tile), 8 * banks.LINE // self.tensor.descriptor.bits
         shown = space.line("offset", offsets, (0, max(self.slots - 1, int(offsets.max()))), width)
         return shown.holding(
             "Shared memory",
-            "128 bytes a row",
+            "slots; a row is 128 bytes",
             [offsets],
             colors,
             tile,

@@ -102,7 +102,7 @@ class Edited:
         inner = m.layout if isinstance(m, Swizzled) else m
         fitted = None if inner.in_cute else if_quick(functools.partial(fit_layout, inner))
         inner = fitted or inner
-        address = getattr(m, "base_bytes", 0) or self.address
+        address = m.base_bytes or self.address
         unit: Any = on
         shown = (
             Swizzled(inner, swizzle, on=unit, base_bytes=address * (on == "bytes"))

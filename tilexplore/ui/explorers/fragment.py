@@ -168,7 +168,7 @@ class FragmentExplorer:
                     operand,
                     "instruction",
                     OPERANDS,
-                    disabled=bool(m.loaded_by),
+                    disabled=bool(m.matrices),
                 ),
             ]
         elif isinstance(m, Fragment):

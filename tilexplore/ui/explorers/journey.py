@@ -22,7 +22,7 @@ from tilexplore.ui.explorers.fragment import RULE_MEANINGS, Holders, holders
 from tilexplore.ui.scene import Mark, Scene
 from tilexplore.ui.stages import spread
 
-COLORS = ("bank", "lane", "warp", "register")
+COLORS = ("chunk", "bank", "lane", "warp", "register")
 WARPS = 4
 
 
@@ -64,7 +64,7 @@ class JourneyExplorer:
         *,
         at: Any = None,
         base_bytes: int = 0,
-        color: str = "bank",
+        color: str = "chunk",
     ) -> "JourneyExplorer":
         if isinstance(fragment, str) and "#" not in fragment:
             raise Error(
@@ -91,9 +91,12 @@ class JourneyExplorer:
         cost = bank_conflicts(copy.shared, self.fragment)
         who, tile = _covering(self.fragment, shape)
         banks, marks = copy.banks(tile), copy.marks(tile)
-        colors, legend = (
-            palette.by_bank("bank", banks) if self.color == "bank" else who.coloring(self.color)
-        )
+        if self.color == "chunk":
+            colors, legend = copy.by_chunk(tile)
+        elif self.color == "bank":
+            colors, legend = palette.by_bank("bank", banks)
+        else:
+            colors, legend = who.coloring(self.color)
         colors = np.where(marks == Mark.NONE, colors, 0)
         rows, cols = (1, *shape)[-2:]
         box = board.plain("row", np.arange(rows), "column", np.arange(cols))

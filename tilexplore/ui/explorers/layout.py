@@ -167,7 +167,7 @@ class LayoutExplorer:
         bits, line = _element_bits(m), 8 * banks.LINE
         if self.color != "bank" or line % bits or not 4 <= line // bits <= 256:
             return None
-        return line // bits, 8 * getattr(m, "base_bytes", 0) % line // bits
+        return line // bits, 8 * m.base_bytes % line // bits
 
     def _tiles(self, m: Map, coords: Sequence[Ints]) -> tuple[list[Ints], list[int]]:
         """Each item's tile along the axes on show, and how many tiles those have."""
@@ -235,5 +235,5 @@ def _element_bits(m: Map) -> int:
 
 
 def _banks(m: Map, image: Image) -> Ints:
-    found: Ints = palette.bank_of(image.outputs[0], _element_bits(m), getattr(m, "base_bytes", 0))
+    found: Ints = palette.bank_of(image.outputs[0], _element_bits(m), m.base_bytes)
     return found

@@ -41,13 +41,11 @@ class TensorMapExplorer:
         return [*self.copy.controls(resizable=True), color]
 
     def scene(self) -> Scene:
-        copy, shape, granule = self.copy, self.value.tile_shape, self.value.descriptor.granule
+        copy, shape = self.copy, self.value.tile_shape
         flat = np.arange(math.prod(shape))
         tile = tree.split(flat, shape[::-1])[::-1]
         if self.color == "chunk":
-            colors, legend = palette.by_category(
-                "16-byte chunk of the row", tile[-1] // granule, shape[-1] // granule
-            )
+            colors, legend = copy.by_chunk(tile)
         elif self.color == "row":
             colors, legend = palette.by_index(
                 "row of the tile", flat // shape[-1], math.prod(shape[:-1])

@@ -21,6 +21,7 @@ MARGIN, GAP, LINE = 16, 28, 18
 BAR = 256
 # A figure grows to keep its labels, up to this many pixels a side for each panel.
 LARGEST = 2200
+CROWDED_WIDTH = 1500
 
 
 class Still(Figure):
@@ -60,12 +61,14 @@ def _arrange(panels: Sequence[Panel], width: float | None, top: float) -> list[P
     flat = all(panel.shape[1] >= max(4 * panel.shape[0], 24) for panel in panels)
     flat |= not width and any(_cell(p, LARGEST, LARGEST)[0] * p.shape[1] > 1200 for p in panels)
     per_row = 1 if flat else 2 if len(panels) == 4 else min(len(panels), 3)
+    if width and len(panels) * 180 <= width and not flat:
+        per_row = len(panels)
     placed: list[Placed] = []
     for start in range(0, len(panels), max(per_row, 1)):
         row, left = panels[start : start + per_row], float(MARGIN)
         spare = (width or 0) - 2 * MARGIN - sum(still_panel.gutter(p) + GAP for p in row) + GAP
         for panel in row:
-            share = spare * panel.shape[1] / sum(each.shape[1] for each in row)
+            share = spare * max(panel.shape[1], 24) / sum(max(each.shape[1], 24) for each in row)
             cell = _cell(panel, max(share, 40), 640) if width else _cell(panel, LARGEST, LARGEST)
             placed.append(Placed(panel, cell, left, top))
             left += placed[-1].width + GAP
@@ -81,7 +84,9 @@ def figure(
     still = Still(dpi=100, facecolor=colors.paper)
     axes = still.add_axes((0, 0, 1, 1))
     axes.set_axis_off()
-    placed = _arrange(scene.panels, width, MARGIN + 46)
+    # Many large panels are better seen side by side than labelled.
+    crowded = len(scene.panels) > 3 and max(len(panel.exists) for panel in scene.panels) > 1024
+    placed = _arrange(scene.panels, width or (CROWDED_WIDTH if crowded else None), MARGIN + 46)
     lines = [
         (ln.label, fill(ln.text, item))
         for ln in scene.lines

@@ -52,7 +52,7 @@ def draw_marks(
     corners = np.column_stack([x, y])[:, None, None] + np.array(strokes) * cell
     corners = corners.reshape(-1, *corners.shape[2:])
     codes = np.tile([Path.MOVETO] + [Path.LINETO] * (corners.shape[1] - 1), len(corners))
-    color = {Mark.ALIAS: "#1c1e21", Mark.OVERHANG: theme.warning, Mark.FLAG: "#c8401a"}.get(
+    color = {Mark.ALIAS: "#1c1e21", Mark.OVERHANG: theme.warning, Mark.FLAG: "#a3001b"}.get(
         mark, theme.faint
     )
     shapes = PathCollection(
