@@ -24,12 +24,12 @@ export function gutters(panel) {
 
 /** The size of the labels that fit a cell; 0 if none does. @type {(panel: Panel, wide: number, high: number) => number} */
 export function labelSize(panel, wide, high) {
-  const size = Math.min(
-    13,
-    high - 3,
-    Math.min(wide - 2, 0.88 * wide) / Math.max(textWidth(panel.widest, 1), 0.1),
-  );
-  return size >= SMALLEST_LABEL ? Math.floor(size * 2) / 2 : 0;
+  const length = Math.max(textWidth(panel.widest, 1), 0.1);
+  const size = Math.min(13, high - 3, (wide - 2) / length);
+  if (size < SMALLEST_LABEL) return 0;
+  // Where the label need not be smallest, leave some air round it.
+  const airy = Math.min(size, (0.88 * wide) / length);
+  return Math.max(Math.floor(airy * 2) / 2, SMALLEST_LABEL);
 }
 
 /** @type {(row: Panel[], width: number, tallest: number) => Fit[]} */

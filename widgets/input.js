@@ -75,6 +75,7 @@ export function listen(view) {
     overlay.setPointerCapture(event.pointerId);
   };
   overlay.onpointermove = (event) => {
+    if (!event.buttons) drag = null; // it was let go elsewhere, after the panels were rearranged
     const [down, right] = drag ? [event.clientY - drag.y, event.clientX - drag.x] : [0, 0];
     if (!drag || !(drag.moved ||= Math.hypot(right, down) > CLICK_SLACK)) hover(view, event);
     else drag.act([down / drag.pitch[0], right / drag.pitch[1]]);
