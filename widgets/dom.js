@@ -18,17 +18,21 @@ export function element(tag, className, ...children) {
  * @param {HTMLCanvasElement} canvas
  * @param {number} width
  * @param {number} height
+ * @param {string} [paper] makes the canvas opaque, which the browser composites faster
  */
-export function prepare(canvas, width, height) {
+export function prepare(canvas, width, height, paper) {
   const ratio = window.devicePixelRatio || 1;
   const [wide, high] = [Math.ceil(width * ratio), Math.ceil(height * ratio)];
   if (canvas.width !== wide || canvas.height !== high) {
     Object.assign(canvas, { width: wide, height: high });
   }
   Object.assign(canvas.style, { width: `${wide / ratio}px`, height: `${high / ratio}px` });
-  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  const context = /** @type {CanvasRenderingContext2D} */ (
+    canvas.getContext("2d", { alpha: !paper })
+  );
   context.setTransform(ratio, 0, 0, ratio, 0, 0);
-  context.clearRect(0, 0, wide, high);
+  if (paper) Object.assign(context, { fillStyle: paper }).fillRect(0, 0, wide, high);
+  else context.clearRect(0, 0, wide, high);
   return context;
 }
 
@@ -43,6 +47,16 @@ export function refresh(parent, source, build) {
   const key = JSON.stringify(source);
   if (built.get(parent) !== key) parent.replaceChildren(...build());
   built.set(parent, key);
+}
+
+/**
+ * Set only the properties that differ: each write wakes the page's observers.
+ * @type {(target: any, properties: Record<string, unknown>) => void}
+ */
+export function patch(target, properties) {
+  for (const [name, value] of Object.entries(properties)) {
+    if (String(target[name]) !== String(value)) target[name] = value;
+  }
 }
 
 /** @type {(node: Node, text: string) => void} */

@@ -1,5 +1,5 @@
 /** @import {Channel} from "./channel.js" */
-import { element, setText } from "./dom.js";
+import { element, patch, setText } from "./dom.js";
 
 /**
  * @typedef {{kind: string, name: string, label: string, value: any, group: string,
@@ -18,7 +18,7 @@ function text(control, send) {
   const [label, input] = [element("span", ""), element("textarea", "")];
   Object.assign(input, { spellcheck: false, rows: 1 });
   let timer = 0;
-  const fit = () => (input.rows = Math.min(input.value.split("\n").length, 6));
+  const fit = () => patch(input, { rows: Math.min(input.value.split("\n").length, 6) });
   const commit = () => {
     clearTimeout(timer);
     timer = 0;
@@ -63,7 +63,7 @@ function slider(control, send) {
       setText(label, now.label);
       number.style.width = `${Math.max(String(now.high).length, String(now.low).length) + 1.6}ch`;
       for (const input of [range, number]) {
-        Object.assign(input, {
+        patch(input, {
           min: now.low,
           max: now.high,
           step: now.step,
@@ -103,7 +103,7 @@ function choice(control, send) {
     element: element("span", "tx-field", ...(control.label ? [control.label] : []), group),
     update(now) {
       buttons.forEach((button, n) => {
-        Object.assign(button, {
+        patch(button, {
           disabled: now.disabled,
           ariaPressed: String(now.options[n] === now.value),
         });
@@ -166,7 +166,7 @@ export class Form {
         this.fields.get(key) ??
         MAKERS[kind](control, (value) => this.channel.request({ [name]: value }));
       fields.set(key, field);
-      field.element.dataset.control = name;
+      patch(field.element.dataset, { control: name });
       field.update(control, this.fields.has(key) && this.channel.isPending(name));
       if (group && !groups.has(group)) {
         const box = this.groups.get(group) ?? element("div", "tx-group", element("b", "", group));

@@ -3,7 +3,7 @@
 /** @import {Fit} from "./arrange.js" */
 import { gutters } from "./arrange.js";
 import { Track } from "./camera.js";
-import { clamp, element, prepare, setText } from "./dom.js";
+import { clamp, element, patch, prepare, setText } from "./dom.js";
 import { listen } from "./input.js";
 import { outline, paint } from "./paint.js";
 
@@ -116,7 +116,12 @@ export class PanelView {
   canvas(target) {
     const { panel, x, y, theme } = this;
     return {
-      context: prepare(target, x.edge + x.length + 3, y.edge + y.length + 3),
+      context: prepare(
+        target,
+        x.edge + x.length + 3,
+        y.edge + y.length + 3,
+        target === this.cells ? theme.paper : undefined,
+      ),
       panel,
       x,
       y,
@@ -137,7 +142,7 @@ export class PanelView {
     );
     // A canvas has no DOM to inspect, so say where its cells are.
     const geometry = [x.pixel(0), y.pixel(0), x.pitch, y.pitch];
-    Object.assign(this.element.dataset, {
+    patch(this.element.dataset, {
       labelled,
       geometry,
       start: [y.axis.start, x.axis.start],
