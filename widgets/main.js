@@ -46,12 +46,15 @@ function render({ model, el }) {
   };
   Object.entries(handlers).forEach(([event, handler]) => model.on(event, handler));
   const resizes = new ResizeObserver(() => {
-    // While hidden it may miss a change of theme, so it also repaints on its return.
+    // While hidden it has no width to fit, so it repaints on its return.
     if (root.clientWidth && root.clientWidth !== width) requestAnimationFrame(repaint);
     width = root.clientWidth;
   });
   resizes.observe(root);
-  // The style sheet animates the root's background for 1 ms, so any change of theme ends here.
+  // JupyterLab hides the page while a theme loads, and then names it on the body.
+  const themes = new MutationObserver(() => requestAnimationFrame(repaint));
+  themes.observe(document.body, { attributeFilter: ["data-jp-theme-name"] });
+  // Elsewhere, the style sheet's 1 ms transition of the background tells of a change.
   root.ontransitionend = (event) => event.target === root && repaint();
   handlers["change:_form"]();
   repaint();
@@ -59,6 +62,7 @@ function render({ model, el }) {
 
   return () => {
     resizes.disconnect();
+    themes.disconnect();
     Object.entries(handlers).forEach(([event, handler]) => model.off(event, handler));
   };
 }
