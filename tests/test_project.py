@@ -30,6 +30,9 @@ PARTS = [
     "algebra",
     "views",
     "gpu",
+    "language",
+    "backends",
+    "kernels",
     "ui",
     "cli",
 ]

@@ -1,6 +1,6 @@
 """Explore tensor layouts and tiling in Jupyter, with a JAX core."""
 
-from tilexplore import algebra
+from tilexplore import algebra, kernels
 from tilexplore.errors import Error
 from tilexplore.gpu.banks import bank_conflicts
 from tilexplore.gpu.fragments import fragment
@@ -8,6 +8,8 @@ from tilexplore.gpu.im2col import Im2colMap
 from tilexplore.gpu.sectors import coalescing
 from tilexplore.gpu.suggest import suggest_layouts
 from tilexplore.gpu.tiled import TensorMap
+from tilexplore.kernels.decorator import kernel
+from tilexplore.language.verbs import apply, dot, parallel, size, when
 from tilexplore.machines import Machine, Tier, machine
 from tilexplore.maps.base import Map
 from tilexplore.maps.function import FunctionMap
@@ -34,16 +36,23 @@ __all__ = [
     "Tier",
     "View",
     "algebra",
+    "apply",
     "bank_conflicts",
     "chain",
     "coalescing",
     "convert",
+    "dot",
     "draw",
     "equivalent",
     "explain",
     "explore",
     "fragment",
+    "kernel",
+    "kernels",
     "layout",
     "machine",
+    "parallel",
+    "size",
     "suggest_layouts",
+    "when",
 ]

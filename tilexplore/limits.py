@@ -11,6 +11,8 @@ NESTING = 32
 LEAVES = 256
 RANK = 32
 TABLE_CELLS = 2**26
+TILE = 2**30
+REPLAYED_STATEMENTS = 2**20
 # Sums of two such numbers still fit NumPy's int64.
 MAGNITUDE = 2**62
 # No machine has wider addresses, so the top byte of a pointer is a tag and is dropped.

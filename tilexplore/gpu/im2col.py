@@ -240,11 +240,11 @@ class Im2colMap(Engine):
         )
         spatial = plain.shape[1:-1]
         kernel, stride, dilation = (
-            _per_axis(value, len(spatial), name)
+            per_axis(value, len(spatial), name)
             for name, value in {"kernel": kernel, "stride": stride, "dilation": dilation}.items()
         )
         spans = [(taps - 1) * gap + 1 for taps, gap in zip(kernel, dilation, strict=True)]
-        pads = _padding(padding, spatial, spans, stride)
+        pads = read_padding(padding, spatial, spans, stride)
         lower = tuple(-before for before, _ in pads)
         upper = tuple(after - span + 1 for (_, after), span in zip(pads, spans, strict=True))
         descriptor = dataclasses.replace(plain, element_strides=(1, *stride, 1)[: len(plain.shape)])
@@ -306,14 +306,14 @@ class Im2colMap(Engine):
         )
 
 
-def _per_axis(value: Any, count: int, name: str) -> tuple[int, ...]:
+def per_axis(value: Any, count: int, name: str) -> tuple[int, ...]:
     values = integers(value, f"A convolution's {name}", least=1)
     if len(values) not in (1, count):
         raise Error(f"{name}={values} must be one number, or one for each of {count} spatial axes.")
     return values * count if len(values) == 1 else values
 
 
-def _padding(
+def read_padding(
     padding: Any, sizes: Sequence[int], spans: Sequence[int], strides: Sequence[int]
 ) -> list[tuple[int, ...]]:
     if isinstance(padding, str) and padding.upper() in ("SAME", "SAME_LOWER", "VALID"):

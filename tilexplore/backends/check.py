@@ -1,0 +1,187 @@
+"""Compare a kernel's outputs with its reference, and say what is wrong and why."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import ml_dtypes
+import numpy as np
+
+from tilexplore import dtypes
+from tilexplore.backends import hazards
+from tilexplore.backends.cost import Cost
+from tilexplore.errors import Error, brief
+from tilexplore.language.program import Program, Value
+from tilexplore.language.signature import Operand
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """True if nothing was found. `findings` has a sentence or two for each thing that was."""
+
+    findings: tuple[str, ...]
+    _summary: str
+
+    def __bool__(self) -> bool:
+        return not self.findings
+
+    def __repr__(self) -> str:
+        return "\n".join([self._summary, *(f"- {finding}" for finding in self.findings)])
+
+
+def _usual_tolerance(traced: Program) -> float:
+    """A few roundings of the narrowest float among the operands, and a long sum in f32."""
+    types = [dtypes.numpy_dtype(operand.dtype) for operand in traced.operands]
+    steps = [
+        float(ml_dtypes.finfo(each).eps) for each in types if jnp.issubdtype(each, jnp.inexact)
+    ]
+    widest = max(steps, default=2**-23)
+    return max(4 * widest, min(1e3 * widest, 1e-4))
+
+
+def _tolerance(value: Any, name: str) -> float | None:
+    if value is not None and (
+        isinstance(value, bool)
+        or not isinstance(value, int | float | np.floating)
+        or not value >= 0
+    ):
+        raise Error(f"{name} must be a number, zero or above, but is {brief(value)}.")
+    return None if value is None else float(value)
+
+
+@dataclass(frozen=True)
+class Output:
+    """One output, with its axes split. `got` and `wanted` are wide enough to compare."""
+
+    program: Program
+    inputs: Sequence[Any]
+    operand: Operand
+    value: Value
+    got: Any
+
+    def _first(self, where: Any) -> tuple[int, ...]:
+        return tuple(map(int, np.unravel_index(np.argmax(where), self.got.shape)))
+
+    def _cell(self, at: tuple[int, ...]) -> str:
+        listed = ", ".join(f"{axis}={n}" for axis, n in zip(self.value.axes, at, strict=True))
+        return f"{self.operand.name}[{listed}]"
+
+    def _block(self, at: tuple[int, ...]) -> Any:
+        return hazards.block_of(
+            self.program, self.value, dict(zip(self.value.axes, at, strict=True))
+        )
+
+    def _some(self, where: Any) -> str:
+        return f"{np.count_nonzero(where):,} of the {self.got.size:,} cells of {self.operand.name}"
+
+    def findings(self, wanted: Any, rtol: float, atol: float | None) -> Iterator[str]:
+        unwritten = np.broadcast_to(
+            ~hazards.written_cells(self.program, self.value), self.got.shape
+        )
+        if unwritten.any():
+            first = self._cell(self._first(unwritten))
+            yield f"{self._some(unwritten)} are never written, and stay 0. The first is {first}."
+        nans = np.isnan(self.got)
+        if nans.any():
+            at = self._first(nans)
+            origin = hazards.first_nan(self.program, self.inputs, self._block(at))
+            yield f"{self._some(nans)} are NaN, from {self._cell(at)} on. {origin or ''}".strip()
+        if wanted is None:
+            return
+        wrong = _differing(self.got, wanted, rtol, atol) & ~nans
+        if wrong.any():
+            at = self._first(wrong)
+            yield (
+                f"{self._some(wrong)} differ from the reference. The first is {self._cell(at)}"
+                f"{hazards.show_indices(self._block(at))}: {self.got[at]:.7g}, not "
+                f"{wanted[at]:.7g}. "
+                + (
+                    "That cell is never written."
+                    if unwritten[at]
+                    else next(self._causes(wanted, wrong, rtol, atol), "")
+                )
+            ).strip()
+
+    def _causes(self, wanted: Any, wrong: Any, rtol: float, atol: float | None) -> Iterator[str]:
+        yield from hazards.overwrites(self.program)
+        got, at = self.got, self._first(wrong)
+        if (
+            got.ndim > 1
+            and got.shape[-1] == got.shape[-2]
+            and not _differing(got.swapaxes(-1, -2), wanted, rtol, atol).any()
+        ):
+            yield "It is the reference transposed. Check the order of the axes in the signature."
+        top = np.unravel_index(np.argmax(np.abs(np.nan_to_num(wanted))), wanted.shape)
+        ratio = got[top] / wanted[top] if wanted[top] and got.size > 1 else 0
+        if ratio and np.isfinite(ratio) and not _differing(got / ratio, wanted, rtol, atol).any():
+            yield f"Every cell is {ratio:.5g} times the reference: look for a scale or a count."
+        for level in self._block(at):
+            edge = level.extent // level.span * level.span
+            others = tuple(n for n, axis in enumerate(self.value.axes) if axis != level.axis)
+            if 0 < edge < level.extent and not wrong.any(others)[:edge].any():
+                yield (
+                    f"Only the last tile along {level.axis} is wrong. It has {level.extent - edge} "
+                    f"real cells, not {level.tile}: is the tile size used as a count?"
+                )
+        yield from hazards.narrow_sums(self.program)
+
+
+def _differing(got: Any, wanted: Any, rtol: float, atol: float | None) -> Any:
+    """Integers must be equal. With no `atol`, errors are measured against a typical cell too."""
+    if got.dtype.kind not in "fc" and wanted.dtype.kind not in "fc" and not atol:
+        return got != wanted
+    finite = np.abs(wanted[np.isfinite(wanted)].astype(complex))
+    floor = rtol * math.sqrt(np.mean(finite**2)) if finite.size else 0
+    return ~np.isclose(got, wanted, rtol, floor if atol is None else atol, equal_nan=True)
+
+
+def _wide(array: Any) -> Any:
+    array = np.asarray(array)
+    is_float = jnp.issubdtype(array.dtype, jnp.floating)
+    return array.astype(np.float64 if is_float else np.int64 if array.itemsize < 8 else array.dtype)
+
+
+def check(
+    traced: Program,
+    inputs: Sequence[Any],
+    outputs: Sequence[Any],
+    expected: Any,
+    cost: Cost,
+    tolerances: Mapping[str, Any],
+) -> Report:
+    """`expected` is what the reference returned, or None if there is none."""
+    rtol, atol = (_tolerance(tolerances[name], name) for name in ("rtol", "atol"))
+    rtol = _usual_tolerance(traced) if rtol is None else rtol
+    several = list(expected) if isinstance(expected, tuple | list) else [expected]
+    if expected is not None and len(several) > len(outputs):
+        raise Error(
+            f"The reference returns {len(several)} arrays, but {traced.name} has {len(outputs)} "
+            "outputs."
+        )
+    findings = []
+    for n, ((operand, value), got) in enumerate(zip(traced.outputs, outputs, strict=True)):
+        wanted, shape = several[n] if n < len(several) else None, operand.split_shape(traced.sizes)
+        if wanted is not None and np.shape(wanted) != operand.shape:
+            findings.append(
+                f"{operand.name} has shape {operand.shape}, but the reference gives "
+                f"{np.shape(wanted)}."
+            )
+            wanted = None
+        output = Output(traced, inputs, operand, value, _wide(got).reshape(shape))
+        findings += output.findings(
+            None if wanted is None else _wide(wanted).reshape(shape), rtol, atol
+        )
+    findings += cost._excesses()
+    if findings:
+        return Report(
+            tuple(findings),
+            f"{traced.name} has {len(findings)} problem{'s' * (len(findings) > 1)}:",
+        )
+    verdict = (
+        "has no reference to compare with, but shows no hazard"
+        if expected is None
+        else "agrees with its reference"
+    )
+    return Report((), f"{traced.name} {verdict}, and fits {cost.machine.name}.")

@@ -1,0 +1,56 @@
+"""Kernels in which a block holds whole rows, so that each cell is read once."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from tilexplore.kernels.decorator import kernel
+from tilexplore.language.tiles import Tile
+from tilexplore.language.verbs import apply, parallel, size
+
+
+def floating(first: Any, *_: Any) -> Any:
+    return jnp.result_type(first, float)
+
+
+def _wide(tile: Tile) -> Tile:
+    return tile.astype(jnp.promote_types(tile.dtype, "float32"))
+
+
+@kernel(
+    "... m n -> ... m n", reference=lambda x: jax.nn.softmax(x.astype(floating(x))), dtype=floating
+)
+def softmax(x: Tile, out: Tile, *, bm: int = 4) -> None:
+    """Along the last axis. Taking the row's maximum away first keeps exp from overflowing."""
+    for block in parallel(m=bm):
+        rows = _wide(x[block])
+        weights = apply(jnp.exp, rows - rows.max("n"))
+        out[block] = weights / weights.sum("n")
+
+
+def _layer_norm(x: Any, weight: Any, bias: Any, epsilon: float) -> Any:
+    wide = x.astype(jnp.promote_types(x.dtype, "float32"))
+    normal = jax.nn.standardize(wide, variance=wide.var(-1, keepdims=True), epsilon=epsilon)
+    return normal * (1 if weight is None else weight) + (0 if bias is None else bias)
+
+
+@kernel("... m n, n?, n? -> ... m n", reference=_layer_norm, dtype=floating)
+def layer_norm(
+    x: Tile,
+    weight: Tile | None,
+    bias: Tile | None,
+    out: Tile,
+    *,
+    epsilon: float = 1e-5,
+    bm: int = 4,
+) -> None:
+    """Each row gets mean 0 and variance 1, and then a `weight` and a `bias` per column."""
+    for block in parallel(m=bm):
+        rows = _wide(x[block])
+        centred = rows - rows.sum("n") / size("n")
+        variance = (centred * centred).sum("n") / size("n")
+        normal = centred * apply(jax.lax.rsqrt, variance + epsilon)
+        if weight is not None:
+            normal = normal * weight
+        out[block] = normal if bias is None else normal + bias

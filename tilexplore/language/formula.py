@@ -1,0 +1,284 @@
+"""An elementwise function, traced once on scalars."""
+
+import functools
+import operator
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.extend import core
+
+from tilexplore import dtypes
+from tilexplore.errors import Error, brief
+from tilexplore.language import primitives
+from tilexplore.maps import arrays
+
+_PROBE = (2, 3)
+_CALLS = (
+    "jit",
+    "pjit",
+    "closed_call",
+    "custom_jvp_call",
+    "custom_vjp_call",
+    "checkpoint",
+    "remat2",
+)
+_ELEMENTWISE = (
+    "Each cell may depend on that cell alone. Across cells, use the tile's own sum, prod, max, "
+    "min and take, or tx.dot."
+)
+
+
+class Constant(NamedTuple):
+    """Kept as bytes, so that NaN equals NaN and 0.0 differs from -0.0."""
+
+    data: bytes
+    dtype: str
+
+    @property
+    def value(self) -> Any:
+        return np.frombuffer(self.data, dtypes.numpy_dtype(self.dtype)).reshape(())
+
+
+class Step(NamedTuple):
+    """An integer operand counts the formula's operands, and then the earlier steps."""
+
+    primitive: str
+    operands: tuple[int | Constant, ...]
+    parameter: int | None
+    dtype: str
+
+
+class Slot(NamedTuple):
+    """Stands for a tile among the arguments of a function."""
+
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`steps` are for NumPy. The jaxpr is for JAX, as it keeps custom derivatives."""
+
+    steps: tuple[Step, ...]
+    result: int | Constant
+    dtype: str
+    template: str = field(compare=False)
+    jaxpr: Any = field(compare=False, repr=False)
+
+    def in_numpy(self, *operands: Any) -> Any:
+        known = list(operands)
+
+        def value(operand: int | Constant) -> Any:
+            return operand.value if isinstance(operand, Constant) else known[operand]
+
+        for name, inputs, parameter, dtype in self.steps:
+            given = list(map(value, inputs))
+            known.append(primitives.run(name, given, parameter, dtypes.numpy_dtype(dtype)))
+        return value(self.result)
+
+    def in_jax(self, *scalars: Any) -> Any:
+        return core.jaxpr_as_fun(self.jaxpr)(*scalars)[0]
+
+
+def constant(value: Any, dtype: Any) -> Constant:
+    if arrays.is_traced(value) or np.ndim(value):
+        kind = "a traced value" if arrays.is_traced(value) else f"an array of {np.shape(value)}"
+        raise Error(f"This function uses {kind} from outside. Pass it to the kernel as an operand.")
+    return Constant(np.asarray(value).astype(dtype).tobytes(), dtypes.name_of(dtype))
+
+
+def _flatten(
+    closed: Any, given: Sequence[int | Constant], steps: list[Step], first: int
+) -> list[Any]:
+    """Append the steps of a jaxpr, and of all that it calls. Gives its results."""
+    jaxpr = getattr(closed, "jaxpr", closed)
+    known = dict(zip(jaxpr.invars, given, strict=True))
+    for variable, value in zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True):
+        known[variable] = constant(value, variable.aval.dtype)
+
+    def read(atom: Any) -> int | Constant:
+        aval = atom.aval
+        return constant(atom.val, aval.dtype) if isinstance(atom, core.Literal) else known[atom]
+
+    for equation in jaxpr.eqns:
+        name, params = equation.primitive.name, equation.params
+        results = operands = list(map(read, equation.invars))
+        if name in _CALLS:
+            called = params["jaxpr"] if "jaxpr" in params else params["call_jaxpr"]
+            results = _flatten(called, operands, steps, first)
+        elif name in primitives.NUMPY:
+            key, dtype = primitives.PARAMETERS.get(name), equation.outvars[0].aval.dtype
+            parameter = int(params[key]) if key else None
+            steps.append(Step(name, tuple(operands), parameter, dtypes.name_of(dtype)))
+            results = [first + len(steps) - 1]
+        elif name != "broadcast_in_dim" or equation.invars[0].aval.shape:
+            raise Error(
+                f"This function uses {name}, which is no elementwise operation that kernels have. "
+                f"{_ELEMENTWISE}"
+            )
+        known.update(zip(equation.outvars, results, strict=True))
+    return list(map(read, jaxpr.outvars))
+
+
+def _trace(
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+    names: Sequence[str],
+    shape: tuple[int, ...],
+) -> tuple[Any, tuple[Step, ...], int | Constant]:
+    """The last arguments are passed under `names`."""
+
+    def call(*cells: Any) -> Any:
+        rest = iter(cells)
+        filled = [next(rest) if isinstance(each, Slot) else each for each in arguments]
+        split = len(filled) - len(names)
+        return function(*filled[:split], **dict(zip(names, filled[split:], strict=True)))
+
+    slots = [each for each in arguments if isinstance(each, Slot)]
+    jaxpr = jax.make_jaxpr(call)(
+        *(jax.ShapeDtypeStruct(shape, dtypes.numpy_dtype(s.dtype)) for s in slots)
+    )
+    steps: list[Step] = []
+    results = _flatten(jaxpr, range(len(slots)), steps, len(slots))
+    if [aval.shape for aval in jaxpr.out_avals] not in ([shape], [()]):
+        raise Error(
+            f"This function gives {brief(jaxpr.out_avals)} for one cell. It must give one number."
+        )
+    return jaxpr, tuple(steps), results[0]
+
+
+def _constants(steps: Sequence[Step], result: int | Constant) -> set[str]:
+    used = [result, *(operand for step in steps for operand in step.operands)]
+    return {repr(complex(each.value)) for each in used if isinstance(each, Constant)}
+
+
+def _make(function: Callable[..., Any], arguments: Sequence[Any], names: Sequence[str]) -> Formula:
+    template = _template(function, arguments, names)
+    try:
+        # On a scalar, t - t.max() is just 0. Only an array shows what else a function looks at.
+        probe = None if function in _SYMBOLS else _trace(function, arguments, names, _PROBE)
+        jaxpr, steps, result = _trace(function, arguments, names, ())
+    except Error:
+        raise
+    except jax.errors.ConcretizationTypeError as error:
+        raise Error(
+            "Python cannot branch on the cells of a tile. Use jnp.where(test, a, b)."
+        ) from error
+    except jax.errors.TracerArrayConversionError as error:
+        raise Error(
+            "NumPy cannot be traced. Give tx.apply a function made of jax.numpy."
+        ) from error
+    except (TypeError, ValueError, IndexError, OverflowError) as error:
+        call = template.format(*(each.dtype for each in arguments if isinstance(each, Slot)))
+        raise Error(
+            f"JAX cannot compute {call} cell by cell: {str(error).splitlines()[0]}"
+        ) from error
+    if probe and _constants(*probe[1:]) != _constants(steps, result):
+        raise Error(f"This function depends on the shape of its argument. {_ELEMENTWISE}")
+    return Formula(steps, result, dtypes.name_of(jaxpr.out_avals[0].dtype), template, jaxpr)
+
+
+def fill(value: Any, dtype: str) -> Any:
+    kind = dtypes.numpy_dtype(dtype)
+    with np.errstate(all="ignore"):
+        held = primitives.cast(value, kind)
+    if not jax.numpy.issubdtype(kind, np.inexact) and held != value:
+        raise Error(f"{value} is no value of {dtype}. Use a wider type, or a float one.")
+    return held
+
+
+def astype(cell: Any, dtype: str) -> Any:
+    return cell.astype(dtypes.numpy_dtype(dtype))
+
+
+_SYMBOLS: dict[Any, str] = {
+    **{
+        getattr(operator, name): f"{{}} {symbol} {{}}"
+        for name, symbol in zip(
+            [
+                "add",
+                "sub",
+                "mul",
+                "truediv",
+                "floordiv",
+                "mod",
+                "pow",
+                "and_",
+                "or_",
+                "xor",
+                "lshift",
+                "rshift",
+                "lt",
+                "le",
+                "gt",
+                "ge",
+                "eq",
+                "ne",
+            ],
+            [
+                "+",
+                "-",
+                "*",
+                "/",
+                "//",
+                "%",
+                "**",
+                "&",
+                "|",
+                "^",
+                "<<",
+                ">>",
+                "<",
+                "<=",
+                ">",
+                ">=",
+                "==",
+                "!=",
+            ],
+            strict=True,
+        )
+    },
+    operator.neg: "-{}",
+    operator.pos: "+{}",
+    operator.invert: "~{}",
+    operator.abs: "abs({})",
+    fill: "fill({})",
+    astype: "cast({})",
+}
+
+
+def _template(function: Any, arguments: Sequence[Any], names: Sequence[str]) -> str:
+    """How the call is written, with {} for each tile."""
+
+    def quoted(value: object) -> str:
+        text = f"{value:g}" if isinstance(value, float | np.floating) else str(value)
+        return text[:30].replace("{", "{{").replace("}", "}}")
+
+    shown = ["{}" if isinstance(each, Slot) else quoted(each) for each in arguments]
+    if function in _SYMBOLS:
+        return _SYMBOLS[function].format(*shown)
+    labels = [""] * (len(shown) - len(names)) + [f"{name}=" for name in names]
+    name = quoted(getattr(function, "__name__", "function")).strip("<>")
+    return f"{name}({', '.join(map(operator.add, labels, shown))})"
+
+
+@functools.lru_cache(maxsize=4096)
+def _remembered(
+    function: Any, arguments: tuple[Any, ...], names: tuple[str, ...], *_: Hashable
+) -> Formula:
+    return _make(function, arguments, names)
+
+
+def formula_of(function: Any, arguments: Sequence[Any], named: Mapping[str, Any]) -> Formula:
+    """Only JAX's own functions are remembered: a user's may read variables that change."""
+    if not callable(function) or type(function).__hash__ is None:
+        raise Error(f"tx.apply takes a function first, such as jnp.exp, but got {brief(function)}.")
+    given = (*arguments, *named.values())
+    name = getattr(function, "__name__", "")
+    homes = (jax.numpy, jax.nn, jax.lax)
+    is_pure = function in _SYMBOLS or any(vars(home).get(name) is function for home in homes)
+    if is_pure and all(isinstance(each, Slot | int | float | str | np.generic) for each in given):
+        return _remembered(function, given, tuple(named), repr(given), arrays.largest_jax_index())
+    return _make(function, given, tuple(named))

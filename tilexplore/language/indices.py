@@ -1,0 +1,163 @@
+"""Levels of tiling, and whole-number expressions of their loop indices."""
+
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+from tilexplore.maps import arrays
+from tilexplore.maps.arrays import Index
+
+
+@dataclass(frozen=True)
+class Level:
+    """Cuts an axis into tiles, or cuts again each tile of the `outer` level on that axis.
+
+    A `single` level takes one position at a time, and its tiles lose the axis.
+    """
+
+    number: int
+    axis: str
+    extent: int
+    tile: int
+    parallel: bool
+    single: bool
+    outer: "Level | None"
+
+    def __hash__(self) -> int:
+        return self.number
+
+    @property
+    def room(self) -> int:
+        """The length of what is cut."""
+        return self.outer.span if self.outer else self.extent
+
+    @cached_property
+    def span(self) -> int:
+        """A tile may exceed what it cuts; this is the length that matters."""
+        return max(min(self.tile, self.room), 1)
+
+    @cached_property
+    def count(self) -> int:
+        return -(-self.room // self.span) if self.extent else 0
+
+    @cached_property
+    def chain(self) -> tuple["Level", ...]:
+        """The levels on this axis, from the outermost to this one."""
+        return (*(self.outer.chain if self.outer else ()), self)
+
+    @cached_property
+    def reach(self) -> int:
+        """Where the last tile would end, were it whole."""
+        return sum((level.count - 1) * level.span for level in self.chain) + self.span
+
+    @property
+    def tiles(self) -> int:
+        """How many tiles of the whole axis have cells. The others never run."""
+        return -(-self.extent // self.span)
+
+    def index_at(self, position: Index) -> Index:
+        """The loop index of the tile that holds this position."""
+        return (position % self.outer.span if self.outer else position) // self.span
+
+
+class Operation(NamedTuple):
+    symbol: str
+    left: "Expression"
+    right: "Expression"
+
+
+# A Level stands for its loop index.
+Expression: TypeAlias = int | Level | Operation
+Indices: TypeAlias = Mapping[Level, Index]
+
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "min": lambda a, b: arrays.where(a < b, a, b),
+    "max": lambda a, b: arrays.where(a > b, a, b),
+}
+
+
+def combine(symbol: str, left: Expression, right: Expression) -> Expression:
+    if isinstance(left, int) and isinstance(right, int):
+        folded: int = OPERATORS[symbol](left, right)
+        return folded
+    if symbol == "+" and 0 in (left, right):
+        return left or right
+    return Operation(symbol, left, right)
+
+
+def evaluate(expression: Expression, at: Indices) -> Index:
+    if isinstance(expression, Operation):
+        symbol, left, right = expression
+        return OPERATORS[symbol](evaluate(left, at), evaluate(right, at))
+    return at[expression] if isinstance(expression, Level) else expression
+
+
+def levels_in(expression: Expression) -> set[Level]:
+    if isinstance(expression, Operation):
+        return levels_in(expression.left) | levels_in(expression.right)
+    return set(expression.chain) if isinstance(expression, Level) else set()
+
+
+def magnitude(expression: Expression) -> int:
+    """No number that evaluating it computes is larger."""
+    if not isinstance(expression, Operation):
+        return max(expression.count - 1, 0) if isinstance(expression, Level) else abs(expression)
+    left, right = magnitude(expression.left), magnitude(expression.right)
+    if expression.symbol in ("+", "-", "&", "|", "^"):
+        return left + right
+    return max(left, right, left * right if expression.symbol == "*" else 0)
+
+
+def start_of(level: Level | None) -> Expression:
+    if level is None:
+        return 0
+    step = level if level.span == 1 else combine("*", level, level.span)
+    return combine("+", start_of(level.outer), step)
+
+
+def stop_of(level: Level | None, extent: int) -> Expression:
+    if level is None:
+        return extent
+    whole = combine("+", start_of(level), level.span)
+    return combine("min", whole, extent) if level.reach > extent else whole
+
+
+def show(expression: Expression, *, inner: bool = False) -> str:
+    """An index is called by its axis, with a prime for each level above it."""
+    if isinstance(expression, Level):
+        return expression.axis + "'" * (len(expression.chain) - 1)
+    if not isinstance(expression, Operation):
+        return str(expression)
+    symbol, left, right = expression
+    if symbol.isalpha():
+        return f"{symbol}({show(left)}, {show(right)})"
+    nested = symbol not in COMPARISONS or any(map(is_test, (left, right)))
+    if symbol == "*" and isinstance(left, Level):
+        return f"{show(left)}*{show(right, inner=True)}"
+    text = f"{show(left, inner=nested)} {symbol} {show(right, inner=nested)}"
+    return f"({text})" if inner else text
+
+
+def is_test(expression: Expression) -> bool:
+    """Whether its value is true or false, and not a number."""
+    if not isinstance(expression, Operation):
+        return isinstance(expression, bool)
+    symbol, left, right = expression
+    return symbol in COMPARISONS or (symbol in ("&", "|", "^") and is_test(left) and is_test(right))

@@ -1,0 +1,82 @@
+"""`Position`: a whole number that depends on which tile is running, and never on data."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tilexplore.errors import Error, brief
+from tilexplore.language import indices
+from tilexplore.language.arithmetic import Arithmetic
+from tilexplore.language.indices import Expression, combine
+from tilexplore.language.program import Scalar
+from tilexplore.language.recorder import current
+from tilexplore.language.tiles import Tile, elementwise
+
+_SYMBOLS = {function: symbol for symbol, function in indices.OPERATORS.items()}
+_LARGEST = 2**31 - 1
+
+
+class Position(Arithmetic):
+    """From a region's start, stop or index. Mixed with a tile or a float, it becomes a tile."""
+
+    noun = "position"
+    _no_value = (
+        "A loop's position has no one value, as the body is traced once for all tiles. In place of "
+        "if, write `with tx.when(test):`; in place of and, or and not, write &, | and ~."
+    )
+
+    def __init__(self, expression: Expression) -> None:
+        super().__init__()
+        self._expression = _checked(expression)
+
+    def __repr__(self) -> str:
+        return f"<Position {indices.show(self._expression)}>"
+
+    def _as_tile(self) -> Tile:
+        self._require_live()
+        recorder = current()
+        result = recorder.value((), "bool" if indices.is_test(self._expression) else "i32")
+        recorder.emit(Scalar(result, self._expression, site=recorder.site()))
+        return Tile(result)
+
+    def _operate(self, function: Callable[..., Any], *operands: Any) -> Any:
+        if not all(isinstance(each, Position | int | np.integer | np.bool_) for each in operands):
+            return elementwise(function, operands)
+        terms = [expression_of(each, "An operand") for each in operands]
+        symbol, tests = _SYMBOLS.get(function), all(map(indices.is_test, terms))
+        if function is operator.invert:
+            return Position(combine("==", terms[0], False)) if tests else -1 - self
+        if function is operator.neg:
+            return 0 - self
+        if function is operator.abs:
+            return Position(combine("max", terms[0], (-self)._expression))
+        if symbol is None or (
+            symbol in ("//", "%") and not (isinstance(terms[1], int) and terms[1] > 0)
+        ):
+            return elementwise(function, operands)
+        if tests and symbol in ("+", "-", "*"):  # NumPy's True + True is True
+            terms[0] = combine("*", terms[0], 1)
+        return Position(combine(symbol, *terms))
+
+
+def _checked(expression: Expression) -> Expression:
+    if (reach := indices.magnitude(expression)) > _LARGEST:
+        raise Error(
+            f"Arithmetic on positions may reach {reach:,} here, past the 32 bits that it runs in. "
+            "Divide first, or use smaller constants."
+        )
+    return expression
+
+
+def expression_of(given: Any, what: str) -> Expression:
+    if isinstance(given, Position):
+        given._require_live()
+        return given._expression
+    if isinstance(given, int | np.integer | np.bool_):
+        return _checked(given if isinstance(given, int) else given.item())
+    raise Error(
+        f"{what} must be a whole number, or arithmetic on a region's start, stop and index, but is "
+        f"{brief(given)}. It cannot depend on data: for that, use tx.apply(jnp.where, ...) or take."
+    )

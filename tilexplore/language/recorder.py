@@ -1,0 +1,142 @@
+"""The state of one tracing: the statements so far, and the loops and tests that are open."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import CodeType, FrameType
+from typing import Any
+
+from tilexplore.errors import Error, brief
+from tilexplore.language import sites
+from tilexplore.language.indices import Level
+from tilexplore.language.program import Dim, Statement, Value
+from tilexplore.language.sites import Site
+
+
+@dataclass(eq=False)
+class Scope:
+    """The body of a loop or test. `cuts` has the innermost open level on each axis."""
+
+    what: str
+    site: Site
+    cuts: Mapping[str, Level]
+    body: list[Statement] = field(default_factory=list)
+    is_open: bool = True
+
+
+class Symbol:
+    """What a kernel holds in its variables. It means something only inside its scope."""
+
+    noun = "tile"
+
+    def __init__(self) -> None:
+        self._scope = current().scopes[-1]
+
+    def _require_live(self) -> None:
+        scope = self._scope
+        if not scope.is_open:
+            raise Error(
+                f"This {self.noun} was made in {scope.what} (line {scope.site.line}) that has "
+                "ended. To carry a value on, make a buffer before it with block.zeros or "
+                "block.full, and change that with x[...] = or +=, not x =."
+            )
+
+    @property
+    def _named_value(self) -> Value | None:
+        """The value that takes the name of a variable which holds this."""
+        return None
+
+
+class Recorder:
+    def __init__(self, code: CodeType, sizes: Mapping[str, int]) -> None:
+        self.code, self.sizes = code, sizes
+        self.scopes = [Scope("a kernel", sites.definition(code), {})]
+        self.names: dict[int, str] = {}
+        # How many stores each buffer has had, to tell when a part of it is out of date.
+        self.versions: dict[Value, int] = {}
+        # The swizzle of each operand that is a tensor map.
+        self.swizzles: dict[Value, int | str | None] = {}
+        self.numbers = 0
+        # True while a loop's body is run for the second time.
+        self.verifying = False
+        self.unfinished: list[Site] = []
+        self.unused_tests: list[Site] = []
+        self._frame: FrameType | None = None
+
+    def number(self) -> int:
+        self.numbers += 1
+        return self.numbers
+
+    def extent(self, axis: Any) -> int:
+        if not isinstance(axis, str) or axis not in self.sizes:
+            raise Error(
+                f"There is no axis {brief(axis)}. This kernel's signature has "
+                f"{', '.join(self.sizes) or 'none'}."
+            )
+        return self.sizes[axis]
+
+    def value(self, dims: tuple[Dim, ...], dtype: str, **rest: Any) -> Value:
+        return Value(self.number(), dims, dtype, **rest)
+
+    def site(self) -> Site:
+        """Where the kernel's own function is now."""
+        self._frame = self._frame or sites.frame_running(self.code)
+        return sites.site_of(self._frame) if self._frame else sites.definition(self.code)
+
+    def learn_names(self) -> None:
+        for name, held in self._frame.f_locals.items() if self._frame else ():
+            for label, each in [(name, held), *_fields(name, held)]:
+                if isinstance(each, Symbol) and each._scope.is_open and each._named_value:
+                    self.names.setdefault(each._named_value.number, label)
+
+    def emit(self, statement: Statement) -> None:
+        if not self.verifying:
+            self.learn_names()
+        self.scopes[-1].body.append(statement)
+
+    def open(self, what: str, levels: tuple[Level, ...] = ()) -> Scope:
+        cuts = {**self.scopes[-1].cuts, **{level.axis: level for level in levels}}
+        self.scopes.append(Scope(what, self.site(), cuts))
+        return self.scopes[-1]
+
+    def close(self, scope: Scope) -> tuple[Statement, ...]:
+        if self.scopes[-1] is not scope:
+            raise self.left_early()
+        self.learn_names()
+        self.scopes.pop().is_open = False
+        return tuple(scope.body)
+
+    def left_early(self) -> Error:
+        return sites.refusal(
+            "This loop was left by break or return, but its body stands for every tile. To skip "
+            "some tiles, put the body under `with tx.when(test):`.",
+            self.unfinished[-1] if self.unfinished else self.site(),
+        )
+
+
+def _fields(name: str, held: Any) -> list[tuple[str, Any]]:
+    """Tiles kept in an object, such as a softmax state, are named after its fields."""
+    is_plain = hasattr(type(held), "__dataclass_fields__") and hasattr(held, "__dict__")
+    return [(f"{name}.{key}", each) for key, each in vars(held).items()] if is_plain else []
+
+
+_current: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
+
+
+def current() -> Recorder:
+    recorder = _current.get()
+    if recorder is None:
+        raise Error("Tiles and their loops only exist inside a function that has @tx.kernel(...).")
+    return recorder
+
+
+@contextmanager
+def recording(recorder: Recorder) -> Iterator[None]:
+    token = _current.set(recorder)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+        for scope in recorder.scopes:
+            scope.is_open = False

@@ -1,0 +1,189 @@
+"""Regions, and the loops that hand them out."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
+from typing import Any
+
+from tilexplore import limits
+from tilexplore.errors import Error, brief, integer
+from tilexplore.language import guards, parts, races, sites, stages
+from tilexplore.language.arithmetic import Arithmetic
+from tilexplore.language.indices import Level
+from tilexplore.language.positions import Position
+from tilexplore.language.program import SHARED, Apply, Coords, Dim, Loop, Statement, When
+from tilexplore.language.recorder import current
+from tilexplore.language.sites import Site
+from tilexplore.language.tiles import Box, Tile, as_tile, filling, runnable
+
+
+class Region(Box):
+    """The tile that one iteration of a loop works on. An axis that no loop has cut is whole."""
+
+    def __repr__(self) -> str:
+        return f"<Region {', '.join(f'{axis}={level.tile}' for axis, level in self._cuts.items())}>"
+
+    def _dim(self, axis: Any) -> Dim:
+        self._require_live()
+        return Dim(axis, current().extent(axis), self._cuts.get(axis))
+
+    def walk(self, axes: str = "", /, **tiles: int) -> "Tiling":
+        """Go through smaller tiles of this region in order, with the last axis fastest."""
+        return Tiling(self, axes, tiles, parallel=False)
+
+    def parallel(self, axes: str = "", /, **tiles: int) -> "Tiling":
+        """Hand smaller tiles of this region to workers in the block, such as its warps."""
+        return Tiling(self, axes, tiles, parallel=True)
+
+    def start(self, axis: str) -> Position:
+        """The first position along an axis."""
+        return Position(self._dim(axis).start)
+
+    def stop(self, axis: str) -> Position:
+        """One past the last position that exists."""
+        return Position(self._dim(axis).stop)
+
+    def index(self, axis: str) -> Position:
+        """Which tile this is, within the region that it was cut from."""
+        return Position(self._dim(axis).cut or 0)
+
+    def coords(self, axis: str) -> Tile:
+        """The absolute position of each cell along an axis, as an i32 tile."""
+        recorder, dim = current(), self._dim(axis)
+        if dim.cut and dim.cut.single:
+            return as_tile(self.start(axis))
+        result = recorder.value((dim,), "i32")
+        recorder.emit(Coords(result, site=recorder.site()))
+        return Tile(result)
+
+    def _dims(self, axes: Any) -> tuple[Dim, ...]:
+        dims = tuple(map(self._dim, parts.names_in(axes)))
+        for dim in dims:
+            if current().scopes[-1].cuts.get(dim.axis) != dim.cut:
+                raise Error(
+                    f"This buffer would be made afresh for each tile of {dim.axis}, but cover "
+                    f"{parts.describe(dim)}. Make it before that loop, or from that loop's region."
+                )
+        return tuple(dim for dim in dims if not (dim.cut and dim.cut.single))
+
+    def _buffer(self, dims: tuple[Dim, ...], value: Any, dtype: str, **where: Any) -> Tile:
+        recorder = current()
+        result = recorder.value(dims, dtype, mutable=True, **where)
+        is_tile = isinstance(value, Arithmetic)
+        recorder.emit(
+            Apply(result, filling(0 if is_tile else value, dtype), (), site=recorder.site())
+        )
+        buffer = Tile(result)
+        if is_tile:
+            buffer[...] = value
+        return buffer
+
+    def full(self, axes: str, value: Any, dtype: Any = "f32") -> Tile:
+        """A buffer in registers, over these axes of the region. `value` is a number or a tile."""
+        return self._buffer(self._dims(axes), value, runnable(dtype))
+
+    def zeros(self, axes: str, dtype: Any = "f32") -> Tile:
+        return self.full(axes, 0, dtype)
+
+    def scratch(
+        self,
+        axes: str,
+        dtype: Any = "f32",
+        *,
+        layout: Any = None,
+        swizzle: int | None = None,
+        pad: int = 0,
+    ) -> Tile:
+        """A buffer of zeros in shared memory, laid out as a stage is."""
+        dims, name = self._dims(axes), runnable(dtype)
+        plan = stages.plan(dims, name, layout, swizzle, pad, None, 1)
+        return self._buffer(dims, 0, name, tier=SHARED, stage=plan)
+
+
+class Tiling:
+    """What a for statement loops over. Its body is recorded twice, and both must agree."""
+
+    def __init__(
+        self,
+        region: Region,
+        axes: Any,
+        tiles: Mapping[str, Any],
+        *,
+        parallel: bool,
+        grid: bool = False,
+    ) -> None:
+        self._region, self._parallel, self._grid = region, parallel, grid
+        self._tiles: dict[str, int | None] = dict.fromkeys(parts.names_in(axes))
+        for axis, tile in tiles.items():
+            if axis in self._tiles:
+                raise Error(
+                    f"This loop names axis {axis} twice. Name it bare, or with a tile size."
+                )
+            self._tiles[axis] = integer(tile, f"The tile size of {axis}", least=1)
+            if tile > limits.TILE:
+                raise Error(
+                    f"The tile size of {axis} is {brief(tile)}. The limit is {limits.TILE:,}."
+                )
+
+    def _level(self, axis: str, tile: int | None) -> Level:
+        recorder, dim = current(), self._region._dim(axis)
+        if recorder.scopes[-1].cuts.get(axis) != dim.cut or (dim.cut and dim.cut.single):
+            raise Error(
+                f"A loop around this one already cuts axis {axis}. To cut its tile again, give "
+                f"that loop a tile size and start from its region, as in step.walk({axis}=8)."
+            )
+        if dim.cut and dim.cut.tile % (tile or 1):
+            raise Error(
+                f"Tiles of {tile} do not divide the tile of {dim.cut.tile} that they cut, on axis "
+                f"{axis}. Choose an inner size that divides the outer."
+            )
+        return Level(
+            recorder.number(), axis, dim.extent, tile or 1, self._parallel, tile is None, dim.cut
+        )
+
+    def __iter__(self) -> Iterator[Region]:
+        guards.require_plain_for(sys._getframe(1))
+        self._region._require_live()
+        return self._record(tuple(self._level(*each) for each in self._tiles.items()))
+
+    def _record(self, levels: tuple[Level, ...]) -> Iterator[Region]:
+        recorder, frame = current(), sys._getframe(1)
+        site, numbers, was_verifying = recorder.site(), recorder.numbers, recorder.verifying
+        cuts = {**self._region._cuts, **{level.axis: level for level in levels}}
+        if len(recorder.scopes) > limits.NESTING:
+            raise Error(f"Loops and tests may nest {limits.NESTING} deep. Join some of them.")
+        recorder.unfinished.append(sites.site_of(frame))
+        scope = recorder.open("an iteration of a loop", levels)
+        yield Region(cuts)
+        body = recorder.close(scope)
+        # Loops inside a second pass run once, so the time is not exponential in their depth.
+        if not was_verifying:
+            before = guards.variables(frame)
+            recorder.numbers, recorder.verifying = numbers, True
+            scope = recorder.open("an iteration of a loop", levels)
+            yield Region(cuts)
+            again, recorder.verifying = recorder.close(scope), False
+            changing = next(guards.rebound(before, frame, lambda _: False), None)
+            if again != body or changing:
+                raise sites.refusal(
+                    f"{f'The variable {changing}' if changing else 'What this line does'} changes "
+                    "from one iteration to the next, but a body is traced once for all tiles. Keep "
+                    'state in a buffer, with x[...] =, and count tiles with step.index("k").',
+                    _first_difference(body, again) or site,
+                )
+        recorder.unfinished.pop()
+        loop = Loop(levels, self._grid, body, site=site)
+        if not was_verifying:
+            recorder.learn_names()
+            races.check(loop, recorder.names)
+        recorder.emit(loop)
+
+
+def _first_difference(first: Sequence[Statement], second: Sequence[Statement]) -> Site | None:
+    for one, other in zip_longest(first, second):
+        if one != other:
+            site: Site = (one or other).site
+            if isinstance(one, Loop | When) and isinstance(other, Loop | When):
+                return _first_difference(one.body, other.body) or site
+            return site
+    return None

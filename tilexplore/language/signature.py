@@ -1,0 +1,194 @@
+"""A kernel's signature, and the sizes that its operands give to the axes."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tilexplore import limits
+from tilexplore.errors import Error, brief
+
+BATCH = "..."
+_NAME = r"[^\W\d]\w*+"
+_ENTRY = re.compile(rf"\.\.\.|{_NAME}|\(\s*{_NAME}(?:\s+{_NAME})*\s*\)")
+Groups = tuple[tuple[str, ...], ...]
+
+
+class Term(NamedTuple):
+    """One operand's axes. Each group is one axis of the array, split as in einops."""
+
+    text: str
+    groups: Groups
+    batched: bool
+    optional: bool
+    output: bool
+
+    @property
+    def axes(self) -> list[str]:
+        return [axis for group in self.groups for axis in group]
+
+
+class Spec(NamedTuple):
+    """All that tracing knows of an argument. `swizzle` is that of a tensor map."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    swizzle: int | str | None = None
+
+
+@dataclass(frozen=True)
+class Operand:
+    """`groups` has one entry per axis of `shape`, with batch axes named."""
+
+    name: str
+    groups: Groups
+    shape: tuple[int, ...]
+    dtype: str
+    output: bool
+    repeated: frozenset[str] = frozenset()
+    swizzle: int | str | None = None
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        return tuple(axis for group in self.groups for axis in group)
+
+    def split_shape(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
+        return tuple(1 if axis in self.repeated else sizes[axis] for axis in self.axes)
+
+
+def _term(text: str, output: bool, signature: str) -> Term:
+    body = text.strip().removesuffix("?").strip()
+    entries = _ENTRY.findall(body)
+    named = [entry for entry in entries if entry != BATCH]
+    groups = tuple(tuple(entry.strip("()").split()) for entry in named)
+    term = Term(body, groups, len(named) < len(entries), body != text.strip(), output)
+    if _ENTRY.sub("", body).strip() or BATCH in entries[1:] or len(term.axes) > limits.RANK:
+        raise Error(
+            f"Cannot read {brief(text.strip())} in the signature {brief(signature)}. An operand is "
+            f'up to {limits.RANK} axis names, after an optional "...", as in "... m (g i)".'
+        )
+    if twice := [axis for axis in term.axes if term.axes.count(axis) > 1]:
+        raise Error(f"{brief(body)} names axis {twice[0]} twice. Give each axis its own name.")
+    if taken := [axis for axis in term.axes if re.fullmatch(r"batch\d+", axis)]:
+        raise Error(f'The name {taken[0]} is kept for the axes of "...". Choose another.')
+    return term
+
+
+def parse(signature: object) -> list[Term]:
+    """
+    >>> [term.groups for term in parse("m (g i), g -> m")]
+    [(('m',), ('g', 'i')), (('g',),), (('m',),)]
+    """
+    if not isinstance(signature, str) or signature.count("->") != 1 or len(signature) > 2000:
+        raise Error(
+            f"{brief(signature)} is not a signature. List the axes of the inputs, then of the "
+            'outputs, as in @tx.kernel("m k, k n -> m n").'
+        )
+    inputs, outputs = (side.split(",") for side in signature.split("->"))
+    return [
+        *(_term(text, False, signature) for text in inputs),
+        *(_term(text, True, signature) for text in outputs),
+    ]
+
+
+def _spelt(group: Sequence[str]) -> str:
+    return group[0] if len(group) == 1 else f"({' '.join(group)})"
+
+
+class Sizes:
+    """Works out each axis's size, and remembers who gave it."""
+
+    def __init__(
+        self, terms: Mapping[str, Term], specs: Mapping[str, Spec], given: Mapping[str, int]
+    ):
+        self.terms, self.specs = terms, specs
+        self.sizes = dict(given)
+        self.witness = {axis: f"{axis}={size}" for axis, size in given.items()}
+        ranks = [len(s.shape) - len(terms[n].groups) for n, s in specs.items() if terms[n].batched]
+        self.batch = tuple((f"batch{n}",) for n in range(max([0, *ranks])))
+        claims = [
+            (name, group, size)
+            for name, spec in specs.items()
+            for group, size in zip(self.groups(name), spec.shape, strict=True)
+        ]
+        firm = [claim for claim in claims if not self._may_repeat(*claim)]
+        while firm:
+            claim = min(firm, key=lambda each: (len(self._unknown(each[1])), len(each[1])))
+            firm.remove(claim)
+            self._settle(*claim)
+        for name, group, _ in claims:
+            for axis in self._unknown(group):
+                self.sizes[axis], self.witness[axis] = 1, self._described(name)
+
+    def groups(self, name: str) -> Groups:
+        """Leading axes that an operand lacks are broadcast, where it may lack any."""
+        term = self.terms[name]
+        groups = self.batch * term.batched + term.groups
+        if name not in self.specs:
+            return groups
+        rank = len(self.specs[name].shape)
+        least = len(groups) if term.output else 0 if term.optional else len(term.groups)
+        if not least <= rank <= len(groups):
+            raise Error(
+                f"{self._described(name)} has {rank} axes, but the signature gives it "
+                f'"{term.text}". Reshape it, or start its axes with "..." to allow batch axes.'
+            )
+        return groups[len(groups) - rank :]
+
+    def _described(self, name: str) -> str:
+        return f"{name} of shape {self.specs[name].shape}"
+
+    def _may_repeat(self, name: str, group: tuple[str, ...], size: int) -> bool:
+        term = self.terms[name]
+        return size == 1 and not term.output and (term.optional or group in self.batch)
+
+    def _unknown(self, group: Sequence[str]) -> list[str]:
+        return [axis for axis in group if axis not in self.sizes]
+
+    def _settle(self, name: str, group: tuple[str, ...], size: int) -> None:
+        unknown, known = self._unknown(group), [axis for axis in group if axis in self.sizes]
+        product = math.prod(self.sizes[axis] for axis in known)
+        if len(unknown) > 1:
+            raise Error(
+                f"{_spelt(group)} is {size} in {self._described(name)}, but nothing says how it "
+                f"splits. Pass one size by keyword, as in {unknown[-1]}=4."
+            )
+        quotient = size // product if unknown and product else 1
+        if quotient * product != size:
+            others = " and ".join(
+                f"{axis + ' is ' if len(group) > 1 else ''}{self.sizes[axis]} in "
+                f"{self.witness[axis]}"
+                for axis in known
+            )
+            rule = (
+                "A split axis is the product of its parts"
+                if len(group) > 1
+                else "An axis has one size"
+            )
+            raise Error(
+                f"Axis {_spelt(group)} is {size} in {self._described(name)}, but {others}. "
+                f"{rule}: check the shapes, and their order."
+            )
+        for axis in unknown:
+            self.sizes[axis], self.witness[axis] = quotient, self._described(name)
+
+    def operand(self, name: str, dtype: str) -> Operand:
+        """`dtype` is for an output that was not passed."""
+        term, groups, spec = self.terms[name], self.groups(name), self.specs.get(name)
+        everything = self.batch * term.batched + term.groups
+        if unknown := self._unknown([axis for group in everything for axis in group]):
+            raise Error(
+                f"No input has axis {unknown[0]} of the output {name}, so its size is unknown. "
+                f"Pass it by keyword, as in {unknown[0]}=8."
+            )
+        full = tuple(math.prod(self.sizes[axis] for axis in group) for group in everything)
+        spec = spec or Spec(full, dtype)
+        shape = (1,) * (len(everything) - len(groups)) + spec.shape
+        repeated = frozenset(
+            axis
+            for group, size, whole in zip(everything, shape, full, strict=True)
+            for axis in group
+            if size != whole
+        )
+        return Operand(name, everything, shape, spec.dtype, term.output, repeated, spec.swizzle)

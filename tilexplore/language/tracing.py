@@ -1,0 +1,85 @@
+"""Run a kernel's function on symbolic tiles, and keep what it records."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from jax.extend import core
+
+from tilexplore.errors import Error, brief
+from tilexplore.language import parts, races, sites
+from tilexplore.language.indices import Level
+from tilexplore.language.program import GLOBAL, Dim, Loop, Part, Program, Statement
+from tilexplore.language.recorder import Recorder, recording
+from tilexplore.language.signature import Operand
+from tilexplore.language.tiles import Tile
+
+_SYMBOL = re.compile(r"<(Tile|Position) |tiles\.Tile|positions\.Position|\b(Tile|Position)\b")
+
+
+def trace(
+    function: Callable[..., Any],
+    operands: Sequence[Operand],
+    sizes: Mapping[str, int],
+    batch: Sequence[str],
+    keywords: Mapping[str, Any],
+) -> Program:
+    """`keywords` has the parameters that are no operands. The `batch` axes loop around it all."""
+    code = function.__code__
+    recorder = Recorder(code, sizes)
+    values = tuple(
+        recorder.value(
+            tuple(Dim(axis, sizes[axis]) for axis in each.axes),
+            each.dtype,
+            tier=GLOBAL,
+            mutable=each.output,
+            repeated=each.repeated,
+        )
+        for each in operands
+    )
+    for operand, value in zip(operands, values, strict=True):
+        recorder.names[value.number], recorder.swizzles[value] = operand.name, operand.swizzle
+    levels = tuple(
+        Level(recorder.number(), axis, sizes[axis], 1, True, True, None) for axis in batch
+    )
+    # Outside any jit around the call, so that jnp.sqrt(64.0) in the kernel is a plain number.
+    with core.take_current_trace(), recording(recorder):
+        scope = recorder.open("a kernel", levels)
+        tiles = {
+            operand.name: Tile(parts.cut(Part(value, value.dims), scope.cuts))
+            for operand, value in zip(operands, values, strict=True)
+        }
+        returned = _call(function, {**keywords, **tiles})
+        body: tuple[Statement, ...] = recorder.close(scope)
+    if returned is not None:
+        raise sites.refusal(
+            f"A kernel writes to its outputs, but this one returns {brief(returned)}. Write "
+            "out[block] = ... in place of return.",
+            recorder.site(),
+        )
+    if recorder.unused_tests:
+        message = "tx.when does nothing here. It goes in a with statement: `with tx.when(test):`."
+        raise sites.refusal(message, recorder.unused_tests[0])
+    if levels:
+        body = (loop := Loop(levels, True, body, site=scope.site),)
+        races.check(loop, recorder.names)
+    return Program(function.__name__, sizes, tuple(operands), values, body, recorder.names)
+
+
+def _call(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+    """Refusals gain the user's own line."""
+    try:
+        return function(**arguments)
+    except sites.Refusal:
+        raise
+    except (Error, TypeError, ValueError) as error:
+        message = str(error)
+        if not isinstance(error, Error):
+            if not _SYMBOL.search(message):
+                raise
+            message = (
+                "This function takes arrays or numbers, and was given a tile or a position. Call "
+                'elementwise functions as tx.apply(jnp.exp, tile), and reduce as tile.sum("k").'
+            )
+        site = sites.blame(error.__traceback__, function.__code__)
+        raise sites.refusal(message, site).with_traceback(error.__traceback__) from None

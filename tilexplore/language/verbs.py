@@ -1,0 +1,97 @@
+"""The functions of the kernel language: parallel, when, size, apply and dot."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from tilexplore.errors import Error, brief
+from tilexplore.language import guards, indices, parts
+from tilexplore.language.positions import expression_of
+from tilexplore.language.program import Contract, When
+from tilexplore.language.recorder import Symbol, current
+from tilexplore.language.regions import Region, Tiling
+from tilexplore.language.tiles import Tile, accumulator, elementwise, runnable
+
+_SEMIRINGS = {"+,*": "sum", "min,+": "min", "max,+": "max"}
+
+
+def parallel(axes: str = "", /, **tiles: int) -> Tiling:
+    """Loop over the blocks of a kernel: `for block in tx.parallel("b", m=128, n=128)`.
+
+    A keyword cuts that axis into tiles. A bare name is taken one at a time, and leaves the tile.
+    """
+    return Tiling(Region(current().scopes[-1].cuts), axes, tiles, parallel=True, grid=True)
+
+
+class when:
+    """`with tx.when(test):` runs its body only for the tiles whose position passes the test."""
+
+    def __init__(self, test: Any) -> None:
+        expression = expression_of(test, "The test of tx.when")
+        is_test = indices.is_test(expression)
+        self._test = expression if is_test else indices.combine("!=", expression, 0)
+        self._recorder = current()
+        self._recorder.unused_tests.append(self._recorder.site())
+
+    def __bool__(self) -> bool:
+        raise Error("tx.when goes in a with statement: `with tx.when(test):`, not `if`.")
+
+    def __enter__(self) -> None:
+        self._recorder.unused_tests[-1:] = []
+        self._frame = sys._getframe(1)
+        if self._test is not True:
+            guards.refuse_jumps(self._frame)
+        self._before = guards.variables(self._frame)
+        self._scope = self._recorder.open("the body of a tx.when")
+
+    def __exit__(self, kind: Any, *_: Any) -> None:
+        if kind is not None:
+            return
+        recorder, body = self._recorder, self._recorder.close(self._scope)
+        if self._test is True:
+            recorder.scopes[-1].body += body
+            return
+        for name in guards.rebound(self._before, self._frame, _is_live):
+            raise Error(
+                f"{name} is set inside tx.when and read after it, but Python would set it whatever "
+                f"the test. Make {name} a buffer with block.full, and write {name}[...] = there."
+            )
+        if self._test is not False:
+            recorder.emit(When(self._test, body, site=self._scope.site))
+
+
+def _is_live(value: Any) -> bool:
+    return isinstance(value, Symbol) and value._scope.is_open
+
+
+def size(axis: str) -> int:
+    """The size of a whole axis, as a Python integer."""
+    return current().extent(axis)
+
+
+def apply(function: Callable[..., Any], /, *operands: Any, **named: Any) -> Tile:
+    """Call an elementwise `jax.numpy` function on tiles and numbers, lined up by axis name."""
+    return elementwise(function, operands, named)
+
+
+def dot(a: Tile, b: Tile, over: str = "", *, dtype: Any = None, semiring: str = "+,*") -> Tile:
+    """Multiply two tiles and sum `over` some axes of both, in f32, or in i32 for integers.
+
+    `semiring` is "+,*", or "min,+" or "max,+": add the cells, and keep the least or the greatest.
+    """
+    monoid = _SEMIRINGS.get(str(semiring).replace(" ", "").strip("()"))
+    if monoid is None:
+        raise Error(f"semiring={brief(semiring)} is not one of {', '.join(map(repr, _SEMIRINGS))}.")
+    if not isinstance(a, Tile) or not isinstance(b, Tile) or not over:
+        raise Error(
+            f"tx.dot takes two tiles and the axes to sum, as in tx.dot(a[step], b[step], "
+            f'over="k"); got {brief(a, 40)}, {brief(b, 40)} and over={brief(over)}.'
+        )
+    recorder, left, right = current(), a._in_registers(), b._in_registers()
+    summed, _ = (parts.find(each.dims, over, "sum over") for each in (left, right))
+    dims = tuple(dim for dim in parts.align(left.dims, right.dims) if dim not in summed)
+    result = recorder.value(
+        dims, accumulator(a.dtype, b.dtype) if dtype is None else runnable(dtype)
+    )
+    recorder.emit(Contract(result, (left, right), summed, monoid, site=recorder.site()))
+    return Tile(result)
