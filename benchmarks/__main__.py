@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import browser, gpu, layouts
+from benchmarks import browser, gpu, kernels, layouts
 
 SUITES = [
     layouts.offsets,
@@ -12,6 +12,10 @@ SUITES = [
     browser.latency,
     gpu.suggestions,
     browser.journey,
+    kernels.matmul,
+    kernels.compiling,
+    kernels.cost,
+    browser.tiling,
 ]
 
 

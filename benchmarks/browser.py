@@ -120,3 +120,17 @@ def journey() -> Iterator[Result]:
         1.5,
     )
     yield Result("Journey, 128×64: hover to paint", pointed, FRAME_MS, "one frame", 1)
+
+
+def tiling() -> Iterator[Result]:
+    kernel = "tx.explore(tx.kernels.matmul, (8192, 8192), (8192, 8192))"
+    with opened([OURS, kernel], 2) as page:
+        roots, times = page.locator(".tx").all()[::-1], [[], []]
+        for turn in range(3):
+            for root, name, own in zip(
+                roots, (("bm", "bn", "bk")[turn], "bits"), times, strict=True
+            ):
+                slider = root.locator(f"[data-control={name}] [type=range]")
+                own += slide(page, slider, root, "data-frames", 10)
+    medians = map(statistics.median, times)
+    yield Result("Tile slider to paint, 8192³", *medians, "the layout explorer", 2)

@@ -28,7 +28,11 @@ class Result:
         return self.ratio >= self.target if self.faster else self.ratio <= self.target
 
     def __str__(self) -> str:
-        ratio = f"{self.ratio:,.0f}x faster" if self.faster else f"{self.ratio:.2f}x"
+        ratio = (
+            f"{self.ratio:,.{int(self.ratio < 10)}f}x faster"
+            if self.faster
+            else f"{self.ratio:.2f}x"
+        )
         target = f"{self.target:g}x faster" if self.faster else f"within {self.target:g}x"
         costs = f"{self.ours:,.1f} {self.unit} | {self.peer_name}: {self.peer:,.1f} {self.unit}"
         return f"| {self.work} | {costs} | {ratio} | {target}{'' if self.met else ', MISSED'} |"

@@ -13,6 +13,8 @@ RANK = 32
 TABLE_CELLS = 2**26
 TILE = 2**30
 REPLAYED_STATEMENTS = 2**20
+# What the explorer's Run button takes on: bytes of operands, and FLOPs or bytes of traffic.
+RUN_BYTES, RUN_WORK = 10**9, 3 * 10**11
 # Sums of two such numbers still fit NumPy's int64.
 MAGNITUDE = 2**62
 # No machine has wider addresses, so the top byte of a pointer is a tag and is dropped.

@@ -41,7 +41,7 @@ const built = new WeakMap();
 
 /**
  * Rebuild an element's children only if their source has changed, which spares a page layout.
- * @type {(parent: HTMLElement, source: unknown, build: () => HTMLElement[]) => void}
+ * @type {(parent: HTMLElement, source: unknown, build: () => Element[]) => void}
  */
 export function refresh(parent, source, build) {
   const key = JSON.stringify(source);

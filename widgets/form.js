@@ -1,9 +1,11 @@
 /** @import {Channel} from "./channel.js" */
 import { element, patch, setText } from "./dom.js";
+import { progress, timeline } from "./playing.js";
 
 /**
  * @typedef {{kind: string, name: string, label: string, value: any, group: string,
- *   options: string[], low: number, high: number, lowest: string, step: number, disabled: boolean}} Control
+ *   options: string[], low: number, high: number, lowest: string, step: number, stops: number[],
+ *   disabled: boolean}} Control
  * @typedef {{element: HTMLElement, update: (control: Control, keepValue: boolean) => void}} Field
  * @typedef {(control: Control, send: (value: any) => void) => Field} Maker
  */
@@ -49,23 +51,29 @@ function slider(control, send) {
   const [label, range, number] = [element("span", ""), element("input", ""), element("input", "")];
   [range.type, number.type] = ["range", "number"];
   number.placeholder = control.lowest;
+  // With stops, the range counts them, and the number beside it may be any.
+  let { stops } = control;
   /** @param {string} value */
   const show = (value) => {
-    range.value = value;
+    const stop = stops.findLastIndex((each) => each <= Number(value));
+    range.value = stops.length ? String(stop) : value;
+    patch(range, { ariaValueText: value });
     number.value = control.lowest && Number(value) === control.low ? "" : value;
     return Number(value);
   };
-  range.oninput = () => send(show(range.value));
-  number.onchange = () => send(show(number.value || range.min));
+  range.oninput = () => send(show(String(stops[range.valueAsNumber] ?? range.value)));
+  number.onchange = () => send(show(number.value || number.min));
   return {
     element: element("label", "tx-slider", label, range, number),
     update(now, keepValue) {
       setText(label, now.label);
+      stops = now.stops;
       number.style.width = `${Math.max(String(now.high).length, String(now.low).length) + 1.6}ch`;
       for (const input of [range, number]) {
+        const counts = input === range && stops.length;
         patch(input, {
-          min: now.low,
-          max: now.high,
+          min: counts ? 0 : now.low,
+          max: counts ? stops.length - 1 : now.high,
           step: now.step,
           disabled: now.disabled,
           ariaLabel: fullName(now),
@@ -126,7 +134,7 @@ function button(_, send) {
 }
 
 /** @type {Record<string, Maker>} */
-const MAKERS = { text, slider, menu, choice, button };
+const MAKERS = { text, slider, menu, choice, button, timeline, progress };
 
 /** Put exactly these children in, moving none that is in place, as a move ends a drag or an edit. @type {(parent: HTMLElement, children: HTMLElement[]) => void} */
 function setChildren(parent, children) {

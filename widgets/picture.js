@@ -1,6 +1,7 @@
 /** @import {Scene} from "./scene.js" */
 /** @import {Channel} from "./channel.js" */
 import { arrange } from "./arrange.js";
+import { showSections } from "./cards.js";
 import { element, refresh } from "./dom.js";
 import { legendOf } from "./legend.js";
 import { PanelView } from "./panel.js";
@@ -21,7 +22,16 @@ export class Picture {
   panels = element("div", "tx-panels");
   legend = element("div", "tx-legend");
   readout = element("dl", "tx-readout");
-  element = element("div", "tx-picture", this.facts, this.panels, this.legend, this.readout);
+  sections = element("div", "");
+  element = element(
+    "div",
+    "tx-picture",
+    this.facts,
+    this.panels,
+    this.legend,
+    this.readout,
+    this.sections,
+  );
 
   /** @param {HTMLElement} root @param {Channel} channel @param {Scene} scene */
   constructor(root, channel, scene) {
@@ -49,6 +59,7 @@ export class Picture {
     refresh(this.legend, [scene.legend, scene.marks, scene.rules, theme], () =>
       legendOf(scene, theme),
     );
+    showSections(this.sections, scene.sections, this.channel);
     this.readout.hidden = !scene.items;
     this.readout.style.setProperty("--tx-lines", String(scene.items ? usualLines(scene) : 0));
     const before = this.pointer;

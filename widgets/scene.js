@@ -1,3 +1,4 @@
+/** @import {Section} from "./cards.js" */
 /** @import {Control} from "./form.js" */
 
 /**
@@ -16,7 +17,7 @@
  * @typedef {{label: string, text: Part[], when: Column}} Line
  * @typedef {{title: string, items: number, panels: Panel[], legend: Legend,
  *   marks: [number, string][], rules: [string, string][], lines: Line[], coords: Column[],
- *   name: Part[], facts: string[]}} Scene
+ *   name: Part[], facts: string[], sections: Section[]}} Scene
  */
 
 /** @type {Record<string, any>} */
@@ -36,6 +37,7 @@ const ARRAYS = {
 export function decode({ scene, blobs }) {
   // Copied, as a blob may start at an address that its element type cannot.
   const buffers = new Map();
+  if (!blobs.length) return JSON.parse(scene);
   return JSON.parse(scene, (_, value) => {
     if (value?.blob === undefined) return value;
     if (!buffers.has(value.blob)) {

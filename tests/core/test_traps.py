@@ -28,7 +28,7 @@ def rebinding(x, out):
 def counter(x, out):
     count = 0
     for block in tx.parallel(m=2):
-        count += 1
+        count = count + 1
         out[block] = x[block] * count  # here
 
 

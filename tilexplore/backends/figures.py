@@ -26,4 +26,4 @@ def flops(count: float) -> str:
 
 
 def seconds(count: float) -> str:
-    return _scaled(count * 1e9, 1000, ["ns", "µs", "ms", "s"])
+    return _scaled(count * 1e9, 1000, ["ns", "µs", "ms", "s"]) if count else "0 s"

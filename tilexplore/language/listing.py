@@ -63,6 +63,20 @@ def _right_side(program: Program, leaf: Leaf) -> str:
     )
 
 
+def operation(leaf: Leaf) -> str:
+    """A word or two for what a statement does."""
+    if isinstance(leaf, Store):
+        return "add" if leaf.add else "store"
+    if isinstance(leaf, Load):
+        return "take" if leaf.pick else "stage" if leaf.result.stage else "load"
+    if isinstance(leaf, Apply):
+        template = leaf.formula.template
+        return template.partition("(")[0] if "(" in template else template.format(*"xy")
+    if isinstance(leaf, Contract | Reduce):
+        return "dot" if isinstance(leaf, Contract) else leaf.monoid
+    return "coords" if isinstance(leaf, Coords) else "position"
+
+
 def statement(program: Program, leaf: Leaf) -> str:
     if isinstance(leaf, Store):
         sign = "+=" if leaf.add else "="

@@ -17,6 +17,7 @@ def explore(*objects: Any, pin: Any = None, **options: Any) -> "Widget":
     """A live picture of any of tilexplore's objects, or of any text that `tx.layout` reads.
 
     Two maps are compared. A TensorMap and a fragment show the whole way from one to the other.
+    A kernel takes its operands, as arrays or shapes, its own keywords, and `machine`.
 
     >>> e = explore("(4,8):(8,1)", tile=(2, 4))
     >>> e.update(bits=2, base=0, shift=3)

@@ -9,9 +9,12 @@ from tilexplore.errors import Error, brief
 
 @dataclass(frozen=True)
 class Control:
-    """Those of one `group` stand together. An `offline` one also works in a saved page."""
+    """Those of one `group` stand together. An `offline` one also works in a saved page.
 
-    kind: Literal["text", "slider", "choice", "menu", "button"]
+    While there is a "progress" control, it is set to one more than its value, again and again.
+    """
+
+    kind: Literal["text", "slider", "choice", "menu", "button", "timeline", "progress"]
     name: str
     label: str
     value: Any
@@ -23,10 +26,11 @@ class Control:
     offline: bool = False
     lowest: str = ""  # what a slider says in place of its lowest setting
     step: int = 1
+    stops: Sequence[int] = ()  # the only settings that a slider's handle has
 
     @property
     def settings(self) -> Sequence[Any]:
-        return range(self.low, self.high + 1, self.step) if self.kind == "slider" else self.options
+        return self.stops or self.options or range(self.low, self.high + 1, self.step)
 
 
 def one_of(value: Any, options: Sequence[str], what: str) -> str:

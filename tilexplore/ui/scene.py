@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from tilexplore.maps.arrays import Ints
 from tilexplore.maps.text import Line, Text
 from tilexplore.ui.controls import Control
+from tilexplore.ui.drawing import Section
 
 Bools = NDArray[np.bool_]
 
@@ -128,6 +129,7 @@ class Scene:
     meanings: Mapping[Mark | str, str] = field(default_factory=dict)
     # What to call an item in a list of them, if not its coordinate.
     name: Text = ()
+    sections: Sequence[Section] = ()
 
     def mark_keys(self) -> dict[Mark, str]:
         """The marks in use, each with what it means here."""

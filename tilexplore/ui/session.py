@@ -25,6 +25,11 @@ class Session:
         self.refused = {name: value for name, value in self.refused.items() if name not in changes}
         self.error = self.error if self.refused else ""
 
+    def finish(self) -> None:
+        """Do the rest of any job that a button has started."""
+        while jobs := [each for each in self.controls() if each.kind == "progress"]:
+            self.apply({jobs[0].name: jobs[0].value + 1})
+
     def enter(self, changes: Mapping[str, Any]) -> None:
         """What the user entered. A refused entry is kept, as a later one may put it right."""
         try:

@@ -10,6 +10,8 @@ from tilexplore.gpu import fragments
 from tilexplore.gpu.banks import BankConflicts
 from tilexplore.gpu.im2col import Im2colMap
 from tilexplore.gpu.tiled import TensorMap
+from tilexplore.kernels.decorator import Kernel
+from tilexplore.kernels.traced import Traced
 from tilexplore.maps.base import Map
 from tilexplore.maps.threads import is_held
 from tilexplore.notation import triton
@@ -23,6 +25,7 @@ from tilexplore.ui.explorers.journey import JourneyExplorer
 from tilexplore.ui.explorers.layout import LayoutExplorer
 from tilexplore.ui.explorers.operation import OperationExplorer
 from tilexplore.ui.explorers.tensor_map import TensorMapExplorer
+from tilexplore.ui.explorers.tiling.explorer import TilingExplorer
 from tilexplore.views.view import View
 
 Opener = Callable[..., Explorer]
@@ -63,7 +66,18 @@ def _shown(obj: Any) -> Any:
     return fragments.fragment(obj) if fragments.is_name(obj) else obj
 
 
+def _for_kernel(first: Kernel | Traced, *operands: Any, **keywords: Any) -> Explorer:
+    """All options but `machine` are the kernel's own."""
+    machine = keywords.pop("machine", "H100")
+    if isinstance(first, Traced) and operands:
+        raise Error("A traced kernel has its operands already. Give it alone, or give the kernel.")
+    traced = (first._call if isinstance(first, Traced) else first).trace(*operands, **keywords)
+    return TilingExplorer.of(traced, machine)
+
+
 def explorer_for(*objects: Any, **options: Any) -> Explorer:
+    if objects and isinstance(objects[0], Kernel | Traced):
+        return _for_kernel(*objects, **options)
     # What a two-object explorer gives as its value opens it again.
     if (
         len(objects) == 1

@@ -10,6 +10,7 @@ import numpy as np
 from tilexplore import dtypes
 from tilexplore.maps.text import Number, Text, point
 from tilexplore.ui.controls import Control
+from tilexplore.ui.drawing import Card, Section
 from tilexplore.ui.scene import Panel, Scene
 
 _TYPES = {name: np.iinfo(dtypes.numpy_dtype(name)) for name in ("u8", "i16", "u16", "i32", "i64")}
@@ -76,7 +77,16 @@ class Encoder:
             "coords": [self.column(axis) for axis in scene.coords],
             "name": self.text(scene.name or point(scene.coords)),
             "facts": list(scene.facts),
+            "sections": [_section(section) for section in scene.sections],
         }
+
+
+def _section(section: Section) -> dict[str, Any]:
+    def card(each: Card) -> dict[str, Any]:
+        shapes = [{"kind": type(shape).__name__, **vars(shape)} for shape in each.shapes]
+        return {**vars(each), "shapes": shapes}
+
+    return {**vars(section), "cards": list(map(card, section.cards))}
 
 
 def widest_label(panel: Panel) -> str:

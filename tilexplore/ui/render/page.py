@@ -43,9 +43,9 @@ await entry(document.querySelector("main"), {data});
 
 
 def _affordable(controls: Sequence[Control], cells: int) -> list[Control]:
-    """In order, each offline control that keeps the page within its limits."""
+    """In order, a timeline first, each offline control that keeps the page within limits."""
     chosen: list[Control] = []
-    for control in controls:
+    for control in sorted(controls, key=lambda each: each.kind != "timeline"):
         frames = math.prod(len(each.settings) for each in [*chosen, control])
         if control.offline and frames <= FRAMES and frames * cells <= CELLS:
             chosen.append(control)

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from tilexplore.maps.text import fill
 from tilexplore.ui.controls import one_of
 from tilexplore.ui.files import SIGNATURE
-from tilexplore.ui.render import glyphs, still_panel
+from tilexplore.ui.render import glyphs, still_cards, still_panel
 from tilexplore.ui.render.still_panel import THEMES, Placed, Theme, caption
 from tilexplore.ui.scene import Mark, Panel, Scene
 
@@ -21,7 +21,7 @@ MARGIN, GAP, LINE = 16, 28, 18
 BAR = 256
 # A figure grows to keep its labels, up to this many pixels a side for each panel.
 LARGEST = 2200
-CROWDED_WIDTH = 1500
+CROWDED_WIDTH, CARDS_WIDTH = 1500, 1240
 
 
 class Still(Figure):
@@ -135,6 +135,11 @@ def figure(
                 )
     bottom = max((each.top + each.height for each in placed), default=MARGIN + 20.0)
     bottom = _legend(axes, scene, bottom + 22, right, colors) if placed else bottom
+    if scene.sections:
+        edge, bottom = still_cards.draw(
+            axes, scene.sections, MARGIN, bottom + 26, CARDS_WIDTH, colors
+        )
+        right = max(right, edge)
     for text in explained:
         bottom += LINE
         caption(axes, text, MARGIN, bottom - 4, 12, colors.ink, family="DejaVu Sans Mono")

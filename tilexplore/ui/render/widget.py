@@ -44,13 +44,14 @@ class Widget(anywidget.AnyWidget):
         self.on_msg(self._receive)
 
     def update(self, **controls: Any) -> None:
-        """Set controls from Python, by the names in `controls`."""
+        """Set controls from Python, by the names in `controls`. A button takes True."""
         if unknown := controls.keys() - self.controls.keys() - {"values"}:
             raise Error(
                 f"There is no control {', '.join(sorted(unknown))}. "
                 f"The controls are {', '.join(self.controls)}."
             )
         self._session.apply(controls)
+        self._session.finish()
         self._publish()
 
     @property

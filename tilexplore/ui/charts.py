@@ -1,0 +1,204 @@
+"""Bars, axes, keys, heat maps and listings, made of shapes."""
+
+import math
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilexplore.ui import palette
+from tilexplore.ui.drawing import (
+    ADVANCE,
+    Boxes,
+    Card,
+    Heat,
+    Label,
+    Lines,
+    Point,
+    Rectangle,
+    Shape,
+    text_width,
+)
+
+READ, WRITTEN, GOOD = "#3592c2", "#ee8866", "#44bb99"
+# Ink for text on the light colours of a heat map, in either theme.
+ON_LIGHT = "#1c1e21"
+SHADES = [palette.mix(palette.RAMP[:3], place) for place in np.linspace(0, 1, 12).tolist()]
+NOT_FINITE = "#ffaabb"
+ROW, CODE_SIZE = 18, 11.5
+HEAT_CELLS = 32
+
+
+class Bar(NamedTuple):
+    """Its parts are (amount, colour), laid end to end."""
+
+    label: str
+    parts: Sequence[tuple[float, str]]
+    text: str
+    bold: bool = False
+
+
+def bars(listed: Sequence[Bar], most: float, width: float, top: float = 0) -> list[Shape]:
+    """`most` fills the track."""
+    left = max(text_width(bar.label) for bar in listed) + 12
+    track = width - left - max(62, *(text_width(bar.text) + 10 for bar in listed))
+    shapes: list[Shape] = []
+    for n, bar in enumerate(listed):
+        x, y = left, top + (n + 0.5) * ROW
+        shapes += [
+            Label((0, y), bar.label, bold=bar.bold),
+            Boxes([(left, y - 6, track, 12)], "blank"),
+        ]
+        for amount, color in bar.parts:
+            length = min(max(track * amount / (most or 1), 1.5 * bool(amount)), left + track - x)
+            shapes.append(Boxes([(x, y - 6, length, 12)], color))
+            x += length
+        shapes.append(Label((width, y), bar.text, anchor="end", bold=bar.bold))
+    return shapes
+
+
+@dataclass(frozen=True)
+class Scale:
+    """From values between `low` and `high` to pixels between `start` and `stop`."""
+
+    low: float
+    high: float
+    start: float
+    stop: float
+    log: bool = False
+
+    def __call__(self, value: float) -> float:
+        ends = (min(max(value, self.low), self.high), self.low, self.high)
+        at, low, high = map(math.log, ends) if self.log else ends
+        return self.start + (self.stop - self.start) * (at - low) / ((high - low) or 1)
+
+    def ticks(self) -> list[float]:
+        if self.log:
+            decades = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
+            for digits in ((1, 2, 5), (1, 3), (1,)):
+                found = [
+                    d * 10.0**n
+                    for n in decades
+                    for d in digits
+                    if self.low <= d * 10.0**n <= self.high
+                ]
+                if len(found) <= 5:
+                    break
+            return found[:: math.ceil(len(found) / 6) or 1]
+        rough = (self.high - self.low) / 4 or 1
+        unit = 10 ** math.floor(math.log10(rough))
+        step = next(each * unit for each in (1, 2, 5, 10) if each * unit >= rough)
+        return [
+            n * step for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
+        ]
+
+
+def frame(
+    x: Scale,
+    y: Scale,
+    across: str,
+    spell_x: Callable[[float], str],
+    spell_y: Callable[[float], str],
+    *,
+    horizontal: bool = True,
+) -> list[Shape]:
+    """Grid lines, ticks, and the name of the x axis."""
+    grid: list[list[Point]] = [[(x(t), y.start), (x(t), y.stop)] for t in x.ticks()]
+    grid += [[(x.start, y(t)), (x.stop, y(t))] for t in y.ticks() if horizontal]
+    return [
+        Lines(grid, "grey"),
+        *(Label((x(t), y.start + 10), spell_x(t), "faint", "middle", 10) for t in x.ticks()),
+        *(Label((x.start - 5, y(t)), spell_y(t), "faint", "end", 10) for t in y.ticks()),
+        Label(((x.start + x.stop) / 2, y.start + 25), across, "faint", "middle"),
+    ]
+
+
+def number(value: Any, digits: int = 3) -> str:
+    """
+    >>> number(0.000012345), number(-np.inf), number(1234), number(-0.5)
+    ('1.23e-05', '−∞', '1234', '−0.5')
+    """
+    whole = isinstance(value, int | np.integer | np.bool_)
+    text = str(int(value)) if whole else f"{float(np.real(value)):.{digits}g}"
+    return text.replace("inf", "∞").replace("nan", "NaN").replace("-", "−", text.startswith("-"))
+
+
+def heat(values: Any, box: Rectangle, ends: tuple[float, float] | None = None) -> list[Shape]:
+    """A matrix, from its lowest value to its highest, with numbers where they fit."""
+    x, y, width, height = box
+    picks = [np.linspace(0, n - 1, min(n, HEAT_CELLS)).astype(int) for n in values.shape]
+    sample = np.real(values[np.ix_(*picks)]).astype(float)
+    finite = np.isfinite(sample)
+    low, high = ends or (
+        sample.min(where=finite, initial=np.inf),
+        sample.max(where=finite, initial=-np.inf),
+    )
+    with np.errstate(all="ignore"):
+        place = np.clip(np.nan_to_num((sample - low) / (high - low)), 0, 1)
+    codes = ord("a") + np.where(finite, np.rint(place * (len(SHADES) - 1)), len(SHADES))
+    shapes: list[Shape] = [
+        Heat(box, [bytes(row).decode() for row in codes.astype(np.uint8)], [*SHADES, NOT_FINITE])
+    ]
+    wide, high_cell = width / values.shape[1], height / values.shape[0]
+    if high_cell >= 13 and wide >= 26:
+        for (row, column), value in np.ndenumerate(values):
+            text = _fitted(value, wide)
+            shapes.append(
+                Label(
+                    (x + (column + 0.5) * wide, y + (row + 0.5) * high_cell),
+                    text,
+                    ON_LIGHT,
+                    "middle",
+                    10,
+                )
+            )
+    return shapes
+
+
+def _fitted(value: Any, room: float) -> str:
+    short = f"{float(np.real(value)):.1f}".replace("-", "−")
+    options = [number(value), number(value, 2), short, number(value, 1), ""]
+    return next(text for text in options if text_width(text, 10) <= room - 2)
+
+
+def keys(listed: Sequence[tuple[Callable[[Rectangle], Sequence[Shape]], str]]) -> list[Card]:
+    """A legend: each key is drawn into a small box, beside its meaning."""
+    return [
+        Card("", "", 30 + text_width(text), 16, [*draw((1, 2, 18, 12)), Label((25, 8), text)])
+        for draw, text in listed
+    ]
+
+
+def swatch(
+    fill: str = "none", stroke: str = "none", **style: Any
+) -> Callable[[Rectangle], list[Shape]]:
+    return lambda box: [Boxes([box], fill, stroke, **style)]
+
+
+def shades(box: Rectangle) -> list[Shape]:
+    return [Heat(box, ["adgjl"], SHADES)]
+
+
+def paragraphs(texts: Sequence[tuple[str, str]], width: float, top: float = 0) -> list[Label]:
+    """Wrapped lines, each text in its own colour."""
+    columns = int(width / text_width("x"))
+    lines = [
+        (line, color)
+        for text, color in texts
+        for part in text.split("\n")
+        for line in textwrap.wrap(part, columns)
+    ]
+    return [Label((0, top + 8 + 16 * n), line, color) for n, (line, color) in enumerate(lines)]
+
+
+def code(lines: Sequence[str], top: float = 0, left: float = 0, color: str = "ink") -> list[Shape]:
+    return [
+        Label((left, top + (n + 0.5) * ROW), line, color, size=CODE_SIZE, mono=True)
+        for n, line in enumerate(lines)
+    ]
+
+
+def code_width(characters: int) -> float:
+    return characters * CODE_SIZE * ADVANCE

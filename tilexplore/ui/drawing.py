@@ -1,0 +1,105 @@
+"""Pictures that are no grid of cells: charts, listings and whole tensors, as lists of shapes.
+
+Lengths are in pixels, with y running down. A colour is "#rrggbb", "none", or one of the theme's:
+"ink", "faint", "grey", "blank", "paper" and "warning".
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+Rectangle: TypeAlias = tuple[float, float, float, float]
+Point: TypeAlias = tuple[float, float]
+# How wide a character of monospaced text is set, for each pixel of its size.
+ADVANCE = 0.602
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """Each is (x, y, width, height)."""
+
+    boxes: Sequence[Rectangle]
+    fill: str = "none"
+    stroke: str = "none"
+    thickness: float = 1
+    opacity: float = 1
+    dashed: bool = False
+
+
+@dataclass(frozen=True)
+class Lines:
+    lines: Sequence[Sequence[Point]]
+    stroke: str = "ink"
+    thickness: float = 1
+    opacity: float = 1
+    dashed: bool = False
+
+
+@dataclass(frozen=True)
+class Dot:
+    """A click on it `sets` controls."""
+
+    at: Point
+    radius: float
+    fill: str
+    stroke: str = "none"
+    tip: str = ""
+    sets: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Label:
+    """Centred on the y of `at`."""
+
+    at: Point
+    text: str
+    color: str = "ink"
+    anchor: Literal["start", "middle", "end"] = "start"
+    size: float = 11
+    mono: bool = False
+    bold: bool = False
+
+
+@dataclass(frozen=True)
+class Heat:
+    """A grid of colours. Each row is a word, in which "a" is the first colour and " " is none."""
+
+    box: Rectangle
+    rows: Sequence[str]
+    colors: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Target:
+    """A click sets the control `down` or `across` to its fraction of the box times that count."""
+
+    box: Rectangle
+    tip: str
+    down: tuple[str, float] | None = None
+    across: tuple[str, float] | None = None
+
+
+Shape: TypeAlias = Boxes | Lines | Dot | Label | Heat | Target
+
+
+@dataclass(frozen=True)
+class Card:
+    title: str
+    caption: str
+    width: float
+    height: float
+    shapes: Sequence[Shape]
+
+
+@dataclass(frozen=True)
+class Section:
+    """Cards that stand together. Sections fill rows, and one that is `first` starts a new row."""
+
+    title: str
+    cards: Sequence[Card]
+    first: bool = False
+
+
+def text_width(text: str, size: float = 11) -> float:
+    """Enough for most fonts."""
+    return 0.57 * size * len(text)

@@ -1,0 +1,1 @@
+"""The tiling explorer: any kernel, with its tiles, its timeline and its cost."""

@@ -1,0 +1,120 @@
+"""A kernel's cost as cards: traffic, footprint against capacity, and the roofline."""
+
+import math
+
+from tilexplore.backends import figures
+from tilexplore.backends.cost import Cost, bandwidth
+from tilexplore.language.program import GLOBAL, REGISTERS, SHARED, Program
+from tilexplore.ui import charts
+from tilexplore.ui.charts import GOOD, READ, ROW, WRITTEN, Bar, Scale
+from tilexplore.ui.drawing import Card, Dot, Label, Lines, Shape
+
+WIDTH, HEIGHT = 290, 150
+
+
+def moved(cost: Cost, tier: str = GLOBAL) -> int:
+    return cost.read[tier] + cost.written[tier]
+
+
+def traffic(traced: Program, cost: Cost, scale: float) -> Card:
+    """The bars keep their `scale` while they fit it, so that they move with the sliders."""
+
+    def bar(label: str, read: int, written: int, *, bold: bool = False) -> Bar:
+        return Bar(label, [(read, READ), (written, WRITTEN)], figures.traffic(read + written), bold)
+
+    listed = [
+        bar(GLOBAL, cost.read[GLOBAL], cost.written[GLOBAL], bold=True),
+        *(
+            bar(f"   {name}", count, cost.written_to[name])
+            for name, count in cost.read_from.items()
+        ),
+        bar(SHARED, cost.read[SHARED], cost.written[SHARED], bold=True),
+    ]
+    shapes = charts.bars(listed, max(scale, moved(cost), moved(cost, SHARED)), WIDTH)
+    once = sum(
+        math.prod(each.shape) * value.bits / 8
+        for each, value in zip(traced.operands, traced.values, strict=True)
+    )
+    note = f"Global traffic is {moved(cost) / once:,.1f}× the operands' size." if once else ""
+    notes = charts.paragraphs([(note, "faint")], WIDTH, len(listed) * ROW + 6)
+    return Card(
+        "Traffic",
+        "counted, with no cache",
+        WIDTH,
+        max(HEIGHT, (len(listed) + 2) * ROW),
+        [*shapes, *notes],
+    )
+
+
+def footprint(cost: Cost) -> Card:
+    listed = []
+    for tier, room in cost._room().items():
+        used = cost.footprint[tier]
+        color = "warning" if used > room else GOOD
+        listed.append(
+            Bar(
+                tier,
+                [(used / max(room, 1), color)],
+                f"{figures.capacity(used)} of {figures.capacity(room)}",
+            )
+        )
+    texts = [(excess, "warning") for excess in cost._excesses()]
+    if fit := cost.occupancy:
+        blocks = f"{fit.blocks} block{'s' * (fit.blocks != 1)} of {cost.threads} threads"
+        texts.append(
+            (
+                f"{blocks} per SM, limited by {' and '.join(fit.limited_by)}: {fit.fraction:.0%} "
+                "occupancy.",
+                "faint",
+            )
+        )
+    texts += [
+        (f"Line {each.line}: {each.ways}-way bank conflict.", "warning")
+        if each.ways > 1
+        else (f"Line {each.line}: no bank conflict.", "faint")
+        for each in cost.conflicts
+    ]
+    notes = charts.paragraphs(list(dict.fromkeys(texts)), WIDTH, 2 * ROW + 6)
+    caption = f"of one block on {cost.machine.name}; {REGISTERS} are modelled"
+    height = max(HEIGHT, 2 * ROW + 8 + 16 * len(notes))
+    return Card("Footprint", caption, WIDTH, height, [*charts.bars(listed, 1, WIDTH), *notes])
+
+
+def roofline(cost: Cost) -> Card:
+    caption = (
+        f"modelled on {cost.machine.name}: {figures.seconds(cost.seconds)}, {cost.bound}-bound"
+    )
+    speed, computing = bandwidth(cost.machine, GLOBAL), cost._limits["compute"]
+    if not computing or not math.isfinite(speed):
+        note = "With no tx.dot there are no FLOPs to count, so memory alone sets the time."
+        lines = charts.paragraphs(
+            [(note if not computing else "This machine states no bandwidth.", "faint")], WIDTH
+        )
+        return Card("Roofline", caption, WIDTH, HEIGHT, lines)
+    peak, reached = cost.flops / computing / 1e12, cost.flops / cost.seconds / 1e12
+    ridge = peak * 1e12 / speed
+    x = Scale(
+        min(0.5, cost.intensity), max(1000, 3 * ridge, cost.intensity), 38, WIDTH - 16, log=True
+    )
+    y = Scale(min(x.low * speed / 1e12, reached), 2 * peak, HEIGHT - 34, 14, log=True)
+    roof = [(x(x.low), y(x.low * speed / 1e12)), (x(ridge), y(peak)), (x(x.high), y(peak))]
+    at = (x(cost.intensity), y(reached))
+    is_left = at[0] < x.stop - 90
+    shapes: list[Shape] = [
+        *charts.frame(x, y, "FLOPs per byte of global traffic", "{:g}".format, "{:g}".format),
+        Label((0, 5), "TFLOP/s", "faint"),
+        Lines([roof], "ink", 1.5),
+        Dot(
+            at,
+            5,
+            GOOD if cost.fits else "warning",
+            "ink",
+            f"{cost.intensity:.3g} FLOPs per byte, {reached:.3g} TFLOP/s",
+        ),
+        Label(
+            (at[0] + (8 if is_left else -8), min(at[1] + 13, y.start - 8)),
+            f"{cost.intensity:.3g} per byte",
+            anchor="start" if is_left else "end",
+        ),
+    ]
+    return Card("Roofline", caption, WIDTH, HEIGHT, shapes)

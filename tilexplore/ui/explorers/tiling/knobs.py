@@ -1,0 +1,91 @@
+"""Which keywords of a kernel are tile sizes, and the controls for them."""
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tilexplore.errors import integer
+from tilexplore.kernels.traced import Traced
+from tilexplore.ui.controls import Control, one_of
+
+USUAL_LARGEST = 1024
+SWITCH = ("off", "on")
+
+
+def _extent_cut_by(traced: Traced, name: str) -> int | None:
+    """A tile size is a keyword that changes the tiles of some loop. Gives what that loop cuts."""
+    size = traced.keywords[name]
+    for other in dict.fromkeys((2 * size, size // 2, 1)).keys() - {size}:
+        with contextlib.suppress(Exception):  # a kernel may refuse a size in any way it likes
+            levels = traced._call.trace(**{name: other})._program.levels
+            pairs = zip(traced._program.levels, levels, strict=False)
+            return max((ours.extent for ours, new in pairs if ours.tile != new.tile), default=None)
+    return None
+
+
+@dataclass(frozen=True)
+class Knobs:
+    """`stops` has the sizes on each tile slider. Other numbers have a highest setting."""
+
+    stops: Mapping[str, tuple[int, ...]]
+    numbers: Mapping[str, int]
+    switches: tuple[str, ...]
+
+    @classmethod
+    def of(cls, traced: Traced) -> "Knobs":
+        stops, numbers = {}, {}
+        for name, value in traced.keywords.items():
+            if type(value) is not int or value < 0 or name in traced.sizes:
+                continue
+            if (extent := _extent_cut_by(traced, name)) is None:
+                numbers[name] = max(8, 2 * value)
+            else:
+                largest = max(min(2 * extent - 1, max(USUAL_LARGEST, 8 * value)), value, 2)
+                stops[name] = tuple(sorted({value, *(2**n for n in range(largest.bit_length()))}))
+        return cls(
+            stops,
+            numbers,
+            tuple(name for name, value in traced.keywords.items() if type(value) is bool),
+        )
+
+    def keywords(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """The kernel's own keywords among some changes of controls."""
+        found: dict[str, Any] = {
+            name: integer(changes[name], name)
+            for name in [*self.stops, *self.numbers]
+            if name in changes
+        }
+        for name in self.switches:
+            if name in changes:
+                value = changes[name]
+                found[name] = (
+                    value if isinstance(value, bool) else one_of(value, SWITCH, name) == "on"
+                )
+        return found
+
+    def controls(self, now: Mapping[str, Any]) -> list[Control]:
+        return [
+            *(
+                Control(
+                    "slider",
+                    name,
+                    name,
+                    now[name],
+                    "tile sizes",
+                    low=1,
+                    high=stops[-1],
+                    offline=True,
+                    stops=stops,
+                )
+                for name, stops in self.stops.items()
+            ),
+            *(
+                Control("slider", name, name, now[name], "settings", high=max(high, now[name]))
+                for name, high in self.numbers.items()
+            ),
+            *(
+                Control("choice", name, name, SWITCH[now[name]], "settings", SWITCH)
+                for name in self.switches
+            ),
+        ]

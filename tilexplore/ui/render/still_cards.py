@@ -1,0 +1,114 @@
+"""Sections of cards, drawn with matplotlib as `widgets/cards.js` draws them with SVG."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.patches import Circle
+
+from tilexplore.ui.drawing import Boxes, Card, Dot, Heat, Label, Lines, Section, Shape
+from tilexplore.ui.render import glyphs, still_panel
+from tilexplore.ui.render.still_panel import Theme, caption
+
+CARD_GAP, SECTION_GAP, HEADING = 16, 32, 24
+_POINTS = 0.72
+_ANCHORS = {"start": "left", "middle": "center", "end": "right"}
+
+
+def _color(name: str, theme: Theme) -> str:
+    return name if name == "none" or name.startswith("#") else str(getattr(theme, name))
+
+
+def _corners(boxes: Any, origin: Any) -> Any:
+    x, y, width, height = np.reshape(boxes, (-1, 4)).T
+    corners = [(x, y), (x + width, y), (x + width, y + height), (x, y + height)]
+    return np.transpose(corners, (2, 0, 1)) + origin
+
+
+def _draw(axes: Axes, shape: Shape, origin: Any, theme: Theme, order: int) -> None:
+    def color(name: str) -> str:
+        return _color(name, theme)
+
+    if isinstance(shape, Label):
+        style: dict[str, Any] = {"ha": _ANCHORS[shape.anchor], "zorder": order}
+        style |= {"family": "DejaVu Sans Mono"} if shape.mono else {}
+        style |= {"weight": "bold"} if shape.bold else {}
+        x, y = origin + shape.at
+        caption(axes, shape.text, x, y, shape.size, color(shape.color), **style)
+    elif isinstance(shape, Dot):
+        fill, stroke = color(shape.fill), color(shape.stroke)
+        axes.add_artist(Circle(origin + shape.at, shape.radius, fc=fill, ec=stroke, zorder=order))
+    elif isinstance(shape, Heat):
+        x, y, width, height = shape.box
+        wide, high = width / len(shape.rows[0]), height / len(shape.rows)
+        cells = [
+            (r, c, code)
+            for r, row in enumerate(shape.rows)
+            for c, code in enumerate(row)
+            if code != " "
+        ]
+        corners = _corners([(x + c * wide, y + r * high, wide, high) for r, c, _ in cells], origin)
+        fills = [color(shape.colors[ord(code) - ord("a")]) for *_, code in cells]
+        grid = PolyCollection(
+            corners, facecolors=fills, edgecolors=fills, linewidths=0.2, zorder=order
+        )
+        axes.add_collection(grid, autolim=False)
+    elif isinstance(shape, Boxes | Lines):
+        drawn = (
+            PolyCollection(_corners(shape.boxes, origin), facecolors=color(shape.fill))
+            if isinstance(shape, Boxes)
+            else LineCollection([origin + line for line in shape.lines if line])
+        )
+        drawn.set(
+            edgecolor=color(shape.stroke),
+            linewidth=shape.thickness * _POINTS,
+            alpha=shape.opacity,
+            zorder=order,
+        )
+        drawn.set(linestyle=(0, (4, 3)) if shape.dashed else "solid")
+        axes.add_collection(drawn, autolim=False)
+
+
+def _card(axes: Axes, card: Card, x: float, y: float, theme: Theme) -> float:
+    """Gives where it ends."""
+    for text, size, color in ((card.title, 12, theme.ink), (card.caption, 11, theme.faint)):
+        if text:
+            caption(
+                axes,
+                still_panel.shortened(text, size, card.width + CARD_GAP - 4),
+                x,
+                y + 8,
+                size,
+                color,
+            )
+            y += 17
+    y += 3 * bool(card.title)
+    for order, shape in enumerate(card.shapes):
+        _draw(axes, shape, np.array([x, y]), theme, order)
+    return y + card.height
+
+
+def draw(
+    axes: Axes, sections: Sequence[Section], left: float, top: float, room: float, theme: Theme
+) -> tuple[float, float]:
+    """In rows no wider than `room`. Gives the right and bottom edges."""
+    x, right, bottom = left, left, top - CARD_GAP
+    for section in sections:
+        cards = sum(card.width + CARD_GAP for card in section.cards) - CARD_GAP
+        width = min(max(cards, glyphs.width(section.title, 13) * 1.15), room)
+        if section.first or x == left or x + width > left + room:
+            x, top = left, bottom + CARD_GAP
+        if section.title:
+            caption(axes, section.title, x, top + 8, 13, theme.ink, weight="bold")
+            _draw(axes, Lines([[(0, 19), (width, 19)]], "grey"), np.array([x, top]), theme, 0)
+        at, y = x, top + HEADING * bool(section.title)
+        end = y
+        for card in section.cards:
+            if at > x and at + card.width > x + width + 1:
+                at, y = x, end + 8
+            end = max(end, _card(axes, card, at, y, theme))
+            right, at = max(right, at + card.width), at + card.width + CARD_GAP
+        x, right, bottom = x + width + SECTION_GAP, max(right, x + width), max(bottom, end)
+    return right, bottom
