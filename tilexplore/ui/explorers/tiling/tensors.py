@@ -242,7 +242,7 @@ class Painter:
             caption += ", not all drawn"
         others = [dim.axis for dim in value.dims if dim.axis not in shown and dim.extent > 1]
         yield _card(
-            f"{name}  {value.dtype} {size}",
+            f"{name}: {value.dtype} {size}",
             caption + f", for each {' '.join(others)}" * bool(others),
             plane,
             shapes,
