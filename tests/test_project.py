@@ -29,6 +29,7 @@ PARTS = [
     "notation",
     "algebra",
     "views",
+    "online",
     "gpu",
     "language",
     "backends",

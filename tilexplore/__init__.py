@@ -3,12 +3,14 @@
 from tilexplore import algebra, kernels
 from tilexplore.errors import Error
 from tilexplore.gpu.banks import bank_conflicts
+from tilexplore.gpu.bounce import BounceTile
 from tilexplore.gpu.fragments import fragment
 from tilexplore.gpu.im2col import Im2colMap
 from tilexplore.gpu.sectors import coalescing
 from tilexplore.gpu.suggest import suggest_layouts
 from tilexplore.gpu.tiled import TensorMap
 from tilexplore.kernels.decorator import kernel
+from tilexplore.kernels.state import SoftmaxState
 from tilexplore.language.verbs import apply, dot, parallel, size, when
 from tilexplore.machines import Machine, Tier, machine
 from tilexplore.maps.base import Map
@@ -23,6 +25,7 @@ from tilexplore.ui.api import draw, explore
 from tilexplore.views.view import View
 
 __all__ = [
+    "BounceTile",
     "Error",
     "FunctionMap",
     "Im2colMap",
@@ -30,6 +33,7 @@ __all__ = [
     "LinearLayout",
     "Machine",
     "Map",
+    "SoftmaxState",
     "Swizzle",
     "Swizzled",
     "TensorMap",

@@ -43,7 +43,7 @@ export function timeline(control, send) {
       patch(range, { max: now.high });
       behind = keepValue;
       if (!keepValue) range.value = now.value;
-      setText(count, `${now.label} ${now.value + 1} of ${now.high + 1}`.trim());
+      setText(count, `${now.value} / ${now.high}`);
     },
   };
 }

@@ -161,7 +161,7 @@ def check(
             "outputs."
         )
     findings = []
-    for n, ((operand, value), got) in enumerate(zip(traced.outputs, outputs, strict=True)):
+    for n, ((operand, value), got) in enumerate(zip(traced.results, outputs, strict=True)):
         wanted, shape = several[n] if n < len(several) else None, operand.split_shape(traced.sizes)
         if wanted is not None and np.shape(wanted) != operand.shape:
             findings.append(

@@ -205,7 +205,7 @@ def lower(traced: Program) -> Callable[..., tuple[list[jax.Array], jax.Array]]:
             shape = operand.split_shape(traced.sizes)
             frame.arrays[value.number] = jnp.zeros(shape, dtypes.numpy_dtype(value.dtype))
         Lowering(traced).body(traced.body, frame)
-        outputs = [frame.arrays[value.number].reshape(each.shape) for each, value in traced.outputs]
+        outputs = [frame.arrays[value.number].reshape(each.shape) for each, value in traced.results]
         return outputs, jax.lax.stop_gradient(frame.arrays[FAULTS])
 
     run.__name__ = traced.name

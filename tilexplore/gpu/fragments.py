@@ -28,7 +28,7 @@ ROW, COL = 0, 1
 Digits = Sequence[tuple[int, int, int]]
 
 
-def _made(threads: Digits, registers: Digits) -> tuple[Layout, tuple[int, ...]]:
+def from_digits(threads: Digits, registers: Digits) -> tuple[Layout, tuple[int, ...]]:
     def mode(digits: Digits) -> Layout:
         return Layout.of_leaves(merge((n, Basis(step, (axis,))) for n, axis, step in digits))
 
@@ -73,7 +73,7 @@ def _ldmatrix(text: str) -> Fragment:
         )
     matrices = [(2, ROW, 8), (2, COL, 8)][: int(count[1]) // 2]
     pairs, groups = (ROW, COL) if ".trans" in text else (COL, ROW)
-    values, shape = _made([(4, pairs, 2), (8, groups, 1)], [(2, pairs, 1), *matrices])
+    values, shape = from_digits([(4, pairs, 2), (8, groups, 1)], [(2, pairs, 1), *matrices])
     return Fragment(values.with_dtype("b16"), shape, 32, (text, "c"), int(count[1]))
 
 
@@ -82,7 +82,7 @@ def matrix_rows(matrices: int, run: int, down: bool) -> Fragment:
     rows, runs = (COL, ROW) if down else (ROW, COL)
     steps = {rows: 8, runs: run}
     places = [(2, axis, steps[axis]) for axis in (ROW, COL)][: matrices // 2]
-    return Fragment(*_made([(8, rows, 1), *places], [(run, runs, 1)]))
+    return Fragment(*from_digits([(8, rows, 1), *places], [(run, runs, 1)]))
 
 
 def _stated_type(text: str, operand: str) -> str | None:
@@ -127,7 +127,7 @@ def _named(text: str, operand: str, dtype: str | None) -> Fragment:
         raise Error(
             f"Operand {operand} of {text} has {bits}-bit elements, so it cannot be {dtype}."
         )
-    values, shape = _made(*digits)
+    values, shape = from_digits(*digits)
     name = text + ".tf32" * (usual == "tf32" and "tf32" not in text)
     element = (dtype if dtype != "tf32" else None) or "f32" if operand == "c" else dtype or usual
     return Fragment(values.with_dtype(element), shape, lanes, (name, operand))

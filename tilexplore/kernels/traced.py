@@ -107,7 +107,7 @@ class Traced:
         return list(outputs)
 
     def _run(self) -> Any:
-        names = [operand.name for operand, _ in self._program.outputs]
+        names = [operand.name for operand, _ in self._program.results]
         results = [
             self._destinations[name].write(output) if name in self._destinations else output
             for name, output in zip(names, self._outputs(), strict=True)

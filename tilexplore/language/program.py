@@ -302,6 +302,10 @@ class Program:
     def outputs(self) -> list[tuple[Operand, Value]]:
         return [pair for pair in zip(self.operands, self.values, strict=True) if pair[0].output]
 
+    @property
+    def results(self) -> list[tuple[Operand, Value]]:
+        return [pair for pair in self.outputs if not pair[0].is_workspace]
+
     @cached_property
     def leaves(self) -> list[tuple[Leaf, Path]]:
         return list(leaves(self.body))

@@ -53,6 +53,11 @@ class Operand:
     def axes(self) -> tuple[str, ...]:
         return tuple(axis for group in self.groups for axis in group)
 
+    @property
+    def is_workspace(self) -> bool:
+        """An output that the kernel uses between its passes, and does not return."""
+        return self.output and self.name.startswith("_")
+
     def split_shape(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
         return tuple(1 if axis in self.repeated else sizes[axis] for axis in self.axes)
 

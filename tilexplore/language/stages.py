@@ -110,10 +110,12 @@ def lanes_cost(staged: Value, dims: Sequence[Dim], lanes: Any, *, store: bool) -
     (offsets,), _ = m.apply([grid.get(axis, 0) for axis in staged.axes])
     flat = np.broadcast_to(offsets, (rows, columns)).ravel()
     tile = requests.Tile(m, (rows, columns), flat, staged.bits, m.base_bytes)
-    vector = (
-        staged.stage.vector if isinstance(lanes, str) and lanes in requests.DIRECTIONS else None
-    )
-    pattern = tile.pattern(lanes, vector and max(vector * staged.bits // 8, 1))
+    width = staged.stage.vector and max(staged.stage.vector * staged.bits // 8, 1)
+    is_sweep = isinstance(lanes, str) and lanes in requests.DIRECTIONS
+    pattern = tile.pattern(lanes, width if is_sweep else None)
+    # A fragment moves as much as it can at once, up to the stage's vector.
+    if width and pattern.width > width and not pattern.by_matrix:
+        pattern = tile.pattern(lanes, width)
     addresses = tile.addresses(pattern)
     assert addresses is not None
     cost = BankConflicts(requests.Requests(addresses, pattern.width, tile, pattern), store)

@@ -28,7 +28,6 @@ ON_LIGHT = "#1c1e21"
 SHADES = [palette.mix(palette.RAMP[:3], place) for place in np.linspace(0, 1, 12).tolist()]
 NOT_FINITE = "#ffaabb"
 ROW, CODE_SIZE = 18, 11.5
-HEAT_CELLS = 32
 
 
 class Bar(NamedTuple):
@@ -68,6 +67,7 @@ class Scale:
     start: float
     stop: float
     log: bool = False
+    whole: bool = False
 
     def __call__(self, value: float) -> float:
         ends = (min(max(value, self.low), self.high), self.low, self.high)
@@ -87,7 +87,7 @@ class Scale:
                 if len(found) <= 5:
                     break
             return found[:: math.ceil(len(found) / 6) or 1]
-        rough = (self.high - self.low) / 4 or 1
+        rough = max((self.high - self.low) / 4, self.whole) or 1
         unit = 10 ** math.floor(math.log10(rough))
         step = next(each * unit for each in (1, 2, 5, 10) if each * unit >= rough)
         return [
@@ -125,13 +125,18 @@ def number(value: Any, digits: int = 3) -> str:
     return text.replace("inf", "∞").replace("nan", "NaN").replace("-", "−", text.startswith("-"))
 
 
-def heat(values: Any, box: Rectangle, ends: tuple[float, float] | None = None) -> list[Shape]:
-    """A matrix, from its lowest value to its highest, with numbers where they fit."""
+def heat(
+    values: Any, box: Rectangle, *, most: int = 32, otherwise: str = NOT_FINITE
+) -> list[Shape]:
+    """A matrix, from its lowest value to its highest, with numbers where they fit.
+
+    It is sampled down to `most` cells a side. What is not finite has the colour `otherwise`.
+    """
     x, y, width, height = box
-    picks = [np.linspace(0, n - 1, min(n, HEAT_CELLS)).astype(int) for n in values.shape]
+    picks = [np.linspace(0, n - 1, min(n, most)).astype(int) for n in values.shape]
     sample = np.real(values[np.ix_(*picks)]).astype(float)
     finite = np.isfinite(sample)
-    low, high = ends or (
+    low, high = (
         sample.min(where=finite, initial=np.inf),
         sample.max(where=finite, initial=-np.inf),
     )
@@ -139,17 +144,20 @@ def heat(values: Any, box: Rectangle, ends: tuple[float, float] | None = None) -
         place = np.clip(np.nan_to_num((sample - low) / (high - low)), 0, 1)
     codes = ord("a") + np.where(finite, np.rint(place * (len(SHADES) - 1)), len(SHADES))
     shapes: list[Shape] = [
-        Heat(box, [bytes(row).decode() for row in codes.astype(np.uint8)], [*SHADES, NOT_FINITE])
+        Heat(box, [bytes(row).decode() for row in codes.astype(np.uint8)], [*SHADES, otherwise])
     ]
     wide, high_cell = width / values.shape[1], height / values.shape[0]
     if high_cell >= 13 and wide >= 26:
         for (row, column), value in np.ndenumerate(values):
-            text = _fitted(value, wide)
+            text, ink = (
+                _fitted(value, wide),
+                ON_LIGHT if np.isfinite(value) or otherwise[0] == "#" else "ink",
+            )
             shapes.append(
                 Label(
                     (x + (column + 0.5) * wide, y + (row + 0.5) * high_cell),
                     text,
-                    ON_LIGHT,
+                    ink,
                     "middle",
                     10,
                 )
@@ -158,9 +166,9 @@ def heat(values: Any, box: Rectangle, ends: tuple[float, float] | None = None) -
 
 
 def _fitted(value: Any, room: float) -> str:
-    short = f"{float(np.real(value)):.1f}".replace("-", "−")
+    short = f"{float(np.real(value)):z.1f}".replace("-", "−")
     options = [number(value), number(value, 2), short, number(value, 1), ""]
-    return next(text for text in options if text_width(text, 10) <= room - 2)
+    return next(text for text in options if text_width(text, 10) <= room - 6)
 
 
 def keys(listed: Sequence[tuple[Callable[[Rectangle], Sequence[Shape]], str]]) -> list[Card]:
@@ -175,6 +183,10 @@ def swatch(
     fill: str = "none", stroke: str = "none", **style: Any
 ) -> Callable[[Rectangle], list[Shape]]:
     return lambda box: [Boxes([box], fill, stroke, **style)]
+
+
+def dashes(color: str) -> Callable[[Rectangle], list[Shape]]:
+    return lambda box: [Lines([[(box[0], 8), (box[0] + box[2], 8)]], color, 1.5, dashed=True)]
 
 
 def shades(box: Rectangle) -> list[Shape]:

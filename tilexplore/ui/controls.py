@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from tilexplore.errors import Error, brief
 
+SWITCH = ("off", "on")
+
 
 @dataclass(frozen=True)
 class Control:
@@ -31,6 +33,10 @@ class Control:
     @property
     def settings(self) -> Sequence[Any]:
         return self.stops or self.options or range(self.low, self.high + 1, self.step)
+
+
+def is_on(value: Any, what: str) -> bool:
+    return value if isinstance(value, bool) else one_of(value, SWITCH, what) == "on"
 
 
 def one_of(value: Any, options: Sequence[str], what: str) -> str:

@@ -5,9 +5,11 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from tilexplore import kernels
 from tilexplore.errors import Error
 from tilexplore.gpu import fragments
 from tilexplore.gpu.banks import BankConflicts
+from tilexplore.gpu.bounce import BounceTile
 from tilexplore.gpu.im2col import Im2colMap
 from tilexplore.gpu.tiled import TensorMap
 from tilexplore.kernels.decorator import Kernel
@@ -16,8 +18,10 @@ from tilexplore.maps.base import Map
 from tilexplore.maps.threads import is_held
 from tilexplore.notation import triton
 from tilexplore.notation.read import layout
+from tilexplore.ui.explorers.attention import explorer as attention
 from tilexplore.ui.explorers.banks import BanksExplorer
 from tilexplore.ui.explorers.base import Explorer
+from tilexplore.ui.explorers.bounce import BounceExplorer
 from tilexplore.ui.explorers.comparison import ComparisonExplorer
 from tilexplore.ui.explorers.fragment import FragmentExplorer
 from tilexplore.ui.explorers.im2col import Im2colExplorer
@@ -33,6 +37,7 @@ BY_TYPE: dict[type, Opener] = {
     TensorMap: TensorMapExplorer.of,
     Im2colMap: Im2colExplorer.of,
     BankConflicts: BanksExplorer.of,
+    BounceTile: BounceExplorer.of,
 }
 
 
@@ -67,12 +72,17 @@ def _shown(obj: Any) -> Any:
 
 
 def _for_kernel(first: Kernel | Traced, *operands: Any, **keywords: Any) -> Explorer:
-    """All options but `machine` are the kernel's own."""
+    """All options but `machine`, and attention's `view`, are the kernel's own."""
     machine = keywords.pop("machine", "H100")
+    is_attention = (first._call.kernel if isinstance(first, Traced) else first) is kernels.attention
+    view = {"view": keywords.pop("view")} if is_attention and "view" in keywords else {}
     if isinstance(first, Traced) and operands:
         raise Error("A traced kernel has its operands already. Give it alone, or give the kernel.")
     traced = (first._call if isinstance(first, Traced) else first).trace(*operands, **keywords)
-    return TilingExplorer.of(traced, machine)
+    tiling = TilingExplorer.of(traced, machine)
+    if is_attention and attention.can_show(traced):
+        return attention.AttentionExplorer.of(tiling).changed(view)
+    return tiling
 
 
 def explorer_for(*objects: Any, **options: Any) -> Explorer:

@@ -99,7 +99,8 @@ def roofline(cost: Cost) -> Card:
     y = Scale(min(x.low * speed / 1e12, reached), 2 * peak, HEIGHT - 34, 14, log=True)
     roof = [(x(x.low), y(x.low * speed / 1e12)), (x(ridge), y(peak)), (x(x.high), y(peak))]
     at = (x(cost.intensity), y(reached))
-    is_left = at[0] < x.stop - 90
+    # Right of the point there is always room under the roof.
+    label = (min(at[0] + 8, WIDTH - 82), min(at[1] + 13, y.start - 8))
     shapes: list[Shape] = [
         *charts.frame(x, y, "FLOPs per byte of global traffic", "{:g}".format, "{:g}".format),
         Label((0, 5), "TFLOP/s", "faint"),
@@ -111,10 +112,6 @@ def roofline(cost: Cost) -> Card:
             "ink",
             f"{cost.intensity:.3g} FLOPs per byte, {reached:.3g} TFLOP/s",
         ),
-        Label(
-            (at[0] + (8 if is_left else -8), min(at[1] + 13, y.start - 8)),
-            f"{cost.intensity:.3g} per byte",
-            anchor="start" if is_left else "end",
-        ),
+        Label(label, f"{cost.intensity:.3g} per byte"),
     ]
     return Card("Roofline", caption, WIDTH, HEIGHT, shapes)

@@ -108,7 +108,7 @@ class TilingExplorer:
                 and new.job is not new.sweep
                 and keywords.keys() <= self.knobs.stops.keys()
             )
-            new = dataclasses.replace(new._tiled(keywords), sweep=new.sweep if keeps else None)
+            new = dataclasses.replace(new.retraced(keywords), sweep=new.sweep if keeps else None)
         positions = {
             control_of(level): integer(changes[control_of(level)], control_of(level), least=0)
             * level.span
@@ -124,7 +124,7 @@ class TilingExplorer:
             new, positions={**new.positions, **positions}, moment_number=number
         )._worked(changes)
 
-    def _tiled(self, keywords: Mapping[str, Any]) -> "TilingExplorer":
+    def retraced(self, keywords: Mapping[str, Any]) -> "TilingExplorer":
         return dataclasses.replace(
             self, value=self.value._call.trace(**keywords), moment_number=None, run=None
         )
@@ -150,7 +150,9 @@ class TilingExplorer:
         if isinstance(job, Run):
             return dataclasses.replace(self, run=job.advanced())
         sweep = job.advanced()
-        picked = self._tiled(sweep.best.tiles) if sweep.done == sweep.total and sweep.best else self
+        picked = (
+            self.retraced(sweep.best.tiles) if sweep.done == sweep.total and sweep.best else self
+        )
         return dataclasses.replace(picked, sweep=sweep)
 
     def controls(self, refused: Mapping[str, Any]) -> list[Control]:
@@ -245,7 +247,12 @@ class TilingExplorer:
             nothing = Card("", "nothing is kept here", 130, 1, [])
             yield Section(title, cards or [nothing], first=tier == SHARED)
 
-    def _facts(self) -> list[str]:
+    @property
+    def title(self) -> str:
+        tiles = ", ".join(f"{name}={self.value.keywords[name]}" for name in self.knobs.stops)
+        return f"{self.program.name}({tiles})"
+
+    def facts(self) -> list[str]:
         blocks = max(
             (
                 math.prod(level.tiles for level in program.levels_on(path) if level in self.grid)
@@ -253,7 +260,9 @@ class TilingExplorer:
             ),
             default=0,
         )
-        sizes = ", ".join(f"{axis}={size:,}" for axis, size in self.program.sizes.items())
+        sizes = ", ".join(
+            f"{axis}={size:,}" for axis, size in self.program.sizes.items() if size != 1
+        )
         return [sizes, f"{blocks:,} block{'s' * (blocks != 1)}", figures.flops(self.cost.flops)]
 
     def scene(self) -> Scene:
@@ -289,5 +298,4 @@ class TilingExplorer:
             ),
             *([Section("Trials", measured, first=True)] if measured else []),
         ]
-        tiles = ", ".join(f"{name}={self.value.keywords[name]}" for name in self.knobs.stops)
-        return Scene(f"{self.program.name}({tiles})", facts=self._facts(), sections=sections)
+        return Scene(self.title, facts=self.facts(), sections=sections)

@@ -7,10 +7,11 @@ from typing import Any
 
 from tilexplore.errors import integer
 from tilexplore.kernels.traced import Traced
-from tilexplore.ui.controls import Control, one_of
+from tilexplore.ui.controls import SWITCH, Control, is_on
 
 USUAL_LARGEST = 1024
-SWITCH = ("off", "on")
+# A keyword with the name of one of the explorer's own controls gets none.
+TAKEN = ("machine", "run", "sweep", "stop", "progress", "moment")
 
 
 def _extent_cut_by(traced: Traced, name: str) -> int | None:
@@ -35,8 +36,9 @@ class Knobs:
     @classmethod
     def of(cls, traced: Traced) -> "Knobs":
         stops, numbers = {}, {}
-        for name, value in traced.keywords.items():
-            if type(value) is not int or value < 0 or name in traced.sizes:
+        free = {name: value for name, value in traced.keywords.items() if name not in TAKEN}
+        for name, value in free.items():
+            if type(value) is not int or value < 0 or name not in traced._call.kernel._defaults:
                 continue
             if (extent := _extent_cut_by(traced, name)) is None:
                 numbers[name] = max(8, 2 * value)
@@ -46,7 +48,7 @@ class Knobs:
         return cls(
             stops,
             numbers,
-            tuple(name for name, value in traced.keywords.items() if type(value) is bool),
+            tuple(name for name, value in free.items() if type(value) is bool),
         )
 
     def keywords(self, changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -56,13 +58,9 @@ class Knobs:
             for name in [*self.stops, *self.numbers]
             if name in changes
         }
-        for name in self.switches:
-            if name in changes:
-                value = changes[name]
-                found[name] = (
-                    value if isinstance(value, bool) else one_of(value, SWITCH, name) == "on"
-                )
-        return found
+        return found | {
+            name: is_on(changes[name], name) for name in self.switches if name in changes
+        }
 
     def controls(self, now: Mapping[str, Any]) -> list[Control]:
         return [

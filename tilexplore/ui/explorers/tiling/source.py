@@ -31,7 +31,9 @@ def lines_of(function: Any, traced: Program) -> dict[int, str]:
 def _doing(traced: Program, moment: Moment | None) -> str:
     if moment is None:
         return "Nothing runs at these sizes."
-    where = show_indices({level: moment.at[level] for level in program.levels_on(moment.path)})
+    where = show_indices(
+        {level: moment.at[level] for level in program.levels_on(moment.path) if level.extent > 1}
+    )
     if moment.skipped:
         return f"skipped{where}, as {indices.show(moment.skipped.test)} is false"
     return (

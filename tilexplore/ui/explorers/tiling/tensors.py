@@ -304,9 +304,8 @@ class Painter:
         }
         plane = self._plane(value, ranges, longest, TILE_SIDE if longest > 6 else 32 * longest)
         real = plane.rectangle(_ends(Part(value, value.dims), at)) if is_held else None
-        shapes: list[Shape] = (
-            [] if real == plane.box else [Boxes([plane.box], stroke="faint", dashed=True)]
-        )
+        is_full = is_held and all(len(dim.cells(at)) == dim.length for dim in value.dims)
+        shapes: list[Shape] = [] if is_full else [Boxes([plane.box], stroke="faint", dashed=True)]
         if real:
             shapes.append(Boxes([real], "grey", "faint"))
             if (

@@ -1,0 +1,65 @@
+"""Flash attention: each block keeps a tile of queries, and streams the keys past it."""
+
+from typing import Any
+
+import jax.numpy as jnp
+
+from tilexplore.kernels import oracle
+from tilexplore.kernels.decorator import kernel
+from tilexplore.kernels.masking import Masking
+from tilexplore.kernels.rows import floating
+from tilexplore.kernels.state import SoftmaxState, like
+from tilexplore.language.tiles import Tile
+from tilexplore.language.verbs import dot, parallel, when
+
+# Each of the h key heads serves g query heads.
+INPUTS = "... q (h g) d, ... k h d, ... k h e, ... (h g) q k?"
+OUT, ROWS = "... q (h g) e", "... q (h g)"
+
+
+def exact(dtype: Any) -> Any:
+    """The type that scores and sums are kept in."""
+    return jnp.promote_types(dtype, "float32")
+
+
+@kernel(
+    f"{INPUTS}, ... (h g) q k?, ...?, ...? -> {OUT}, {ROWS}?",
+    reference=oracle.attention,
+    dtype=lambda query, *_: (floating(query), exact(query)),
+)
+def attention(
+    query: Tile,
+    key: Tile,
+    value: Tile,
+    mask: Tile | None,
+    bias: Tile | None,
+    query_seq_lengths: Tile | None,
+    key_value_seq_lengths: Tile | None,
+    out: Tile,
+    lse: Tile | None,
+    *,
+    causal: bool | str = False,
+    scale: float | None = None,
+    local_window_size: int | tuple[int, int] | None = None,
+    bq: int = 128,
+    bk: int = 128,
+) -> None:
+    """On [batch, length, heads, dim], as `jax.nn.dot_product_attention`. True in `mask` attends."""
+    lengths = query_seq_lengths, key_value_seq_lengths
+    rule = Masking(mask, causal, scale, bias, local_window_size, lengths, prescale=query.dtype)
+    for block in parallel("h g", q=bq):
+        queries = rule.queries(query[block], block).stage()
+        state = SoftmaxState.start(block, "q", "e", exact(query.dtype))
+        for step in block.walk(k=bk):
+            with when(rule.reaches(step)):
+                keys = rule.real(key[step], step, "k").stage()
+                values = rule.real(value[step], step, "k").stage()
+                scores = rule.scores(dot(queries, keys, over="d"), step)
+                top = state.row_max(scores, over="k")
+                weights = state.exp_diff(scores, top)
+                state.rescale(top)
+                state.row_sum(weights, over="k")
+                state.acc += dot(like(weights, values), values, over="k")
+        out[block] = state.finish()
+        if lse is not None:
+            lse[block] = state.lse()

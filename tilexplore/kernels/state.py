@@ -1,0 +1,121 @@
+"""The running state of an online softmax, for use in any kernel."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from tilexplore import online
+from tilexplore.errors import Error, brief
+from tilexplore.language import parts
+from tilexplore.language.regions import Region
+from tilexplore.language.tiles import Tile
+from tilexplore.language.verbs import apply, dot
+
+
+def _each(function: Callable[..., Any], *operands: Any) -> Any:
+    is_tile = any(isinstance(operand, Tile) for operand in operands)
+    return apply(function, *operands) if is_tile else function(*map(jnp.asarray, operands))
+
+
+def _by_row(rows: Any) -> Any:
+    """Tiles line up by name. Arrays have the value axis last."""
+    return rows if isinstance(rows, Tile) else jnp.asarray(rows)[..., None]
+
+
+def like(weights: Tile, values: Tile) -> Tile:
+    """Tensor cores take two factors of one type, so weights are rounded to 16-bit values' own."""
+    return weights.astype(values.dtype) if values.dtype in (jnp.float16, jnp.bfloat16) else weights
+
+
+@jax.tree_util.register_dataclass
+@dataclass(eq=False)
+class SoftmaxState:
+    """For each row: the `top` score so far, the `total` of exp(score - top), and `acc`, the values
+    added up with those weights.
+
+    The three are tiles in a kernel. Outside one, `merge`, `finish` and `lse` work on arrays too.
+    """
+
+    top: Any
+    total: Any
+    acc: Any
+
+    @classmethod
+    def start(cls, region: Region, rows: str, values: str, dtype: Any = "f32") -> "SoftmaxState":
+        """Buffers for these row axes and value axes, with nothing seen yet."""
+        if not isinstance(region, Region):
+            raise Error(
+                f'A state starts from a region, as in start(block, "q", "e"); got {brief(region)}.'
+            )
+        both = " ".join(parts.names_in([rows, values]))
+        return cls(
+            region.full(rows, -jnp.inf, dtype), region.zeros(rows, dtype), region.zeros(both, dtype)
+        )
+
+    def __getitem__(self, region: Region) -> "SoftmaxState":
+        return SoftmaxState(self.top[region], self.total[region], self.acc[region])
+
+    def __setitem__(self, region: Any, other: "SoftmaxState") -> None:
+        self.top[region], self.total[region], self.acc[region] = other.top, other.total, other.acc
+
+    @staticmethod
+    def scale_and_mask(scores: Tile, scale: Any = 1, mask: Any = None, bias: Any = None) -> Tile:
+        """Where `mask` is False, a score becomes minus infinity."""
+        scaled = scores if isinstance(scale, int) and scale == 1 else scores * scale
+        scaled = scaled if bias is None else scaled + bias
+        if mask is None:
+            return scaled
+        if isinstance(mask, Tile) and mask.dtype.kind != "b":
+            raise Error(
+                f"A mask is boolean, with True to attend, but this is {mask.dtype}. Pass numbers "
+                "as a bias."
+            )
+        return apply(online.masked, scaled, mask)
+
+    def row_max(self, scores: Tile, over: str) -> Tile:
+        """The top that each row has once these scores are seen."""
+        return apply(online.larger, self.top, apply(jax.lax.stop_gradient, scores).max(over))
+
+    @staticmethod
+    def exp_diff(scores: Tile, top: Tile) -> Tile:
+        """exp(scores - top), and 0 in a row that is all masked."""
+        return apply(online.exp_diff, scores, top)
+
+    def rescale(self, top: Tile) -> Tile:
+        """Restate the sums against a new top. Gives the factor."""
+        factor = self.exp_diff(self.top, top)
+        self.total[...] = self.total * factor
+        self.acc[...] = self.acc * factor
+        self.top[...] = top
+        return factor
+
+    def row_sum(self, weights: Tile, over: str) -> None:
+        """Add the weights of each row to its total."""
+        self.total[...] += weights.sum(over)
+
+    def update(self, scores: Tile, values: Tile, over: str) -> None:
+        """One whole step, for a tile of scores and the values that go with them."""
+        scores = scores.astype(self.top.dtype)
+        top = self.row_max(scores, over)
+        weights = self.exp_diff(scores, top)
+        self.rescale(top)
+        self.row_sum(weights, over)
+        self.acc[...] += dot(like(weights, values), values, over)
+
+    def merge(self, other: "SoftmaxState") -> "SoftmaxState":
+        """The state of having seen the scores of both. The order does not matter."""
+        top = _each(online.larger, self.top, other.top)
+        ours, theirs = (_each(online.exp_diff, state.top, top) for state in (self, other))
+        acc = self.acc * _by_row(ours) + other.acc * _by_row(theirs)
+        return SoftmaxState(top, self.total * ours + other.total * theirs, acc)
+
+    def finish(self) -> Any:
+        """The weighted mean of the values, or zeros in a row that has seen nothing."""
+        return _each(online.ratio, self.acc, _by_row(self.total))
+
+    def lse(self) -> Any:
+        """The log of the sum of exp(score), or minus infinity in a row that has seen nothing."""
+        return _each(online.log_sum_exp, self.top, self.total)

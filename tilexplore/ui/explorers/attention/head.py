@@ -1,0 +1,144 @@
+"""One head's scores, and one row's online softmax with every step kept. All in NumPy."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilexplore import online
+from tilexplore.kernels.masking import Band, scale_of
+from tilexplore.kernels.traced import Traced
+
+_LENGTHS = ("query_seq_lengths", "key_value_seq_lengths")
+
+
+def arrays_of(traced: Traced) -> dict[str, Any]:
+    """Each input that has data, with one batch axis in front."""
+    inputs, found = traced._program.inputs, {}
+    batch = [size for axis, size in traced.sizes.items() if axis.startswith("batch")]
+    for (operand, _), data in zip(inputs, traced._data, strict=True):
+        if data is not None:
+            own = operand.shape[len(batch) :]
+            found[operand.name] = np.broadcast_to(
+                np.asarray(data).reshape(operand.shape), (*batch, *own)
+            )
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """`mask` and `bias` are (queries, keys), or None."""
+
+    query: Any
+    key: Any
+    value: Any
+    mask: Any
+    bias: Any
+    lengths: tuple[Any, Any]
+
+    @classmethod
+    def of(
+        cls, arrays: Mapping[str, Any], sizes: Mapping[str, int], batch: int, head: int
+    ) -> "Head":
+        """Operands that are bare shapes get random numbers."""
+        outer = [size for axis, size in sizes.items() if axis.startswith("batch")]
+        at, random = (
+            np.unravel_index(batch, outer) if outer else (),
+            np.random.default_rng([batch, head]),
+        )
+
+        def rows(name: str, number: int, *axes: str) -> Any:
+            if name not in arrays:
+                return random.standard_normal([sizes[axis] for axis in axes], np.float32)
+            return arrays[name][at][:, number].astype(np.float32)
+
+        def matrix(name: str) -> Any:
+            heads = arrays[name][at] if name in arrays else None
+            return (
+                None
+                if heads is None
+                else np.broadcast_to(heads[head % len(heads)], (sizes["q"], sizes["k"]))
+            )
+
+        queries, keys = (
+            int(np.clip(int(arrays[name][at]), 0, sizes[axis])) if name in arrays else None
+            for name, axis in zip(_LENGTHS, "qk", strict=True)
+        )
+        shared = head // sizes["g"]
+        tensors = (
+            rows("query", head, "q", "d"),
+            rows("key", shared, "k", "d"),
+            rows("value", shared, "k", "e"),
+        )
+        return cls(*tensors, matrix("mask"), matrix("bias"), (queries, keys))
+
+    def band(self, keywords: Mapping[str, Any]) -> Band:
+        sizes = len(self.query), len(self.key)
+        return Band.of(keywords["causal"], keywords["local_window_size"], sizes, self.lengths)
+
+    def scores(self, keywords: Mapping[str, Any], rows: Any, columns: Any) -> Any:
+        """Minus infinity where masked."""
+        cells, scale = np.ix_(rows, columns), scale_of(keywords["scale"], self.query.shape[1])
+        with np.errstate(all="ignore"):
+            scores = self.query[rows] * np.float32(scale) @ self.key[columns].T
+            scores = scores if self.bias is None else scores + self.bias[cells].astype(np.float32)
+        for visible in (
+            self.band(keywords).allows(*cells),
+            None if self.mask is None else self.mask[cells],
+        ):
+            scores = scores if visible is None else online.masked(scores, visible)
+        return scores
+
+
+class Steps(NamedTuple):
+    """Entry 0 is the state before any tile. The first three are each tile's own."""
+
+    largest: Any
+    weights: Any
+    products: Any
+    factor: Any
+    top: Any
+    total: Any
+    acc: Any
+
+    @property
+    def out(self) -> Any:
+        with np.errstate(all="ignore"):
+            return online.ratio(self.acc, self.total)
+
+
+def walk(scores: Any, values: Any, tile: int, *, rescales: bool, subtracts: bool) -> Steps:
+    """The kernel's own steps in f32, either of which may be left out."""
+    span = min(tile, len(scores))
+    widths = (span, -len(scores) % span)
+    values = np.pad(np.where(scores == -np.inf, 0, values), widths).reshape(-1, span)
+    scores = np.pad(scores, widths, constant_values=-np.inf).reshape(-1, span)
+    largest = scores.max(axis=1)
+    top = np.maximum.accumulate(largest) if subtracts else np.zeros_like(largest)
+    factor = online.exp_diff(np.roll(top, 1), top) if rescales else np.ones_like(top)
+    with np.errstate(all="ignore"):
+        weights = online.exp_diff(scores, top[:, None])
+        sums = np.stack([weights.sum(axis=1), (weights * values).sum(axis=1)], axis=1)
+        state = np.zeros_like(sums)
+        for n in range(1, len(sums)):
+            state[n] = factor[n] * state[n - 1] + sums[n]
+    return Steps(largest, sums[:, 0], sums[:, 1], factor, top, state[:, 0], state[:, 1])
+
+
+def telling_place(head: Head, keywords: Mapping[str, Any]) -> tuple[int, int]:
+    """A row and a key to open on: of a few late rows, where the running max rises most."""
+    rows = np.unique(np.linspace(len(head.query) // 2, len(head.query) - 1, 8).astype(int))
+    scores = head.scores(keywords, rows, np.arange(len(head.key)))
+    tops = np.maximum.reduceat(scores, np.arange(0, len(head.key), keywords["bk"]), axis=1)
+    with np.errstate(all="ignore"):
+        rises = np.diff(np.maximum.accumulate(tops, axis=1), prepend=-np.inf)
+    row, tile = np.unravel_index(np.argmax(np.where(np.isfinite(rises), rises, 0)), rises.shape)
+    return int(rows[row]), int(tile * keywords["bk"])
+
+
+def exact(scores: Any, values: Any) -> float:
+    weights = online.exp_diff(scores.astype(float), scores.max())
+    seen = scores != -math.inf
+    return float(online.ratio(weights[seen] @ values[seen], weights.sum()))

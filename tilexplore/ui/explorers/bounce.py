@@ -1,0 +1,333 @@
+"""One step of softmax on a bounce tile: its three copies, lane by lane."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilexplore.errors import Error, integer
+from tilexplore.gpu.banks import BANKS, WORD, bank_conflicts, spans
+from tilexplore.gpu.bounce import FRAGMENT, ROWS_PER_LANE, BounceTile, Whitebox
+from tilexplore.machines import WARP
+from tilexplore.maps.arrays import is_traced
+from tilexplore.ui import charts
+from tilexplore.ui.charts import GOOD, READ, WRITTEN, swatch
+from tilexplore.ui.controls import Control, one_of
+from tilexplore.ui.drawing import Boxes, Card, Dot, Label, Lines, Rectangle, Section, Shape, Target
+from tilexplore.ui.scene import Scene
+
+WIDE, HIGH, GUTTER = 29, 16, 62
+LARGEST = 1024
+
+
+class Phase(NamedTuple):
+    """A copy that is stale, or not yet written, is None. A shuffle reads from `partners`."""
+
+    text: str
+    cmma: Any = None
+    slot: Any = None
+    registers: Any = None
+    held: Any = None
+    partners: Any = None
+
+
+def _reducing(tile: BounceTile, monoid: str) -> Iterator[Phase]:
+    box, lanes = tile._box, np.arange(tile._box.lanes)
+    steps = [
+        (f"each lane takes the {monoid} of its own {box.width} cells of a row", None),
+        *(
+            (f"a shuffle joins each lane's result with that of lane XOR {n}", lanes ^ n)
+            for n in box.distances
+        ),
+        ("the first lane of each row broadcasts its result", lanes - lanes % box.sharing),
+    ]
+    for (text, partners), held in zip(steps, box.reduction(tile.fragment, monoid), strict=True):
+        yield Phase(f"row_{monoid}: {text}", registers=tile.fragment, held=held, partners=partners)
+
+
+def phases(start: BounceTile, scale: float, mask: Any) -> list[Phase]:
+    synced = start.cmma_to_fragment()
+    scores = synced.scale_and_mask(scale, mask)
+    weights = scores.exp_diff(scores.row_max())
+    back = weights.fragment_to_cmma()
+    return [
+        Phase(
+            "the tensor core has left the scores in cmma, in lanes that it does not reveal",
+            start.cmma,
+        ),
+        Phase(
+            "cmma_to_fragment: cmma is stored to the slot, and the warp waits at a barrier",
+            start.cmma,
+            synced.shared,
+        ),
+        Phase(
+            "cmma_to_fragment: the lanes read their cells, one register at a time",
+            start.cmma,
+            synced.shared,
+            synced.fragment,
+        ),
+        Phase(
+            "scale_and_mask: only the lanes' copy changes, so the others are now stale",
+            registers=scores.fragment,
+        ),
+        *_reducing(scores, "max"),
+        Phase(
+            "exp_diff: each cell becomes exp(cell − the max of its row)", registers=weights.fragment
+        ),
+        *_reducing(weights, "sum"),
+        Phase(
+            "fragment_to_cmma: the lanes write their cells to the slot, and wait at a barrier",
+            None,
+            back.shared,
+            back.fragment,
+        ),
+        Phase(
+            "fragment_to_cmma: cmma is loaded from the slot, ready for the next product",
+            back.cmma,
+            back.shared,
+            back.fragment,
+        ),
+    ]
+
+
+def _copy(values: Any, box: Rectangle, last: Any = None) -> list[Shape]:
+    """A copy with no `values` is stale. What it `last` held shows through."""
+    shown = last if values is None else values
+    shapes = [] if shown is None else charts.heat(shown, box, most=LARGEST, otherwise="grey")
+    if values is not None:
+        return [*shapes, Boxes([box], stroke="faint")]
+    x, y = box[0] + box[2] / 2, box[1] + box[3] / 2
+    return [
+        *shapes,
+        Boxes([box], "blank", opacity=0.85),
+        Boxes([(x - 70, y - 12, 140, 24)], "blank"),
+        Boxes([box], stroke="faint", dashed=True),
+        Label((x, y), "not yet written" if last is None else "stale", "faint", "middle", 13),
+    ]
+
+
+@dataclass(frozen=True)
+class BounceExplorer:
+    value: BounceTile
+    lane: int
+    register: int = 0
+    phase: int = 2
+    scale: float = 1.0
+    mask: Any = None
+
+    @classmethod
+    def of(cls, tile: BounceTile) -> "BounceExplorer":
+        if is_traced(tile._cmma, tile._fragment):
+            raise Error(
+                "This bounce tile is traced, so it has no values to show. Explore it outside jit."
+            )
+        if max(tile.shape) > 32 or tile._box.lanes > WARP:
+            raise Error(
+                f"{tile!r} is too large to draw. The limits are 32 a side, and {WARP} lanes."
+            )
+        return cls(tile, min(5, tile._box.lanes - 1))
+
+    @property
+    def box(self) -> Whitebox:
+        return self.value._box
+
+    def _start(self) -> BounceTile:
+        """In NumPy, so that nothing compiles."""
+        tile = self.value
+        if tile._stale == FRAGMENT:
+            values = np.asarray(tile.cmma)
+        else:
+            values = np.asarray(tile.fragment).ravel()[np.argsort(self.box.slots, axis=None)]
+        return BounceTile(values.reshape(tile.shape), self.box.name, lanes=self.box.lanes)
+
+    def _counts(self) -> dict[str, int]:
+        box = self.box
+        return {
+            "lane": box.lanes,
+            "register": box.height * box.width,
+            "phase": 11 + 2 * len(box.distances),
+        }
+
+    def changed(self, changes: Mapping[str, Any]) -> "BounceExplorer":
+        new = self
+        if "layout" in changes:
+            name = one_of(changes["layout"], list(ROWS_PER_LANE), "layout")
+            new = dataclasses.replace(
+                self, value=BounceTile(self._start().cmma, name, lanes=self.box.lanes)
+            )
+        places: dict[str, Any] = {
+            name: min(integer(changes.get(name, getattr(self, name)), name, least=0), count - 1)
+            for name, count in new._counts().items()
+        }
+        return dataclasses.replace(new, **places)
+
+    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
+        counts = self._counts()
+        return [
+            Control(
+                "choice",
+                "layout",
+                "",
+                self.box.name,
+                "lane layout",
+                list(ROWS_PER_LANE),
+                offline=True,
+            ),
+            *(
+                Control("slider", name, name, getattr(self, name), "follow", high=counts[name] - 1)
+                for name in ("lane", "register")
+            ),
+            Control(
+                "timeline",
+                "phase",
+                "",
+                self.phase,
+                "timeline",
+                high=counts["phase"] - 1,
+                offline=True,
+            ),
+        ]
+
+    def _matrices(self, phase: Phase, scores: Any) -> list[Card]:
+        (rows, columns), slots = self.box.shape, self.box.slots
+        wide = min(WIDE, 16 * WIDE / columns)
+        area = (1, 1, columns * wide, rows * HIGH)
+
+        def cells(offsets: Any) -> list[Rectangle]:
+            return [
+                (1 + n % columns * wide, 1 + n // columns * HIGH, wide, HIGH)
+                for n in offsets.tolist()
+            ]
+
+        slot = _copy(
+            None if phase.slot is None else phase.slot.reshape(rows, columns),
+            area,
+            scores if self.phase else None,
+        )
+        if phase.slot is not None:
+            slot.append(Boxes(cells(slots[:, self.register]), stroke=WRITTEN, thickness=2))
+            slot.append(Boxes(cells(slots[self.lane]), stroke=READ, thickness=2))
+        size = max(area[2] + 2, 200), area[3] + 2
+        return [
+            Card("cmma", "opaque: no row operations here", *size, _copy(phase.cmma, area, scores)),
+            Card("shared slot", "row-major", *size, slot),
+        ]
+
+    def _banks(self) -> Card:
+        width = self.value._cmma.dtype.itemsize
+        addresses = self.box.slots[:, self.register] * width
+        cost, words = bank_conflicts(addresses, bytes_per_lane=width), np.unique(addresses // WORD)
+        shapes: list[Shape] = [Lines([[(0, 130), (8 * BANKS, 130)]], "faint")]
+        for bank in range(BANKS):
+            queue = int(np.count_nonzero(words % BANKS == bank))
+            pitch = min(14, 126 / max(cost.ways, 1))
+            boxes = [(8 * bank + 1, 130 - pitch * (n + 1), 6, pitch - 1.5) for n in range(queue)]
+            shapes.append(Boxes(boxes, "warning" if queue > 1 else GOOD))
+        shapes += [
+            Label((8 * bank + 4, 140), str(bank), "faint", "middle", 10)
+            for bank in range(0, BANKS, 8)
+        ]
+        shapes.append(Label((4 * BANKS, 154), "bank", "faint", "middle"))
+        verdict = (
+            f"{cost.ways}-way conflict: a bank serves one word at a time."
+            if cost.ways > 1
+            else "No conflict."
+        )
+        first = [
+            (f"Lanes {spans(each.lanes)} all want bank {spans(each.banks)}.", "faint")
+            for each in cost.collisions[:1]
+        ]
+        notes = charts.paragraphs([(verdict, "ink"), *first], 8 * BANKS, 166)
+        return Card(
+            "banks",
+            f"words wanted, for register {self.register}",
+            8 * BANKS,
+            170 + 16 * len(notes),
+            [*shapes, *notes],
+        )
+
+    def _lanes(self, phase: Phase) -> Card:
+        box, count = self.box, self._counts()["register"]
+        grid = (GUTTER, 16, box.lanes * WIDE, count * HIGH)
+        results = (GUTTER, 16 + grid[3] + 8, grid[2], box.height * HIGH)
+        bottom = results[1] + results[3]
+
+        def middle(lane: int) -> float:
+            return GUTTER + (lane + 0.5) * WIDE
+
+        shapes = _copy(None if phase.registers is None else phase.registers.T, grid)
+        shapes += [Label((middle(n), 8), str(n), "faint", "middle", 10) for n in range(box.lanes)]
+        shapes += [
+            Label(
+                (GUTTER - 5, 16 + (n + 0.5) * HIGH),
+                f"register {n}" if not n else str(n),
+                "faint",
+                "end",
+                10,
+            )
+            for n in range(count)
+        ]
+        shapes.append(Label((GUTTER - 5, 8), "lane", "faint", "end", 10))
+        if phase.registers is not None:
+            edges = (GUTTER + n * WIDE for n in range(box.sharing, box.lanes, box.sharing))
+            shapes.append(
+                Lines([[(x, 16), (x, 16 + grid[3])] for x in edges], charts.ON_LIGHT, 1, 0.6)
+            )
+        if phase.held is not None:
+            shapes += [
+                *_copy(phase.held.T, results),
+                Label((GUTTER - 5, results[1] + HIGH / 2), phase.text[:7], "faint", "end", 10),
+            ]
+        for lane, partner in enumerate([] if phase.partners is None else phase.partners.tolist()):
+            drop = bottom + 8 + min(3 * abs(lane - partner), 18)
+            route = [
+                (middle(partner), bottom),
+                (middle(partner), drop),
+                (middle(lane), drop),
+                (middle(lane), bottom),
+            ]
+            if lane == self.lane:
+                shapes += [Lines([route], READ, 2.5), Dot((middle(lane), bottom + 3), 3.5, READ)]
+            elif lane != partner:
+                shapes.insert(0, Lines([route], "faint"))
+        tall = bottom - 16 if phase.held is not None else grid[3]
+        shapes.append(
+            Boxes([(GUTTER + self.lane * WIDE, 16, WIDE, tall)], stroke=READ, thickness=2)
+        )
+        shapes.append(
+            Target(
+                grid,
+                "Click to follow a lane and a register",
+                ("register", count),
+                ("lane", box.lanes),
+            )
+        )
+        rows = sorted(set((box.slots[self.lane] // box.shape[1]).tolist()))
+        columns = tuple(sorted(set((box.slots[self.lane] % box.shape[1]).tolist())))
+        listed = " and row ".join(map(str, rows))
+        caption = f"lane {self.lane} holds row {listed}, columns {spans(columns)}"
+        return Card("fragment", caption, GUTTER + grid[2] + 2, bottom + 28, shapes)
+
+    def scene(self) -> Scene:
+        start = self._start()
+        phase, box = phases(start, self.scale, self.mask)[self.phase], self.box
+        keys = [
+            (charts.shades, "values, low to high"),
+            (swatch("grey", "faint"), "masked"),
+            (swatch(stroke=READ, thickness=2), f"lane {self.lane}"),
+            (swatch(stroke=WRITTEN, thickness=2), f"register {self.register} of every lane"),
+        ]
+        sections = [
+            Section(phase.text, self._matrices(phase, start.cmma)),
+            Section("", [self._lanes(phase), self._banks()], first=True),
+            Section("", charts.keys(keys), first=True),
+        ]
+        facts = [
+            f"{box.shape[0]}×{box.shape[1]} on {box.lanes} lanes",
+            f"{box.sharing} lanes share a row",
+        ]
+        return Scene(
+            f"BounceTile {box.shape[0]}×{box.shape[1]}, {box.name}", facts=facts, sections=sections
+        )
