@@ -139,6 +139,35 @@ def test_check_knows_other_causes():
     assert "differ" in findings(same, 1e-20 * normal(3, 3), reference=lambda x: x + 1e-21)
 
 
+def test_check_is_not_blinded_by_narrow_inputs_or_mask_values():
+    @tx.kernel("m n -> m n", reference=lambda x: x.astype("float32"), dtype="f32")
+    def scaled(x, out, *, by):
+        out[...] = x.astype("f32") * tx.apply(jnp.where, x < -1e4, 1.0, by)
+
+    for dtype in (jnp.float8_e5m2, jnp.bfloat16):
+        x = jnp.asarray(normal(6, 6), dtype)
+        assert scaled.check(x, by=1)
+        assert not scaled.check(x, by=1.001)
+    assert not scaled.check(np.where(np.tri(20, k=-9), normal(20, 20), -1e9), by=1.01)
+
+
+def test_check_compares_every_output_and_integers_exactly():
+    def twice(x, first, second):
+        first[...] = x
+        if second is not None:
+            second[...] = x
+
+    def check(reference, **options):
+        return tx.kernel("n -> n, n?", reference)(twice).check(np.array([100_000]), **options)
+
+    assert check(lambda x: (x, x + 1))
+    assert not check(lambda x: (x, x + 1), second=True)
+    assert not check(lambda x: x + 5.0)
+    for reference in (lambda x: x, lambda x: None):
+        with pytest.raises(tx.Error, match="each of first, second"):
+            check(reference, second=True)
+
+
 def test_check_finds_the_first_nan_and_unwritten_cells():
     def roots(x, out):
         for block in tx.parallel(m=2, n=3):

@@ -231,8 +231,8 @@ def test_split_axes_scalars_optional_operands_and_several_outputs():
 
 
 def test_procedural_tiles_and_sizes_given_by_keyword():
-    @tx.kernel("? -> m n", dtype="i32")
-    def table(_, out):
+    @tx.kernel("-> m n", dtype="i32")
+    def table(out):
         for block in tx.parallel(m=2, n=2):
             out[block] = (
                 block.coords("m") * tx.size("n") + block.coords("n") + 100 * block.index("n")

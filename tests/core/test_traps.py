@@ -137,7 +137,7 @@ def when_on_data(x, out):
         out[...] = x
 
 
-@trap("parallel tiles of n all write")
+@trap("parallel tiles of n may all write")
 def race(x, out):
     for block in tx.parallel(m=2):
         total = block.zeros("m")
@@ -201,7 +201,7 @@ def reducing_inside_apply(x, out):
     out[...] = tx.apply(lambda t: t - t.max(), x)  # here
 
 
-@trap("elementwise|cell by cell")
+@trap("that cell alone")
 def softmax_inside_apply(x, out):
     out[...] = tx.apply(jax.nn.softmax, x)  # here
 
@@ -281,6 +281,67 @@ def in_a_helper(x, out):
         return tx.size("k")  # here
 
     out[...] = x * helper()
+
+
+@trap("region is not a number")
+def comparing_a_region(x, out):
+    for block in tx.parallel(m=2):
+        with tx.when(block == 0):  # here
+            out[block] = 1
+
+
+@trap("take the name of an axis")
+def comparing_a_method(x, out):
+    for block in tx.parallel(m=2):
+        with tx.when(block.index == 0):  # here
+            out[block] = 1
+
+
+@trap("write not")
+def inverting_a_plain_bool(x, out):
+    for block in tx.parallel(m=2):
+        with tx.when(-2 | (block.index("m") == 0)):  # here
+            out[block] = 1
+
+
+@trap("function is set inside")
+def function_chosen_under_a_test(x, out):
+    for block in tx.parallel(m=2):
+        function = jnp.abs
+        with tx.when(block.index("m") == 0):  # here
+            function = jnp.negative
+        out[block] = tx.apply(function, x[block])
+
+
+@trap("scale is set inside")
+def closure_changed_under_a_test(x, out):
+    scale = 1
+
+    def scaled(tile):
+        return tile * scale
+
+    with tx.when(tx.size("m") > 9):  # here
+        scale = 10
+    out[...] = scaled(x)
+
+
+@trap("variable count changes")
+def counter_changed_in_place(x, out):
+    count = [0]
+    for block in tx.parallel(m=1):  # here
+        out[block] = count[0] < 3
+        count[0] += 1
+
+
+@trap("only renames")
+def output_renamed(x, out):
+    out = x + 0 * out  # here
+
+
+@trap("window is read-only")
+def adding_to_a_window(x, out):
+    window = out.within("m", 1)
+    window += x  # here
 
 
 @pytest.mark.parametrize(("function", "words"), TRAPS)

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 
-from tilexplore import dtypes
 from tilexplore.backends import hazards
 from tilexplore.backends.cost import Cost
 from tilexplore.errors import Error, brief
@@ -31,14 +30,13 @@ class Report:
         return "\n".join([self._summary, *(f"- {finding}" for finding in self.findings)])
 
 
-def _usual_tolerance(traced: Program) -> float:
-    """A few roundings of the narrowest float among the operands, and a long sum in f32."""
-    types = [dtypes.numpy_dtype(operand.dtype) for operand in traced.operands]
+def _usual_tolerance(*types: np.dtype[Any]) -> float:
+    """A long sum in f32, or two roundings of a narrower result. Inputs are exact as they are."""
     steps = [
         float(ml_dtypes.finfo(each).eps) for each in types if jnp.issubdtype(each, jnp.inexact)
     ]
-    widest = max(steps, default=2**-23)
-    return max(4 * widest, min(1e3 * widest, 1e-4))
+    step = max(steps, default=0)
+    return min(max(2 * step if step < 2**-6 else step, min(1e3 * step, 1e-4)), 0.25)
 
 
 def _tolerance(value: Any, name: str) -> float | None:
@@ -100,7 +98,7 @@ class Output:
                 + (
                     "That cell is never written."
                     if unwritten[at]
-                    else next(self._causes(wanted, wrong, rtol, atol), "")
+                    else next(self._causes(wanted, wrong, rtol, atol))
                 )
             ).strip()
 
@@ -126,15 +124,26 @@ class Output:
                     f"real cells, not {level.tile}: is the tile size used as a count?"
                 )
         yield from hazards.narrow_sums(self.program)
+        yield f"The tolerance is rtol={rtol:.2g}; pass rtol= or atol= to change it."
+
+
+def _typical(wanted: Any) -> float:
+    """The root mean square, without zeros, and without cells as far out as a mask's -1e9."""
+    sizes = np.abs(wanted[np.isfinite(wanted) & (wanted != 0)].astype(complex))
+    usual = sizes[sizes <= 1e4 * np.quantile(sizes, 0.01, method="lower")] if sizes.size else [0]
+    return math.sqrt(np.mean(np.square(usual)))
 
 
 def _differing(got: Any, wanted: Any, rtol: float, atol: float | None) -> Any:
-    """Integers must be equal. With no `atol`, errors are measured against a typical cell too."""
-    if got.dtype.kind not in "fc" and wanted.dtype.kind not in "fc" and not atol:
-        return got != wanted
-    finite = np.abs(wanted[np.isfinite(wanted)].astype(complex))
-    floor = rtol * math.sqrt(np.mean(finite**2)) if finite.size else 0
-    return ~np.isclose(got, wanted, rtol, floor if atol is None else atol, equal_nan=True)
+    """With no `atol`, errors are measured against a typical cell too."""
+    if got.dtype.kind not in "fc" and atol is None:
+        # A store cuts the fraction off, and f32 has 24 bits.
+        is_whole = wanted.dtype.kind not in "fc"
+        return (
+            got != wanted if is_whole else ~(abs(got - wanted) < np.maximum(1, abs(wanted) / 2**23))
+        )
+    floor = rtol * _typical(wanted) if atol is None else atol
+    return ~np.isclose(got, wanted, rtol, floor, equal_nan=True)
 
 
 def _wide(array: Any) -> Any:
@@ -151,18 +160,13 @@ def check(
     cost: Cost,
     tolerances: Mapping[str, Any],
 ) -> Report:
-    """`expected` is what the reference returned, or None if there is none."""
+    """`expected` has what the reference gave for each output, or is None if there is none."""
     rtol, atol = (_tolerance(tolerances[name], name) for name in ("rtol", "atol"))
-    rtol = _usual_tolerance(traced) if rtol is None else rtol
-    several = list(expected) if isinstance(expected, tuple | list) else [expected]
-    if expected is not None and len(several) > len(outputs):
-        raise Error(
-            f"The reference returns {len(several)} arrays, but {traced.name} has {len(outputs)} "
-            "outputs."
-        )
     findings = []
     for n, ((operand, value), got) in enumerate(zip(traced.results, outputs, strict=True)):
-        wanted, shape = several[n] if n < len(several) else None, operand.split_shape(traced.sizes)
+        wanted, shape = expected and expected[n], operand.split_shape(traced.sizes)
+        types = [got.dtype, *([] if wanted is None else [np.asarray(wanted).dtype])]
+        own = _usual_tolerance(*types) if rtol is None else rtol
         if wanted is not None and np.shape(wanted) != operand.shape:
             findings.append(
                 f"{operand.name} has shape {operand.shape}, but the reference gives "
@@ -171,7 +175,7 @@ def check(
             wanted = None
         output = Output(traced, inputs, operand, value, _wide(got).reshape(shape))
         findings += output.findings(
-            None if wanted is None else _wide(wanted).reshape(shape), rtol, atol
+            None if wanted is None else _wide(wanted).reshape(shape), own, atol
         )
     findings += cost._excesses()
     if findings:

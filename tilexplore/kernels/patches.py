@@ -62,6 +62,9 @@ class Convolution(Kernel):
             for name in ("stride", "padding", "dilation")
             if name in keywords
         }
+        operands += tuple(
+            keywords.pop(name) for name in ("image", "filters")[len(operands) :] if name in keywords
+        )
         if len(operands) != 2:
             raise Error(
                 f"convolution takes an image and its filters, but got {len(operands)} operands."
@@ -97,7 +100,10 @@ class Convolution(Kernel):
             if filters is None
             else filters.reshape(flat)
         )
-        traced = super().trace(patches, bank, **keywords)
+        given = keywords.get("out")
+        is_shaped = isinstance(given, View) and given.shape == (*pixels, flat[-1])
+        out = {"out": View(given).reshape(math.prod(pixels), flat[-1])} if is_shaped else {}
+        traced = super().trace(patches, bank, **(keywords | out))
         expected = (
             traced._expected if is_map else functools.partial(_reference, data, filters, **geometry)
         )

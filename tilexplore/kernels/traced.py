@@ -13,7 +13,7 @@ from tilexplore.backends import check, cost, xla
 from tilexplore.backends.check import Report
 from tilexplore.backends.cost import Cost
 from tilexplore.backends.replay import Replay
-from tilexplore.errors import Error
+from tilexplore.errors import Error, brief
 from tilexplore.kernels.arguments import Data
 from tilexplore.language import listing, sites
 from tilexplore.language.program import Load, Program
@@ -120,6 +120,20 @@ class Traced:
         """Run in NumPy. `replay(m=3, n=5, k=7)` runs block (3, 5) alone, up to step 7."""
         return Replay(self._program, self._inputs(concrete=True), indices)
 
+    def _by_output(self, returned: Any) -> list[Any]:
+        """A reference returns the outputs that were asked for, or all that there can be."""
+        listed = list(returned) if isinstance(returned, tuple | list) else [returned]
+        asked = [operand.name for operand, _ in self._program.results]
+        terms = self._call.kernel._terms
+        possible = [name for name, term in terms.items() if term.output and name[0] != "_"]
+        found = dict(zip(asked if len(listed) == len(asked) else possible, listed, strict=False))
+        if len(listed) not in (len(asked), len(possible)) or any(found[n] is None for n in asked):
+            raise Error(
+                f"The reference must return an array for each of {', '.join(asked)}, but gave "
+                f"{brief(returned, 60)}."
+            )
+        return [found[name] for name in asked]
+
     def check(
         self,
         machine: str | Machine = "H100",
@@ -131,7 +145,10 @@ class Traced:
         inputs, fit = self._inputs(concrete=True), self.cost(machine)
         # A GPU multiplies f32 with 10 bits of mantissa, unless told otherwise.
         with jax.default_matmul_precision("highest"):
-            outputs, expected = self._outputs(), self._expected and self._expected()
+            outputs, expected = (
+                self._outputs(),
+                self._expected and self._by_output(self._expected()),
+            )
         return check.check(
             self._program, inputs, outputs, expected, fit, {"rtol": rtol, "atol": atol}
         )

@@ -23,10 +23,10 @@ class Arithmetic(Symbol):
     _no_value: str
 
     def _operate(self, function: Callable[..., Any], *operands: Any) -> Any:
-        raise NotImplementedError
+        self._refuse_value()
 
     def _as_tile(self) -> "Arithmetic":
-        raise NotImplementedError
+        self._refuse_value()
 
     def _refuse_value(self, *_: Any, **__: Any) -> NoReturn:
         raise Error(self._no_value)

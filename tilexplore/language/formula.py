@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -114,10 +115,13 @@ def _flatten(
             steps.append(Step(name, tuple(operands), parameter, dtypes.name_of(dtype)))
             results = [first + len(steps) - 1]
         elif name != "broadcast_in_dim" or equation.invars[0].aval.shape:
-            raise Error(
-                f"This function uses {name}, which is no elementwise operation that kernels have. "
-                f"{_ELEMENTWISE}"
+            is_elementwise = not re.search(
+                "reduce_(?!precision)|cum|dot|sort|arg|slice|gather|shape|dim|rev|iota", name
             )
+            advice = (
+                "Build it from others, such as exp and log." if is_elementwise else _ELEMENTWISE
+            )
+            raise Error(f"This function uses {name}, which kernels do not have. {advice}")
         known.update(zip(equation.outvars, results, strict=True))
     return list(map(read, jaxpr.outvars))
 

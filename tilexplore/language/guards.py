@@ -5,7 +5,7 @@ import dis
 import functools
 import linecache
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from numbers import Number
 from types import CodeType, FrameType
 from typing import Any
@@ -15,6 +15,7 @@ import numpy as np
 
 from tilexplore.errors import Error
 from tilexplore.language import sites
+from tilexplore.language.recorder import Symbol
 
 _ENDS = re.compile(r"RETURN_(VALUE|CONST)|RAISE|RERAISE|JUMP_(FORWARD|BACKWARD)")
 
@@ -28,29 +29,45 @@ def require_plain_for(frame: FrameType) -> None:
         )
 
 
-def variables(frame: FrameType) -> dict[str, Any]:
-    """The frame's own variables, without those of the functions around it."""
-    code, found = frame.f_code, frame.f_locals
-    return {name: found[name] for name in (*code.co_varnames, *code.co_cellvars) if name in found}
+def _fingerprint(value: Any, by_identity: bool, depth: int = 0) -> Any:
+    """Equal while a variable means the same. Symbols that have ended are all alike."""
+    if isinstance(value, Symbol):
+        return id(value) if by_identity and value._scope.is_open else Symbol
+    if isinstance(value, tuple | list | dict) and depth < 4:
+        entries = value.items() if isinstance(value, dict) else value
+        return [_fingerprint(each, by_identity, depth + 1) for each in entries]
+    if value is None or isinstance(value, Number | str | set | np.generic | np.ndarray | jax.Array):
+        return repr(value)
+    return getattr(value, "__code__", None) or getattr(value, "__name__", type(value))
 
 
-def _is_data(value: Any) -> bool:
-    return value is None or isinstance(value, Number | str | np.generic | np.ndarray | jax.Array)
+class Watch:
+    """The variables of a frame, without those of the functions around it, as they were."""
 
+    def __init__(self, frame: FrameType, *, by_identity: bool) -> None:
+        self._frame, self._by_identity = frame, by_identity
+        # They are kept, so that no new symbol gets the id of an old one.
+        self._kept = self._variables()
+        self._before = {name: _fingerprint(each, by_identity) for name, each in self._kept.items()}
 
-def rebound(
-    before: Mapping[str, Any], frame: FrameType, is_symbol: Callable[[Any], bool]
-) -> Iterator[str]:
-    """The variables that now hold other data or another live symbol, and will be read."""
-    for name, new in variables(frame).items():
-        old = before.get(name, new)
-        differs = (
-            is_symbol(new) or (_is_data(new) and repr(new) != repr(old))
-            if new is not old
-            else False
-        )
-        if differs and _is_read_later(frame.f_code, frame.f_lasti, name):
-            yield name
+    def _variables(self) -> dict[str, Any]:
+        code, found = self._frame.f_code, self._frame.f_locals
+        return {
+            name: found[name] for name in (*code.co_varnames, *code.co_cellvars) if name in found
+        }
+
+    def changed(self) -> str | None:
+        """A variable that now means something else, and will be read."""
+        code = self._frame.f_code
+        for name, value in self._variables().items():
+            now = _fingerprint(value, self._by_identity)
+            # A tile that has ended is refused where it is used.
+            differs = now is not Symbol and now != self._before.get(name, now)
+            if differs and (
+                name in code.co_cellvars or _is_read_later(code, self._frame.f_lasti, name)
+            ):
+                return name
+        return None
 
 
 def _is_read_later(code: CodeType, offset: int, name: str) -> bool:

@@ -41,11 +41,16 @@ class Position(Arithmetic):
         recorder.emit(Scalar(result, self._expression, site=recorder.site()))
         return Tile(result)
 
+    def astype(self, dtype: Any) -> Tile:
+        return self._as_tile().astype(dtype)
+
     def _operate(self, function: Callable[..., Any], *operands: Any) -> Any:
         if not all(isinstance(each, Position | int | np.integer | np.bool_) for each in operands):
             return elementwise(function, operands)
         terms = [expression_of(each, "An operand") for each in operands]
         symbol, tests = _SYMBOLS.get(function), all(map(indices.is_test, terms))
+        if symbol in ("//", "%") and terms[1] == 0:
+            raise Error("A position is divided by zero here.")
         if function is operator.invert:
             return Position(combine("==", terms[0], False)) if tests else -1 - self
         if function is operator.neg:

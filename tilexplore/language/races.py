@@ -33,8 +33,8 @@ def check(loop: Loop, names: Mapping[int, str]) -> None:
                 ]
                 verb = "write" if writes else "read and add to"
                 raise refusal(
-                    f"The {level.count} parallel tiles of {level.axis} all {verb} the same cells "
-                    f"of {name}, so the result would depend on their order. "
+                    f"The {level.count} parallel tiles of {level.axis} may all {verb} the same "
+                    f"cells of {name}, so the result would depend on their order. "
                     + (
                         "Index it by their region, add with +=,"
                         if writes

@@ -1,7 +1,7 @@
 """Regions, and the loops that hand them out."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -9,12 +9,25 @@ from tilexplore import limits
 from tilexplore.errors import Error, brief, integer
 from tilexplore.language import guards, parts, races, sites, stages
 from tilexplore.language.arithmetic import Arithmetic
-from tilexplore.language.indices import Level
+from tilexplore.language.indices import Expression, Level
 from tilexplore.language.positions import Position
 from tilexplore.language.program import SHARED, Apply, Coords, Dim, Loop, Statement, When
 from tilexplore.language.recorder import current
 from tilexplore.language.sites import Site
 from tilexplore.language.tiles import Box, Tile, as_tile, filling, runnable
+
+
+class ByAxis(Arithmetic):
+    """In place of a method, for which `step.index == 0` would quietly be False."""
+
+    _no_value = 'start, stop and index take the name of an axis, as in step.index("k").'
+
+    def __init__(self, expression: Callable[[str], Expression]) -> None:
+        super().__init__()
+        self._expression = expression
+
+    def __call__(self, axis: str) -> Position:
+        return Position(self._expression(axis))
 
 
 class Region(Box):
@@ -35,17 +48,20 @@ class Region(Box):
         """Hand smaller tiles of this region to workers in the block, such as its warps."""
         return Tiling(self, axes, tiles, parallel=True)
 
-    def start(self, axis: str) -> Position:
+    @property
+    def start(self) -> ByAxis:
         """The first position along an axis."""
-        return Position(self._dim(axis).start)
+        return ByAxis(lambda axis: self._dim(axis).start)
 
-    def stop(self, axis: str) -> Position:
+    @property
+    def stop(self) -> "ByAxis":
         """One past the last position that exists."""
-        return Position(self._dim(axis).stop)
+        return ByAxis(lambda axis: self._dim(axis).stop)
 
-    def index(self, axis: str) -> Position:
-        """Which tile this is, within the region that it was cut from."""
-        return Position(self._dim(axis).cut or 0)
+    @property
+    def index(self) -> "ByAxis":
+        """Which tile this is along an axis, within the region that it was cut from."""
+        return ByAxis(lambda axis: self._dim(axis).cut or 0)
 
     def coords(self, axis: str) -> Tile:
         """The absolute position of each cell along an axis, as an i32 tile."""
@@ -158,12 +174,12 @@ class Tiling:
         body = recorder.close(scope)
         # Loops inside a second pass run once, so the time is not exponential in their depth.
         if not was_verifying:
-            before = guards.variables(frame)
+            watch = guards.Watch(frame, by_identity=False)
             recorder.numbers, recorder.verifying = numbers, True
             scope = recorder.open("an iteration of a loop", levels)
             yield Region(cuts)
             again, recorder.verifying = recorder.close(scope), False
-            changing = next(guards.rebound(before, frame, lambda _: False), None)
+            changing = watch.changed()
             if again != body or changing:
                 raise sites.refusal(
                     f"{f'The variable {changing}' if changing else 'What this line does'} changes "

@@ -92,7 +92,7 @@ def parse(signature: object) -> list[Term]:
         )
     inputs, outputs = (side.split(",") for side in signature.split("->"))
     return [
-        *(_term(text, False, signature) for text in inputs),
+        *(_term(text, False, signature) for text in inputs if inputs[1:] or text.strip()),
         *(_term(text, True, signature) for text in outputs),
     ]
 

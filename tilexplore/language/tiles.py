@@ -26,7 +26,7 @@ from tilexplore.language.program import (
     Value,
     axes_of,
 )
-from tilexplore.language.recorder import Symbol, current
+from tilexplore.language.recorder import current
 from tilexplore.maps import arrays
 from tilexplore.views.access import as_values
 
@@ -39,10 +39,14 @@ def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
     """A buffer changes in place, as an array does. Any other tile is a value, like a number."""
 
     def update(self: "Tile", other: Any) -> "Tile":
-        if not self._part.value.mutable or self._part.windows:
+        if not self._part.value.mutable:
             return elementwise(function, (self, other))
-        adds = function is operator.add
-        self._store(self._part, other if adds else elementwise(function, (self, other)), add=adds)
+        if function in (operator.add, operator.sub):
+            self._store(
+                self._part, other if function is operator.add else -as_tile(other), add=True
+            )
+        else:
+            self._store(self._part, elementwise(function, (self, other)), add=False)
         return self
 
     return update
@@ -155,7 +159,7 @@ class Tile(Arithmetic):
                 "change: write to one of those."
             )
         if add and buffer.dtype == "bool":
-            raise Error("Booleans cannot be added to. Use |=, or count in an i32 buffer.")
+            raise Error("Booleans cannot be added to. Count in an i32 buffer, and compare with 0.")
         value = as_tile(source, buffer.dtype)._in_registers()
         if extra := parts.align(target.dims, value.dims)[len(target.dims) :]:
             raise Error(
@@ -278,10 +282,15 @@ class Tile(Arithmetic):
         return self._reduce("min", axes, named)
 
 
-class Box(Symbol):
+class Box(Arithmetic):
     """What a tile is indexed by: the innermost level on each of some axes."""
 
     noun = "region"
+    _no_value = (
+        'A region is not a number. Ask it for one by axis, as in step.index("k") or '
+        'step.start("k"), and index tiles with it, as in x[step].'
+    )
+    __getitem__ = Arithmetic._refuse_value
 
     def __init__(self, cuts: Mapping[str, Level]) -> None:
         super().__init__()
@@ -308,7 +317,7 @@ def _argument(given: Any, found: list[Value]) -> Any:
     if isinstance(given, Arithmetic):
         found.append(as_tile(given)._in_registers())
         return formula.Slot(found[-1].dtype)
-    if isinstance(given, Symbol | list | tuple) or arrays.is_traced(given) or np.ndim(given):
+    if isinstance(given, list | tuple) or arrays.is_traced(given) or np.ndim(given):
         raise Error(
             f"A kernel computes on tiles and plain numbers, but got {brief(given, 50)}. Pass an "
             "array, or a number known only at run time, as an operand."

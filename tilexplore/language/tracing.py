@@ -14,7 +14,7 @@ from tilexplore.language.recorder import Recorder, recording
 from tilexplore.language.signature import Operand
 from tilexplore.language.tiles import Tile
 
-_SYMBOL = re.compile(r"<(Tile|Position) |tiles\.Tile|positions\.Position|\b(Tile|Position)\b")
+_SYMBOL = re.compile(r"<(Tile|Position) |tiles\.Tile|positions\.Position|operand '(Tile|Position)'")
 
 
 def trace(
@@ -60,6 +60,13 @@ def trace(
     if recorder.unused_tests:
         message = "tx.when does nothing here. It goes in a with statement: `with tx.when(test):`."
         raise sites.refusal(message, recorder.unused_tests[0])
+    for operand, value in zip(operands, values, strict=True):
+        if operand.output and value not in recorder.versions:
+            raise sites.refusal(
+                f"Nothing is written to the output {operand.name}. Write {operand.name}[block] = "
+                f"...; a plain {operand.name} = ... only renames.",
+                recorder.site(),
+            )
     if levels:
         body = (loop := Loop(levels, True, body, site=scope.site),)
         races.check(loop, recorder.names)

@@ -8,7 +8,7 @@ from tilexplore.errors import Error, brief
 from tilexplore.language import guards, indices, parts
 from tilexplore.language.positions import expression_of
 from tilexplore.language.program import Contract, When
-from tilexplore.language.recorder import Symbol, current
+from tilexplore.language.recorder import current
 from tilexplore.language.regions import Region, Tiling
 from tilexplore.language.tiles import Tile, accumulator, elementwise, runnable
 
@@ -27,9 +27,12 @@ class when:
     """`with tx.when(test):` runs its body only for the tiles whose position passes the test."""
 
     def __init__(self, test: Any) -> None:
-        expression = expression_of(test, "The test of tx.when")
-        is_test = indices.is_test(expression)
-        self._test = expression if is_test else indices.combine("!=", expression, 0)
+        self._test = expression_of(test, "The test of tx.when")
+        if not indices.is_test(self._test):
+            raise Error(
+                f"The test of tx.when is the number {indices.show(self._test)}, not true or false. "
+                "Compare it, as in != 0. Python's ~True is -2: on a plain bool, write not."
+            )
         self._recorder = current()
         self._recorder.unused_tests.append(self._recorder.site())
 
@@ -38,10 +41,10 @@ class when:
 
     def __enter__(self) -> None:
         self._recorder.unused_tests[-1:] = []
-        self._frame = sys._getframe(1)
+        frame = sys._getframe(1)
         if self._test is not True:
-            guards.refuse_jumps(self._frame)
-        self._before = guards.variables(self._frame)
+            guards.refuse_jumps(frame)
+        self._watch = guards.Watch(frame, by_identity=True)
         self._scope = self._recorder.open("the body of a tx.when")
 
     def __exit__(self, kind: Any, *_: Any) -> None:
@@ -51,17 +54,13 @@ class when:
         if self._test is True:
             recorder.scopes[-1].body += body
             return
-        for name in guards.rebound(self._before, self._frame, _is_live):
+        if name := self._watch.changed():
             raise Error(
                 f"{name} is set inside tx.when and read after it, but Python would set it whatever "
                 f"the test. Make {name} a buffer with block.full, and write {name}[...] = there."
             )
         if self._test is not False:
             recorder.emit(When(self._test, body, site=self._scope.site))
-
-
-def _is_live(value: Any) -> bool:
-    return isinstance(value, Symbol) and value._scope.is_open
 
 
 def size(axis: str) -> int:
