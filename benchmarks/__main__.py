@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import browser, gpu, kernels, layouts
+from benchmarks import attention, browser, gpu, kernels, layouts
 
 SUITES = [
     layouts.offsets,
@@ -16,6 +16,8 @@ SUITES = [
     kernels.compiling,
     kernels.cost,
     browser.tiling,
+    attention.attention,
+    attention.memory,
 ]
 
 

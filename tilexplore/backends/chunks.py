@@ -5,12 +5,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tilexplore import limits
+from tilexplore.backends import counting
 from tilexplore.language import indices, program
 from tilexplore.language.indices import Level
 from tilexplore.language.program import Contract, Dim, Loop, Program, Statement, When
 
 # A batch this size stays in cache, and is large enough to keep the threads of a matmul busy.
 BUDGET_BYTES = 4 * 2**20
+# XLA's CPU matmul uses one thread on fewer rows than about this, however many matrices there are.
+THREADED_ROWS = 1024
+# To get that many rows, up to this many times the tiles that pass a test may be computed.
+WASTE = 1.5
 
 
 def _bytes(dims: Sequence[Dim]) -> int:
@@ -22,13 +28,43 @@ def _largest_divisor(count: int, most: int) -> int:
     return int(candidates[count % candidates == 0][-1])
 
 
-def plan(traced: Program) -> dict[Level, int]:
+def _tested_chunk(traced: Program, level: Level) -> int:
+    """A batch runs a test's body for all its tiles if one passes. That pays only for a product."""
+    guarded = [
+        (leaf, counting.tests_on(path))
+        for leaf, path in traced.leaves
+        if any(level in indices.levels_in(test) for test in counting.tests_on(path))
+    ]
+    chunk = _largest_divisor(level.count, THREADED_ROWS // level.span)
+    if level.outer or chunk * level.span <= THREADED_ROWS // 2 or level.single:
+        return 1
+    products = {tests for leaf, tests in guarded if isinstance(leaf, Contract)}
+    for tests in products:
+        deepest = counting.innermost(each for test in tests for each in indices.levels_in(test))
+        others = [each for each in deepest.values() if each.axis != level.axis]
+        tiles = [level.count, *(each.tiles for each in others)]
+        if deepest[level.axis] != level or math.prod(tiles) > limits.table_cells():
+            return 1
+        passed = np.broadcast_to(counting.passing(tests, counting.grid_of([level, *others])), tiles)
+        batches = passed.reshape(level.count // chunk, chunk, *tiles[1:]).any(axis=1)
+        if chunk * np.count_nonzero(batches) > WASTE * np.count_nonzero(passed):
+            return 1
+    return chunk if products else 1
+
+
+def tested_levels(traced: Program) -> set[Level]:
+    tests = (test for _, path in traced.leaves for test in counting.tests_on(path))
+    return {level for test in tests for level in indices.levels_in(test) if level.parallel}
+
+
+def plan(traced: Program, *, speculates: bool) -> dict[Level, int]:
     """From the innermost loop out, the largest divisor of its count that keeps within budget.
 
-    A loop whose index feeds a test goes one by one: a batched test would run both branches.
+    A loop whose index feeds a test goes one by one, unless it `speculates`.
     """
-    tests = [each.test for _, path in traced.leaves for each in path if isinstance(each, When)]
-    tested = {level for test in tests for level in indices.levels_in(test)}
+    tested = {
+        level: _tested_chunk(traced, level) if speculates else 1 for level in tested_levels(traced)
+    }
     chunks: dict[Level, int] = {}
 
     def largest(statement: Statement) -> int:
@@ -48,7 +84,9 @@ def plan(traced: Program) -> dict[Level, int]:
                         ),
                     ]
                 )
-                most = 1 if level in tested else BUDGET_BYTES // max(size, 4)
+                most = BUDGET_BYTES // max(size, 4)
+                if level in tested:
+                    most = tested[level] if tested[level] <= most else 1
                 chunks[level] = _largest_divisor(level.count, most)
                 size *= chunks[level]
         return size

@@ -4,6 +4,7 @@ A sequential loop is a scan. A parallel one is a scan over chunks, with vmap ins
 scatters: a loop maps over the tiles of each buffer that it cuts and writes, and carries the rest.
 """
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -15,7 +16,7 @@ from tilexplore import dtypes
 from tilexplore.backends import chunks, xla_tiles
 from tilexplore.backends.xla_tiles import FAULTS, Frame, Gathered, extended
 from tilexplore.language import program
-from tilexplore.language.indices import Level, evaluate, start_of
+from tilexplore.language.indices import Level, evaluate, levels_in, start_of
 from tilexplore.language.program import Load, Loop, Program, Statement, Value, When
 from tilexplore.language.signature import Operand
 from tilexplore.maps import arrays
@@ -52,11 +53,20 @@ def _join(tiles: jax.Array, axis: int, shape: tuple[int, ...]) -> jax.Array:
     return jax.lax.slice_in_dim(whole, 0, shape[axis], axis=axis)
 
 
-def _in_chunks(step: Callable[..., Any], carry: Arrays, tiles: Any, count: int, chunk: int) -> Any:
+def _axis_name(level: Level) -> str:
+    return f"tilexplore {level.number}"
+
+
+def _in_chunks(
+    step: Callable[..., Any], carry: Arrays, tiles: Any, level: Level, chunk: int
+) -> Any:
     """Parallel tiles only add to what they share, so each may start from zero."""
+    count = level.count
 
     def batch(carry: Arrays, tiles: Any) -> Any:
-        parts, done = jax.vmap(step, (None, 0))(jax.tree.map(jnp.zeros_like, carry), tiles)
+        parts, done = jax.vmap(step, (None, 0), axis_name=_axis_name(level))(
+            jax.tree.map(jnp.zeros_like, carry), tiles
+        )
         return {n: total + parts[n].sum(0, total.dtype) for n, total in carry.items()}, done
 
     if chunk == count:
@@ -67,8 +77,8 @@ def _in_chunks(step: Callable[..., Any], carry: Arrays, tiles: Any, count: int, 
 
 
 class Lowering:
-    def __init__(self, traced: Program) -> None:
-        self.chunks = chunks.plan(traced)
+    def __init__(self, sizes: Mapping[Level, int]) -> None:
+        self.chunks = sizes
 
     def body(self, body: Sequence[Statement], frame: Frame) -> None:
         for statement in body:
@@ -90,7 +100,14 @@ class Lowering:
             evaluate(when.test, frame.at),
             {n: frame.arrays[n] for n in _written(when.body)},
         )
-        if isinstance(test, jax.Array):
+        if batched := [level for level in levels_in(when.test) if self.chunks.get(level, 1) > 1]:
+
+            def chosen(before: Arrays) -> Arrays:
+                return {n: jnp.where(test, after, before[n]) for n, after in taken(before).items()}
+
+            passing = jax.lax.psum(test.astype("int32"), tuple(sorted(map(_axis_name, batched))))
+            frame.arrays |= jax.lax.cond(passing > 0, chosen, lambda same: same, buffers)
+        elif isinstance(test, jax.Array):
             frame.arrays |= jax.lax.cond(test, taken, lambda same: same, buffers)
         elif test:
             frame.arrays |= taken(buffers)
@@ -158,7 +175,7 @@ class Lowering:
         run, chunk = step if last is None else guarded, self.chunks.get(level, 1)
         if chunk == 1:
             return jax.lax.scan(run, carry, (numbers, tiles))
-        return _in_chunks(run, carry, (numbers, tiles), level.count, chunk)
+        return _in_chunks(run, carry, (numbers, tiles), level, chunk)
 
 
 def _gathered(view: View, operand: Operand, sizes: Mapping[str, int]) -> Gathered:
@@ -197,16 +214,24 @@ def lower(traced: Program) -> Callable[..., tuple[list[jax.Array], jax.Array]]:
         reach = max([size, *(level.reach for level in traced.levels if level.axis == axis)])
         arrays.check_jax_range(reach, f"Axis {axis}")
 
-    def run(*inputs: jax.Array | View) -> tuple[list[jax.Array], jax.Array]:
+    def run(
+        sizes: Mapping[Level, int], *inputs: jax.Array | View
+    ) -> tuple[list[jax.Array], jax.Array]:
         frame = Frame({FAULTS: jnp.zeros((), "float32")}, {}, {})
         for (operand, value), given in zip(traced.inputs, inputs, strict=True):
             frame.arrays[value.number] = _prepared(traced, operand, value, given)
         for operand, value in traced.outputs:
             shape = operand.split_shape(traced.sizes)
             frame.arrays[value.number] = jnp.zeros(shape, dtypes.numpy_dtype(value.dtype))
-        Lowering(traced).body(traced.body, frame)
+        Lowering(sizes).body(traced.body, frame)
         outputs = [frame.arrays[value.number].reshape(each.shape) for each, value in traced.results]
         return outputs, jax.lax.stop_gradient(frame.arrays[FAULTS])
 
-    run.__name__ = traced.name
-    return run
+    exact, fast = (chunks.plan(traced, speculates=each) for each in (False, True))
+    function: Any = functools.partial(run, exact)
+    if fast != exact:
+        # A tile that is computed and then discarded may hold NaN, which a gradient would spread.
+        careful, function = function, jax.custom_jvp(functools.partial(run, fast))
+        function.defjvp(functools.partial(jax.jvp, careful))
+    function.__name__ = traced.name
+    return function  # type: ignore[no-any-return]

@@ -168,7 +168,7 @@ def heat(
 def _fitted(value: Any, room: float) -> str:
     short = f"{float(np.real(value)):z.1f}".replace("-", "−")
     options = [number(value), number(value, 2), short, number(value, 1), ""]
-    return next(text for text in options if text_width(text, 10) <= room - 6)
+    return next(text for text in options if text_width(text, 10) <= room - 5)
 
 
 def keys(listed: Sequence[tuple[Callable[[Rectangle], Sequence[Shape]], str]]) -> list[Card]:

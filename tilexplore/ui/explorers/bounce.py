@@ -18,7 +18,7 @@ from tilexplore.ui.controls import Control, one_of
 from tilexplore.ui.drawing import Boxes, Card, Dot, Label, Lines, Rectangle, Section, Shape, Target
 from tilexplore.ui.scene import Scene
 
-WIDE, HIGH, GUTTER = 29, 16, 62
+WIDE, HIGH, GUTTER = 28, 16, 62
 LARGEST = 1024
 
 
@@ -320,8 +320,8 @@ class BounceExplorer:
             (swatch(stroke=WRITTEN, thickness=2), f"register {self.register} of every lane"),
         ]
         sections = [
-            Section(phase.text, self._matrices(phase, start.cmma)),
-            Section("", [self._lanes(phase), self._banks()], first=True),
+            Section(phase.text, [*self._matrices(phase, start.cmma), self._banks()]),
+            Section("", [self._lanes(phase)], first=True),
             Section("", charts.keys(keys), first=True),
         ]
         facts = [
