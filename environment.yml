@@ -12,6 +12,7 @@ dependencies:
   - matplotlib-base>=3.9
   - ml_dtypes>=0.5
   - numpy>=2.0
+  - safetensors>=0.5
   - pip
   - pip:
       - --editable .

@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import attention, browser, gpu, kernels, layouts
+from benchmarks import attention, browser, gpu, kernels, layouts, quantization
 
 SUITES = [
     layouts.offsets,
@@ -18,6 +18,8 @@ SUITES = [
     browser.tiling,
     attention.attention,
     attention.memory,
+    quantization.codecs,
+    quantization.quantized_matmul,
 ]
 
 

@@ -29,6 +29,7 @@ PARTS = [
     "notation",
     "algebra",
     "views",
+    "quant",
     "online",
     "gpu",
     "language",

@@ -21,6 +21,9 @@ from tilexplore.maps.swizzle import Swizzle, Swizzled
 from tilexplore.notation.convert import convert
 from tilexplore.notation.read import layout
 from tilexplore.notation.verbs import chain, equivalent, explain
+from tilexplore.quant.files import load_tensor
+from tilexplore.quant.quantized import Quantized, fake_quantize, quantize
+from tilexplore.quant.scheme import Scheme
 from tilexplore.ui.api import draw, explore
 from tilexplore.views.view import View
 
@@ -33,6 +36,8 @@ __all__ = [
     "LinearLayout",
     "Machine",
     "Map",
+    "Quantized",
+    "Scheme",
     "SoftmaxState",
     "Swizzle",
     "Swizzled",
@@ -50,12 +55,15 @@ __all__ = [
     "equivalent",
     "explain",
     "explore",
+    "fake_quantize",
     "fragment",
     "kernel",
     "kernels",
     "layout",
+    "load_tensor",
     "machine",
     "parallel",
+    "quantize",
     "size",
     "suggest_layouts",
     "when",

@@ -12,23 +12,18 @@ import numpy as np
 from tilexplore.maps.arrays import namespace
 
 
-def _exp_of_difference(score: Any, top: Any) -> Any:
-    # A compiler may fuse score * scale - top into one rounding. For the largest score of a row that
-    # leaves an error in place of 0, and if the score is huge, so is the error.
-    xp = namespace(score, top)
-    with np.errstate(all="ignore"):
-        return xp.exp(xp.where(score == top, 0, score - top))
-
-
-_differentiable = jax.custom_jvp(_exp_of_difference)
-_differentiable.defjvps(lambda change, out, *_: change * out, lambda change, out, *_: -change * out)
-
-
 def exp_diff(score: Any, top: Any) -> Any:
     """exp(score - top), and 0 in a row that is all masked."""
     xp = namespace(score, top)
     shift = xp.where(top == -np.inf, 0, top)
-    return (_exp_of_difference if xp is np else _differentiable)(score, shift)
+    with np.errstate(all="ignore"):
+        difference = score - shift
+        if xp is np:
+            return np.exp(difference)
+    # A compiler may fuse score * scale - top into one rounding. For the largest score of a row that
+    # leaves an error in place of 0, and if the score is huge, so is the error.
+    zero = difference - jax.lax.stop_gradient(difference)
+    return jnp.exp(jnp.where(score == shift, zero, difference))
 
 
 def larger(top: Any, other: Any) -> Any:

@@ -8,6 +8,7 @@ export const SMALLEST_LABEL = 8.5;
 export const TICK_FONT = `${TICK_SIZE}px ${FONT}`;
 const GAP = 24;
 const NARROWEST = 170;
+const ROW_HEIGHT = 230;
 
 /** @param {string[]} ticks */
 export const tickWidth = (ticks) =>
@@ -68,9 +69,13 @@ function fitRow(row, width, tallest) {
  * Side by side, unless more rows of panels would make the cells clearly easier to read.
  * @param {Panel[]} panels
  * @param {number} width
+ * @param {boolean} inARow side by side if there is any room
  * @returns {{perRow: number, fits: Fit[]}}
  */
-export function arrange(panels, width) {
+export function arrange(panels, width, inARow) {
+  if (inARow && panels.length * (NARROWEST + GAP) - GAP <= width) {
+    return { perRow: panels.length, fits: fitRow(panels, width, ROW_HEIGHT) };
+  }
   let best = { perRow: 1, fits: /** @type {Fit[]} */ ([]), score: 0 };
   for (let perRow = panels.length; perRow >= 1; perRow--) {
     const balanced = perRow === Math.ceil(panels.length / Math.ceil(panels.length / perRow));

@@ -125,21 +125,39 @@ function paintAxes({ context, panel, x, y, theme }) {
   context.restore();
 }
 
+/** Only the sides of a cell that no other in the set shares. @type {(canvas: Canvas, cells: Set<number>, cell: number, left: number, top: number) => void} */
+function rim({ context, x, y }, cells, cell, left, top) {
+  const [right, bottom, column] = [left + x.pitch, top + y.pitch, cell % x.count];
+  const sides = [
+    [cell - x.count, left, top, right, top],
+    [cell + x.count, left, bottom, right, bottom],
+    [column ? cell - 1 : -1, left, top, left, bottom],
+    [column + 1 < x.count ? cell + 1 : -1, right, top, right, bottom],
+  ];
+  for (const [neighbour, fromX, fromY, toX, toY] of sides) {
+    if (cells.has(neighbour)) continue;
+    context.moveTo(fromX, fromY);
+    context.lineTo(toX, toY);
+  }
+}
+
 /**
  * Outline cells so that they show on any colour. Tiny ones get a ring that can be found.
  * @type {(canvas: Canvas, cells: Set<number>, style: "hover" | "alias" | "pin") => void}
  */
 export function outline(canvas, cells, style) {
   const { context, x, y } = canvas;
+  const crowded = cells.size > 16 && x.pitch < 12;
   const grow = cells.size > 16 ? 0 : Math.max(0, (9 - Math.min(x.pitch, y.pitch)) / 2);
   context.save();
   clipToCells(canvas, 3);
   context.beginPath();
   for (const cell of cells) {
     const [left, top] = [x.pixel(cell % x.count), y.pixel(Math.floor(cell / x.count))];
-    context.rect(left - grow, top - grow, x.pitch + 2 * grow, y.pitch + 2 * grow);
+    if (crowded) rim(canvas, cells, cell, left, top);
+    else context.rect(left - grow, top - grow, x.pitch + 2 * grow, y.pitch + 2 * grow);
   }
-  const thin = style === "alias" || (cells.size > 16 && x.pitch < 12);
+  const thin = style === "alias" || crowded;
   Object.assign(context, { strokeStyle: "#ffffff", lineWidth: thin ? 2.5 : 4.5 });
   context.stroke();
   Object.assign(context, {

@@ -54,7 +54,7 @@ export class Picture {
     this.scene = scene;
     this.element.hidden = !scene.panels.length && !scene.facts.length;
     const { theme } = this;
-    const { perRow, fits } = arrange(scene.panels, this.width);
+    const { perRow, fits } = arrange(scene.panels, this.width, scene.inARow);
     refresh(this.facts, scene.facts, () => scene.facts.map((fact) => element("li", "", fact)));
     refresh(this.legend, [scene.legend, scene.marks, scene.rules, theme], () =>
       legendOf(scene, theme),

@@ -4,7 +4,7 @@
 /**
  * A scene as the kernel sends it. Every number in it was computed there: this code only looks up.
  *
- * @typedef {(index: number) => number} Column exact past 2**53 too, as it may give a BigInt
+ * @typedef {((index: number) => number) & {real?: boolean}} Column exact past 2**53 too, as it may give a BigInt
  * @typedef {string | {values: Column, bits: number, role: string}} Part
  * @typedef {{name: string, ticks: string[], start: number, extent: number, control: string,
  *   step: number}} Axis
@@ -17,7 +17,7 @@
  * @typedef {{label: string, text: Part[], when: Column}} Line
  * @typedef {{title: string, items: number, panels: Panel[], legend: Legend,
  *   marks: [number, string][], rules: [string, string][], lines: Line[], coords: Column[],
- *   name: Part[], facts: string[], sections: Section[]}} Scene
+ *   name: Part[], facts: string[], sections: Section[], inARow: boolean}} Scene
  */
 
 /** @type {Record<string, any>} */
@@ -27,6 +27,7 @@ const ARRAYS = {
   u16: Uint16Array,
   i32: Int32Array,
   i64: BigInt64Array,
+  f32: Float32Array,
 };
 
 /**
@@ -47,7 +48,10 @@ export function decode({ scene, blobs }) {
     const array = new ARRAYS[value.type](buffers.get(value.blob));
     const column =
       array.length === 1 ? () => array[0] : (/** @type {number} */ index) => array[index];
-    return Object.assign(column, { toJSON: () => value.type + value.sum });
+    return Object.assign(column, {
+      toJSON: () => value.type + value.sum,
+      real: value.type === "f32",
+    });
   });
 }
 
@@ -55,6 +59,10 @@ export function decode({ scene, blobs }) {
 export function spell(part, index) {
   if (typeof part === "string") return part;
   const value = part.values(index);
+  if (part.values.real) {
+    const rounded = Number(value.toPrecision(4));
+    return rounded && Math.abs(rounded) < 1e-4 ? rounded.toExponential() : String(rounded);
+  }
   return part.bits ? value.toString(2).padStart(part.bits, "0") : String(value);
 }
 

@@ -229,6 +229,45 @@ def test_a_page_that_does_not_exist_is_refused():
         kernels.attention_paged(normal(1, 1, 2), normal(3, 2, 1, 2), normal(3, 2, 1, 2), [0, 3])
 
 
+def test_second_derivatives_match_jax():
+    keys, values = np.array([[1, 0, 0.5, -1], [1, 2, 3, 4]], "f4").reshape(2, 4, 1, 1)
+
+    def curvature(function):
+        return jax.jit(
+            jax.hessian(lambda s: function(s * jnp.ones((1, 1, 1)), keys, values).sum())
+        )(1.0)
+
+    assert_close(curvature(partial(attention, bk=2)), curvature(jax.nn.dot_product_attention))
+
+
+def test_nothing_wraps_or_stalls_in_a_narrow_type():
+    def column(*values, dtype=None):
+        return jnp.asarray(values, dtype).reshape(-1, 1, 1)
+
+    lengths = np.uint32(2**31)
+    assert (
+        attention(
+            column(50_000), column(50_000, 0), column(1, 0), key_value_seq_lengths=lengths
+        ).item()
+        == 1
+    )
+    assert np.isnan(attention(column(1e20), column(2e20, 1e20), column(1, 0)).item())
+    values = column(*[1] * 512, *[1.5] * 512, dtype="bfloat16")
+    assert_close(
+        kernels.attention_keys_outer(0 * values[:1], 0 * values, values, bk=1).item(), 1.25
+    )
+    assert attention.check(*[column(1, 2, dtype=jnp.float8_e4m3fn)] * 3)
+
+
+def test_an_optional_operand_adds_no_batch_axes():
+    x = normal(3, 1, 2)
+    assert attention(x, x, x, np.ones((1, 1, 3, 3), bool)).shape == x.shape
+    with pytest.raises(tx.Error, match="has 2 axes"):
+        attention.trace(*[(2, 3, 1, 2)] * 3, key_value_seq_lengths=[[1], [2]])
+    with pytest.raises(tx.Error, match="only acc has it"):
+        tx.SoftmaxState(np.zeros((3, 1)), 1.0, np.ones((3, 2))).finish()
+
+
 def test_the_cost_knows_which_tiles_are_skipped():
     def flops(**options):
         return attention.trace(*[(1, 2048, 8, 64)] * 3, **options).cost().flops

@@ -108,3 +108,10 @@ def test_attention_from_bounce_tiles_under_jit_and_grad(layout):
     )
     for ours, theirs in zip(*both, strict=True):
         assert_close(ours, theirs)
+
+
+def test_a_narrow_tile_keeps_its_total_in_f32_and_a_batch_is_refused():
+    tile = tx.BounceTile(np.zeros((16, 16), jnp.bfloat16))
+    assert tile.softmax(tile, 0.0, 70_000.0)[2].tolist() == [70_016] * 16
+    with pytest.raises(tx.Error, match="batch of tiles"):
+        jax.vmap(tx.BounceTile)(normal(3, 8, 8)).cmma_to_fragment()

@@ -38,9 +38,9 @@ class Traffic:
     flops: Tally[str] = field(default_factory=Tally)
 
     def add(self, leaf: Leaf, read: int, made: int) -> None:
-        """`read` cells were read from a Load's source; `made` were computed or written."""
+        """`read` bits were read from a Load's source; `made` cells were computed or written."""
         if isinstance(leaf, Load):
-            self.bits_read[leaf.source.value] += read * leaf.result.bits
+            self.bits_read[leaf.source.value] += read
             self.bits_written[leaf.result] += made * leaf.result.bits
         elif isinstance(leaf, Store):
             buffer = leaf.target.value
@@ -209,7 +209,7 @@ def cost(traced: Program, machine: Machine, threads: int | None = None) -> Cost:
     for leaf, path in traced.leaves:
         read = 0
         if isinstance(leaf, Load) and leaf.source.value.tier != REGISTERS:
-            read = counter.cells(path, leaf.read_dims, leaf.source)
+            read = counter.bits(path, leaf)
         made = counter.cells(path, part.box) if (part := touched(leaf)) else 0
         traffic.add(leaf, read, made)
         if isinstance(leaf, Load) and leaf.lanes:
@@ -217,7 +217,7 @@ def cost(traced: Program, machine: Machine, threads: int | None = None) -> Cost:
             conflicts.append(
                 Conflict(leaf.site.line, leaf.site.text, ways, wavefronts * counter.cells(path, ()))
             )
-            delayed[SHARED] += (ways - 1) * (made or read) * leaf.result.bits / 8
+            delayed[SHARED] += (ways - 1) * (made * leaf.result.bits or read) / 8
     read_bytes, written = traffic.by_tier(traffic.bits_read), traffic.by_tier(traffic.bits_written)
     limits = {
         tier: (read_bytes[tier] + written[tier] + delayed[tier]) / bandwidth(machine, tier)

@@ -14,7 +14,7 @@ from tilexplore import limits
 from tilexplore.errors import TooLarge
 from tilexplore.language import indices, program
 from tilexplore.language.indices import Expression, Level, evaluate
-from tilexplore.language.program import Dim, Part, Path, When
+from tilexplore.language.program import Dim, Load, Path, When
 from tilexplore.maps import arrays
 from tilexplore.maps.arrays import Index
 
@@ -67,16 +67,31 @@ class Counter:
     def __init__(self) -> None:
         self._passing: dict[Any, Any] = {}
 
-    def cells(self, path: Path, dims: Sequence[Dim], part: Part | None = None) -> int:
-        """The real cells of `dims`, over all runs, less those outside a window of `part`."""
+    def bits(self, path: Path, load: Load) -> Any:
+        """All that a load takes from memory."""
+        part, total = load.source, 0
+        for read in filter(lambda each: each.bits, load.reads()):
+            spans = read.spans(part)
+            uneven = {
+                axis: ends
+                for axis, ends in spans.items()
+                if part.window(axis) or axis in read.sides
+            }
+            total += read.bits * self.cells(path, read.dims, uneven)
+        return total
+
+    def cells(
+        self, path: Path, dims: Sequence[Dim], uneven: Mapping[str, Any] | None = None
+    ) -> int:
+        """The real cells of `dims`, over all runs; on `uneven` axes, those between two ends."""
         deepest, tests = innermost(program.levels_on(path)), tests_on(path)
         if not all(level.extent for level in deepest.values()):
             return 0
-        bounds = {dim.axis: part.bounds(dim) if part else (dim.start, dim.stop) for dim in dims}
-        windowed = {axis for axis in bounds if part and part.window(axis)}
-        involved = [*tests, *(end for axis in windowed for end in bounds[axis])]
+        uneven = uneven or {}
+        bounds = {dim.axis: (dim.start, dim.stop) for dim in dims} | dict(uneven)
+        involved = [*tests, *(end for ends in uneven.values() for end in ends)]
         listed = {level.axis for each in involved for level in indices.levels_in(each)}
-        plain = {dim.axis: dim for dim in dims if dim.axis not in listed | windowed}
+        plain = {dim.axis: dim for dim in dims if dim.axis not in listed | uneven.keys()}
         total = math.prod(
             _along(level, plain.get(axis)) for axis, level in deepest.items() if axis not in listed
         )

@@ -115,7 +115,7 @@ class Memory:
             self.cells[value] = Cells(tile.copy())
 
     def _load(self, load: Load) -> tuple[Any, int]:
-        """The tile, and how many cells of memory it took."""
+        """The tile, and how many bits of memory it took."""
         part, pick, axes = load.source, load.pick, load.result.axes
         positions: list[Any] = []
         inside: Any = np.True_
@@ -146,12 +146,15 @@ class Memory:
         found = (
             self.cells[part.value].read(self.local(part.value, positions)) if has_cells else fill
         )
-        if pick:
-            return np.where(inside, found, fill), math.prod(self.shape(load.read_dims))
-        return np.where(inside, found, fill), math.prod(
-            len(range(*(evaluate(end, self.at) for end in part.bounds(dim))))
-            for dim in load.read_dims
+        bits = sum(
+            read.bits
+            * math.prod(
+                max(evaluate(high, self.at) - evaluate(low, self.at), 0)
+                for low, high in read.spans(part).values()
+            )
+            for read in load.reads()
         )
+        return np.where(inside, found, fill), bits
 
     def _store(self, store: Store) -> None:
         target, source = store.target, store.source

@@ -15,6 +15,7 @@ from tilexplore.language import listing, program
 from tilexplore.language.indices import Level, evaluate, start_of
 from tilexplore.language.program import Leaf, Loop, Part, Program, Statement, When
 from tilexplore.language.signature import Operand
+from tilexplore.views.decoded import Decoded
 from tilexplore.views.view import View
 
 
@@ -27,17 +28,19 @@ class Viewed(Cells):
     sizes: Mapping[str, int]
 
     def read(self, coords: Sequence[Any]) -> Any:
-        at, joined = dict(zip(self.operand.axes, coords, strict=True)), []
-        for group in self.operand.groups[len(self.operand.groups) - self.view.ndim :]:
-            joined.append(
-                np.ravel_multi_index([at[a] for a in group], [self.sizes[a] for a in group])
-            )
+        joined = self.operand.joined(coords, self.sizes, self.view.ndim)
+        if isinstance(self.data, Decoded):
+            return self.data.through(self.view._route, joined, np, 0)
         offsets, live = self.view._route.follow(joined, np)
         fill = self.data.dtype.type(self.view._fill(None))
         found = (
             np.where(live, self.data[np.where(live, offsets, 0)], fill) if self.data.size else fill
         )
         return np.broadcast_to(found, np.broadcast_shapes(*map(np.shape, coords)))
+
+
+def _on_host(buffer: Any) -> Any:
+    return buffer if isinstance(buffer, Decoded) else np.asarray(buffer).ravel()
 
 
 class Stopped(Exception):
@@ -51,7 +54,7 @@ class Runner:
         self.program, self.chosen, self.memory = traced, dict(chosen), Memory(Traffic(traced))
         for (operand, value), given in zip(traced.inputs, inputs, strict=True):
             self.memory.cells[value] = (
-                Viewed(np.asarray(given.buffer).ravel(), given, operand, traced.sizes)
+                Viewed(_on_host(given.buffer), given, operand, traced.sizes)
                 if isinstance(given, View)
                 else Cells(np.asarray(given).reshape(operand.split_shape(traced.sizes)))
             )

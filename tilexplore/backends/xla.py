@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from tilexplore import dtypes
 from tilexplore.backends import chunks, xla_tiles
@@ -21,6 +22,7 @@ from tilexplore.language.program import Load, Loop, Program, Statement, Value, W
 from tilexplore.language.signature import Operand
 from tilexplore.maps import arrays
 from tilexplore.maps.arrays import Index
+from tilexplore.views.decoded import Decoded
 from tilexplore.views.view import View
 
 Arrays = dict[int, jax.Array]
@@ -180,21 +182,34 @@ class Lowering:
 
 def _gathered(view: View, operand: Operand, sizes: Mapping[str, int]) -> Gathered:
     def read(coords: Sequence[Index]) -> jax.Array:
-        at, joined = dict(zip(operand.axes, coords, strict=True)), []
-        for group in operand.groups[len(operand.groups) - view.ndim :]:
-            position: Index = 0
-            for axis in group:
-                position = position * sizes[axis] + at[axis] * (axis not in operand.repeated)
-            joined.append(position)
+        joined = operand.joined(coords, sizes, view.ndim)
+        if isinstance(view.buffer, Decoded):
+            return view.buffer.through(view._route, joined, jnp, 0)  # type: ignore[no-any-return]
         return view.load(tuple(joined), checked=True)
 
-    return Gathered(read)
+    def box(corner: Sequence[Index], shape: Sequence[int]) -> jax.Array | None:
+        order = view._route.permutation()
+        if (
+            not isinstance(view.buffer, Decoded)
+            or order is None
+            or not len(order) == len(shape) == len(operand.groups)
+        ):
+            return None
+        stored = np.argsort(order).tolist()
+        found = view.buffer.box([corner[n] for n in stored], [shape[n] for n in stored])
+        if found is None or order == sorted(order):
+            return found
+        # XLA would fuse the transpose in, and decode across the rows.
+        return jnp.transpose(jax.lax.optimization_barrier(found), order)
+
+    return Gathered(read, box)
 
 
 def _prepared(traced: Program, operand: Operand, value: Value, given: jax.Array | View) -> Any:
     """An input, with its axes split, and padded once to whole tiles."""
     if isinstance(given, View):
-        if math.prod(given.shape) > max(UNFOLDED_CELLS, given.buffer.size):
+        is_packed = isinstance(given.buffer, Decoded)
+        if is_packed or math.prod(given.shape) > max(UNFOLDED_CELLS, given.buffer.size):
             return _gathered(given, operand, traced.sizes)
         given = given.read()
     array = given.reshape(operand.split_shape(traced.sizes))

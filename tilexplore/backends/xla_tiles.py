@@ -41,6 +41,8 @@ class Gathered:
     """An operand that is read cell by cell, by a function of one coordinate per axis."""
 
     read: Callable[[Sequence[Index]], jax.Array]
+    # From a corner and a shape, if there is a quicker way to that box.
+    box: Callable[[Sequence[Index], Sequence[int]], jax.Array | None]
 
 
 @dataclass
@@ -101,7 +103,7 @@ def _pointed(load: Load, frame: Frame) -> tuple[dict[str, Named], list[Named]]:
         if pick and pick.axis == dim.axis:
             given = frame.arrays[pick.positions.number]
             signed = jnp.minimum(given, 2**31 - 1) if given.dtype == "uint32" else given
-            own = signed.astype(jnp.promote_types(signed.dtype, "int32")), pick.positions.axes
+            own = (signed if signed.itemsize > 4 else signed.astype("int32")), pick.positions.axes
             ends = dim.start, dim.stop
         elif window:
             own, ends = (
@@ -123,7 +125,17 @@ def _read(load: Load, frame: Frame, pointed: dict[str, Named]) -> jax.Array:
     part, value, wanted = load.source, load.source.value, load.result.axes
     array = frame.arrays[value.number]
     if isinstance(array, Gathered):
-        return array.read([aligned(*pointed[axis], wanted) for axis in value.axes])
+        is_plain = not (
+            load.pick or part.windows or value.repeated or any(dim.is_ragged for dim in part.box)
+        )
+        corner = [evaluate(dim.start, frame.at) for dim in part.box]
+        box = array.box(corner, [dim.length for dim in part.box]) if is_plain else None
+        if box is not None:
+            return box.reshape([dim.length for dim in part.dims])
+        coords = (
+            jnp.clip(aligned(*pointed[dim.axis], wanted), 0, dim.extent - 1) for dim in part.box
+        )
+        return array.read(list(coords))
     starts: list[Named] = []
     sizes, runs = [], []
     for n, dim in enumerate(part.box):

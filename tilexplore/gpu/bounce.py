@@ -157,14 +157,21 @@ class BounceTile(Shown):
         """From (register, lane) to a cell of the tile."""
         return self._box.map
 
+    @property
+    def _wide(self) -> Any:
+        """The type that sums, and figures for whole rows, are kept in."""
+        return self._cmma.dtype if self._cmma.dtype.itemsize > 4 else np.dtype("float32")
+
     def _fresh(self, copy: str) -> Any:
+        if self._cmma.shape != self.shape:
+            raise Error(f"This is a batch of tiles, {self._cmma.shape}. Use it inside jax.vmap.")
         if self._stale == copy:
             other = CMMA if copy == FRAGMENT else FRAGMENT
             raise Error(
                 f"The {copy} copy of this tile is stale, as the {other} copy was written after it. "
                 f"Sync first: tile = tile.{other}_to_{copy}()."
             )
-        return self._cmma if copy == CMMA else self._fragment
+        return (self._cmma if copy == CMMA else self._fragment).copy()
 
     @property
     def cmma(self) -> Any:
@@ -181,7 +188,7 @@ class BounceTile(Shown):
         """The flat, row-major slot. It is current only just after a sync."""
         if self._stale:
             self._fresh(self._stale)
-        return self._shared
+        return self._shared.copy()
 
     def conflicts(self) -> BankConflicts:
         """Of the lanes' reading the slot, an element at a time."""
@@ -225,8 +232,8 @@ class BounceTile(Shown):
                 f"Factors of shapes {a.shape} and {b.shape} do not multiply to this tile's "
                 f"{self.shape}."
             )
-        wide = jnp.promote_types(self._cmma.dtype, "float32")
-        return self._in_cmma(self.cmma + a.astype(wide) @ b.astype(wide))
+        wide = self._wide
+        return self._in_cmma(self.cmma.astype(wide) + a.astype(wide) @ b.astype(wide))
 
     def cmma_to_fragment(self) -> "BounceTile":
         """Store `cmma` to the slot, from which each lane reads its cells."""
@@ -250,7 +257,7 @@ class BounceTile(Shown):
         return destination._with(_shared=slot, _cmma=slot.reshape(self.shape), _stale=stale)
 
     def _reduced(self, monoid: str) -> Any:
-        *_, held = self._box.reduction(self.fragment, monoid)
+        *_, held = self._box.reduction(self.fragment.astype(self._wide), monoid)
         return held[:: self._box.sharing].T.ravel()
 
     def row_max(self) -> Any:
@@ -261,8 +268,10 @@ class BounceTile(Shown):
         return self._reduced("sum")
 
     def _by_row(self, function: Callable[[Any, Any], Any], given: Any, what: str) -> "BounceTile":
-        rows = self._operand(given, self.shape[:1], what).astype(self._cmma.dtype)
-        return self._in_lanes(function(self.fragment, rows[self._box.slots // self.shape[1]]))
+        rows = self._operand(given, self.shape[:1], what).astype(self._wide)
+        return self._in_lanes(
+            function(self.fragment.astype(self._wide), rows[self._box.slots // self.shape[1]])
+        )
 
     def exp_diff(self, top: Any) -> "BounceTile":
         """exp of each cell less its row's `top`."""
@@ -298,7 +307,7 @@ class BounceTile(Shown):
         Gives the destination with the weights, the new `top` and `total`, and the rescale factor.
         """
         top, total = (
-            self._operand(each, self.shape[:1], name).astype(self._cmma.dtype)
+            self._operand(each, self.shape[:1], name).astype(self._wide)
             for each, name in ((top, "top"), (total, "total"))
         )
         scores = self.cmma_to_fragment().scale_and_mask(scale, mask)

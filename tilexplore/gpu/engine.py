@@ -25,6 +25,7 @@ from tilexplore.maps.layout import Layout
 from tilexplore.maps.swizzle import Swizzled
 from tilexplore.notation.read import layout
 from tilexplore.views import moves
+from tilexplore.views.decoded import Decoded
 from tilexplore.views.view import View
 
 _SPELLINGS = {0: None, "NONE": None, "32B": 32, "64B": 64, "128B": 128}
@@ -38,6 +39,11 @@ def _option(value: Any) -> Any:
 def _tensor(source: Any) -> tuple[View | None, Layout]:
     """The data, if there is any, and where it lies in memory."""
     is_view = isinstance(source, View)
+    if is_view and isinstance(source.buffer, Decoded):
+        raise Error(
+            "A tensor map copies bytes and cannot decode, so it takes no quantized tensor. Give it "
+            "the packed q.values, or q.dequantize()."
+        )
     m = layout(
         (source._route.strided() or source.map) if is_view else source,
         dtype=source.dtype if is_view else None,

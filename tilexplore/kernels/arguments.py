@@ -1,6 +1,8 @@
 """From the arguments of a call to what tracing needs: a shape and dtype for each operand."""
 
+import math
 from collections.abc import Hashable, Mapping
+from fractions import Fraction
 from typing import Any
 
 import jax
@@ -11,9 +13,10 @@ from tilexplore.errors import Error, brief, integers
 from tilexplore.gpu.engine import Engine
 from tilexplore.gpu.im2col import Im2colMap
 from tilexplore.language.recorder import Symbol
-from tilexplore.language.signature import Spec
+from tilexplore.language.signature import Packing, Spec
 from tilexplore.language.tiles import runnable
 from tilexplore.maps import arrays
+from tilexplore.quant.packed import Packed
 from tilexplore.views import access
 from tilexplore.views.view import View
 
@@ -43,7 +46,22 @@ def read(given: Any, name: str) -> tuple[Spec, Data]:
         if isinstance(given, View)
         else access.as_buffer(access.as_array(given, f"The operand {name}"), by_offset=False)
     )
-    return Spec(data.shape, dtypes.name_of(data.dtype)), data
+    return Spec(data.shape, dtypes.name_of(data.dtype), packing=_packing(data)), data
+
+
+def _packing(data: Any) -> Packing | None:
+    """Exact for a quantized tensor or its transpose. Other views count its average for a value."""
+    if not isinstance(data, View) or not isinstance(data.buffer, Packed):
+        return None
+    grid, whole = data.buffer.grid, 32 * data.buffer.grid.scheme.two_level
+    order = data._route.permutation()
+    if order is None or grid.is_flat:
+        return Packing(
+            grid.scheme.bits + Fraction(grid.scale_bits, math.prod(grid.block)), read_bits=whole
+        )
+    return Packing(
+        grid.scheme.bits, grid.scale_bits, tuple(grid.block[axis] for axis in order), whole
+    )
 
 
 def destination(given: Any, name: str) -> View | None:

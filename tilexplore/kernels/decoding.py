@@ -2,15 +2,14 @@
 
 import jax.numpy as jnp
 
-from tilexplore.errors import integer
+from tilexplore.errors import Error, integer
 from tilexplore.kernels import oracle
 from tilexplore.kernels.decorator import kernel
-from tilexplore.kernels.flash import INPUTS, OUT, exact
+from tilexplore.kernels.flash import INPUTS, OUT, exact, products, result_type
 from tilexplore.kernels.masking import Band, Masking, length_of, scale_of
-from tilexplore.kernels.rows import floating
 from tilexplore.kernels.state import SoftmaxState
 from tilexplore.language.tiles import Tile
-from tilexplore.language.verbs import apply, dot, parallel, size, when
+from tilexplore.language.verbs import apply, parallel, size, when
 
 _PARTIAL = "... splits h g q"
 
@@ -18,7 +17,7 @@ _PARTIAL = "... splits h g q"
 @kernel(
     f"{INPUTS}, ...? -> {OUT}, {_PARTIAL}, {_PARTIAL}, {_PARTIAL} e",
     reference=oracle.attention,
-    dtype=lambda query, *_: (floating(query), *[exact(query)] * 3),
+    dtype=lambda query, *rest: (result_type(query, *rest), *[exact(query)] * 3),
 )
 def attention_split_kv(
     query: Tile,
@@ -51,7 +50,7 @@ def attention_split_kv(
             with when(is_mine & rule.reaches(step)):
                 keys = rule.real(key[step], step, "k").stage()
                 values = rule.real(value[step], step, "k").stage()
-                state.update(rule.scores(dot(queries, keys, over="d"), step), values, over="k")
+                state.update(rule.scores(products(queries, keys), step), values, over="k")
         partial[block] = state
     for block in parallel("h", q=bq):
         state = SoftmaxState.start(block, "g q", "e", _acc.dtype)
@@ -63,7 +62,7 @@ def attention_split_kv(
 @kernel(
     f"... q (h g) d, page slot h d, page slot h e, ... entry, ...? -> {OUT}",
     reference=oracle.paged,
-    dtype=floating,
+    dtype=result_type,
 )
 def attention_paged(
     query: Tile,
@@ -79,6 +78,8 @@ def attention_paged(
     pages: int = 4,
 ) -> None:
     """A sequence's keys are in the pages that its row of `table` lists. A step takes `pages`."""
+    if table.dtype.kind not in "iu":
+        raise Error(f"A table lists page numbers, but this one is {table.dtype}. Use .astype(int).")
     room = size("entry") * size("slot")
     length = length_of(key_value_seq_lengths, room)
     band = Band.of(causal, None, (size("q"), room), (None, length))
@@ -92,8 +93,8 @@ def attention_paged(
             listed = apply(jnp.where, first < end, table[step], 0)
             keys = apply(jnp.where, position < end, key_pages[step].take("page", listed), 0)
             values = apply(jnp.where, position < end, value_pages[step].take("page", listed), 0)
-            products = dot(queries, keys.stage(), over="d")
+            raw = products(queries, keys.stage())
             visible = band.allows(step.coords("q"), position)
-            scores = state.scale_and_mask(products, scale_of(scale, size("d")), visible)
+            scores = state.scale_and_mask(raw, scale_of(scale, size("d")), visible)
             state.update(scores, values.stage(), over="entry slot")
         out[block] = state.finish()

@@ -6,6 +6,8 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from tilexplore import dtypes
 from tilexplore.backends.check import Report
 from tilexplore.errors import Error, brief, integer
@@ -157,6 +159,7 @@ class Kernel:
         given = {}
         for name, term in self._terms.items():
             value = named.get(name)
+            value = bool(value) if term.output and isinstance(value, int | np.bool_) else value
             if value is None and not term.optional and not term.output:
                 raise Error(f'{self.__name__} needs the operand {name}, with axes "{term.text}".')
             if term.output and not term.optional and (value is None or value is False):

@@ -4,6 +4,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
+from tilexplore.errors import Error
 from tilexplore.kernels import oracle
 from tilexplore.kernels.decorator import kernel
 from tilexplore.kernels.masking import Masking
@@ -19,13 +20,23 @@ OUT, ROWS = "... q (h g) e", "... q (h g)"
 
 def exact(dtype: Any) -> Any:
     """The type that scores and sums are kept in."""
-    return jnp.promote_types(dtype, "float32")
+    return dtype if dtype == jnp.float64 else jnp.dtype("float32")
+
+
+def result_type(query: Any, *others: Any) -> Any:
+    if any(jnp.issubdtype(dtype, jnp.complexfloating) for dtype in (query, *others)):
+        raise Error("Attention takes real numbers, but an operand is complex. Take its real part.")
+    return floating(query)
+
+
+def products(queries: Tile, keys: Tile) -> Tile:
+    return dot(queries, keys, over="d", dtype=exact(queries.dtype))
 
 
 @kernel(
     f"{INPUTS}, ... (h g) q k?, ...?, ...? -> {OUT}, {ROWS}?",
     reference=oracle.attention,
-    dtype=lambda query, *_: (floating(query), exact(query)),
+    dtype=lambda query, *rest: (result_type(query, *rest), exact(query)),
 )
 def attention(
     query: Tile,
@@ -54,7 +65,7 @@ def attention(
             with when(rule.reaches(step)):
                 keys = rule.real(key[step], step, "k").stage()
                 values = rule.real(value[step], step, "k").stage()
-                scores = rule.scores(dot(queries, keys, over="d"), step)
+                scores = rule.scores(products(queries, keys), step)
                 top = state.row_max(scores, over="k")
                 weights = state.exp_diff(scores, top)
                 state.rescale(top)

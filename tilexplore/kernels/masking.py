@@ -86,7 +86,10 @@ class Band:
 def scale_of(scale: Any, head_size: int) -> float:
     if scale is None:
         return 1 / math.sqrt(max(head_size, 1))
-    if isinstance(scale, bool | str) or np.ndim(scale) or not math.isfinite(scale):
+    is_real = isinstance(scale, int | float) or (
+        getattr(scale, "ndim", 1) == 0 and jnp.isrealobj(scale)
+    )
+    if isinstance(scale, bool) or not is_real or not abs(scale) < 3e38:
         raise Error(f"scale must be a finite number, or None for 1/√d, but is {brief(scale)}.")
     return float(scale)
 
@@ -96,9 +99,10 @@ def length_of(lengths: Tile | None, most: int) -> Tile | None:
         return None
     if not jnp.issubdtype(lengths.dtype, jnp.integer):
         raise Error(
-            f"Sequence lengths are whole numbers, but these are {lengths.dtype}. Use .astype(int)."
+            f"Sequence lengths are whole numbers, but these are {lengths.dtype}. Pass integers, in "
+            "a list or an array: a tuple is read as a shape."
         )
-    return apply(jnp.clip, lengths.astype("i32"), 0, most).load()
+    return apply(jnp.clip, lengths, 0, min(most, jnp.iinfo(lengths.dtype).max)).astype("i32").load()
 
 
 class Masking:

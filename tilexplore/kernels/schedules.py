@@ -5,9 +5,8 @@ import jax.numpy as jnp
 from tilexplore import online
 from tilexplore.kernels import oracle
 from tilexplore.kernels.decorator import kernel
-from tilexplore.kernels.flash import INPUTS, OUT, ROWS, exact
+from tilexplore.kernels.flash import INPUTS, OUT, ROWS, exact, products, result_type
 from tilexplore.kernels.masking import Masking
-from tilexplore.kernels.rows import floating
 from tilexplore.kernels.state import SoftmaxState
 from tilexplore.language.tiles import Tile
 from tilexplore.language.verbs import apply, dot, parallel, when
@@ -16,7 +15,7 @@ from tilexplore.language.verbs import apply, dot, parallel, when
 @kernel(
     f"{INPUTS} -> {OUT}, ... (h g) q k, ... (h g) q k",
     reference=oracle.attention,
-    dtype=lambda query, *_: (floating(query), exact(query), floating(query)),
+    dtype=lambda query, *rest: (result_type(query, *rest), exact(query), result_type(query, *rest)),
 )
 def attention_naive(
     query: Tile,
@@ -35,8 +34,8 @@ def attention_naive(
     """Three passes, with the whole matrices of scores and weights in global memory."""
     rule = Masking(mask, causal, scale)
     for block in parallel("h g", q=bq, k=bk):
-        products = dot(query[block].stage(), key[block].stage(), over="d")
-        _scores[block] = rule.scores(products, block)
+        raw = products(query[block].stage(), key[block].stage())
+        _scores[block] = rule.scores(raw, block)
     for block in parallel("h g", q=1):
         row = _scores[block].load()
         weights = SoftmaxState.exp_diff(row, apply(online.larger, -jnp.inf, row.max("k")))
@@ -51,7 +50,7 @@ def attention_naive(
 @kernel(
     f"{INPUTS} -> {OUT}, {ROWS}, {ROWS}",
     reference=oracle.attention,
-    dtype=lambda query, *_: (floating(query), exact(query), exact(query)),
+    dtype=lambda query, *rest: exact(result_type(query, *rest)),
 )
 def attention_keys_outer(
     query: Tile,
@@ -67,7 +66,10 @@ def attention_keys_outer(
     bq: int = 64,
     bk: int = 128,
 ) -> None:
-    """The first FlashAttention paper's order: for each key tile, revisit every row's result."""
+    """The first FlashAttention paper's order: for each key tile, revisit every row's result.
+
+    That result is the running state, so it is kept, and returned, in f32.
+    """
     rule = Masking(mask, causal, scale)
     for head in parallel("h g"):
         for columns in head.walk(k=bk):
@@ -78,6 +80,6 @@ def attention_keys_outer(
                     state.total[...] = _total[step]
                     state.top[...] = apply(online.masked, _top[step], state.total > 0)
                     state.acc[...] = out[step] * state.total
-                    products = dot(query[step].stage(), keys, over="d")
-                    state.update(rule.scores(products, step), values, over="k")
+                    raw = products(query[step].stage(), keys)
+                    state.update(rule.scores(raw, step), values, over="k")
                     out[step], _top[step], _total[step] = state.finish(), state.top, state.total

@@ -13,16 +13,24 @@ from tilexplore.language import parts
 from tilexplore.language.regions import Region
 from tilexplore.language.tiles import Tile
 from tilexplore.language.verbs import apply, dot
+from tilexplore.views.access import as_array
 
 
 def _each(function: Callable[..., Any], *operands: Any) -> Any:
     is_tile = any(isinstance(operand, Tile) for operand in operands)
-    return apply(function, *operands) if is_tile else function(*map(jnp.asarray, operands))
+    return apply(function, *operands) if is_tile else function(*operands)
 
 
-def _by_row(rows: Any) -> Any:
+def _by_row(rows: Any, acc: Any) -> Any:
     """Tiles line up by name. Arrays have the value axis last."""
-    return rows if isinstance(rows, Tile) else jnp.asarray(rows)[..., None]
+    if isinstance(rows, Tile):
+        return rows
+    if rows.shape not in ((), acc.shape[:-1]):
+        raise Error(
+            f"A state has one top and total for each row of acc, but they have shapes {rows.shape} "
+            f"and {acc.shape}. The value axis comes last, and only acc has it."
+        )
+    return rows[..., None]
 
 
 def like(weights: Tile, values: Tile) -> Tile:
@@ -56,7 +64,9 @@ class SoftmaxState:
         )
 
     def __getitem__(self, region: Region) -> "SoftmaxState":
-        return SoftmaxState(self.top[region], self.total[region], self.acc[region])
+        return SoftmaxState(
+            *(x if getattr(x, "ndim", 1) == 0 else x[region] for x in self._fields())
+        )
 
     def __setitem__(self, region: Any, other: "SoftmaxState") -> None:
         self.top[region], self.total[region], self.acc[region] = other.top, other.total, other.acc
@@ -105,17 +115,34 @@ class SoftmaxState:
         self.row_sum(weights, over)
         self.acc[...] += dot(like(weights, values), values, over)
 
+    def _fields(self) -> list[Any]:
+        fields = (self.top, self.total, self.acc)
+        listed = [x if isinstance(x, Tile) else jnp.asarray(as_array(x, "A state")) for x in fields]
+        for rows in listed[:2]:
+            _by_row(rows, listed[2])
+        return listed
+
     def merge(self, other: "SoftmaxState") -> "SoftmaxState":
-        """The state of having seen the scores of both. The order does not matter."""
-        top = _each(online.larger, self.top, other.top)
-        ours, theirs = (_each(online.exp_diff, state.top, top) for state in (self, other))
-        acc = self.acc * _by_row(ours) + other.acc * _by_row(theirs)
-        return SoftmaxState(top, self.total * ours + other.total * theirs, acc)
+        """A new state, of having seen the scores of both. The order does not matter."""
+        if not isinstance(other, SoftmaxState):
+            raise Error(
+                f"Merge takes a state, such as SoftmaxState(lse, 1.0, out), not {brief(other, 40)}."
+            )
+        (top, total, acc), (other_top, other_total, other_acc) = self._fields(), other._fields()
+        if not isinstance(acc, Tile) and acc.shape != other_acc.shape:
+            raise Error(
+                f"States of shapes {acc.shape} and {other_acc.shape} are not of the same rows."
+            )
+        both = _each(online.larger, top, other_top)
+        ours, theirs = (_each(online.exp_diff, each, both) for each in (top, other_top))
+        merged = acc * _by_row(ours, acc) + other_acc * _by_row(theirs, acc)
+        return SoftmaxState(both, total * ours + other_total * theirs, merged)
 
     def finish(self) -> Any:
         """The weighted mean of the values, or zeros in a row that has seen nothing."""
-        return _each(online.ratio, self.acc, _by_row(self.total))
+        _, total, acc = self._fields()
+        return _each(online.ratio, acc, _by_row(total, acc))
 
     def lse(self) -> Any:
         """The log of the sum of exp(score), or minus infinity in a row that has seen nothing."""
-        return _each(online.log_sum_exp, self.top, self.total)
+        return _each(online.log_sum_exp, *self._fields()[:2])

@@ -11,9 +11,8 @@ from tilexplore.errors import Error, brief
 from tilexplore.gpu.bounce import Whitebox
 from tilexplore.kernels import oracle
 from tilexplore.kernels.decorator import kernel
-from tilexplore.kernels.flash import INPUTS, OUT, exact
+from tilexplore.kernels.flash import INPUTS, OUT, exact, products, result_type
 from tilexplore.kernels.masking import Masking
-from tilexplore.kernels.rows import floating
 from tilexplore.kernels.state import SoftmaxState, like
 from tilexplore.language.regions import Region
 from tilexplore.language.tiles import Tile
@@ -57,7 +56,7 @@ class Route:
         return cells.take("k", tile.start("k"), fill=identity)
 
 
-@kernel(f"{INPUTS} -> {OUT}", reference=oracle.attention, dtype=floating)
+@kernel(f"{INPUTS} -> {OUT}", reference=oracle.attention, dtype=result_type)
 def attention_warps(
     query: Tile,
     key: Tile,
@@ -83,8 +82,8 @@ def attention_warps(
                 for warp in step.parallel(q=SIDE):
                     for tile in warp.walk(k=SIDE):
                         state = whole[tile]
-                        products = dot(queries[tile], keys[tile], over="d")
-                        scores = rule.scores(via.to_lanes(products), tile)
+                        raw = products(queries[tile], keys[tile])
+                        scores = rule.scores(via.to_lanes(raw), tile)
                         largest = via.across(online.larger, scores, tile, -jnp.inf)
                         top = apply(online.larger, state.top, largest)
                         weights = state.exp_diff(scores, top)

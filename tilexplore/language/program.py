@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 from tilexplore import dtypes
 from tilexplore.language import indices
 from tilexplore.language.formula import Formula
-from tilexplore.language.indices import Expression, Indices, Level
-from tilexplore.language.signature import Operand
+from tilexplore.language.indices import Expression, Indices, Level, combine
+from tilexplore.language.signature import Operand, Packing
 from tilexplore.language.sites import Site
 from tilexplore.maps.base import Map
 
@@ -75,6 +75,7 @@ class Value:
     mutable: bool = False
     stage: Stage | None = None
     repeated: frozenset[str] = frozenset()
+    packing: Packing | None = None
 
     def __hash__(self) -> int:
         return self.number
@@ -127,8 +128,8 @@ class Part:
         window = self.window(dim.axis)
         if window is None:
             return dim.start, dim.stop
-        start, stop = (indices.combine("+", end, window.shift) for end in (dim.start, dim.stop))
-        return indices.combine("max", start, window.low), indices.combine("min", stop, window.high)
+        start, stop = (combine("+", end, window.shift) for end in (dim.start, dim.stop))
+        return combine("max", start, window.low), combine("min", stop, window.high)
 
     def is_cut_by(self, level: Level) -> bool:
         """Whether each iteration of that loop keeps to its own tile of the value."""
@@ -146,6 +147,27 @@ class Pick(NamedTuple):
     axis: str
     positions: Value
     fill: Any
+
+
+class Read(NamedTuple):
+    """These bits for each cell of `dims`, or for each block of these `sides` that they touch."""
+
+    bits: Any
+    dims: tuple[Dim, ...]
+    sides: Mapping[str, int]
+
+    def spans(self, part: Part) -> dict[str, tuple[Expression, Expression]]:
+        """Along each axis, the first cell or block, and one past the last."""
+        found = {}
+        for dim in self.dims:
+            (low, high), side = part.bounds(dim), self.sides.get(dim.axis, 1)
+            if side > 1:
+                touched = combine(
+                    "-", combine("//", combine("+", high, side - 1), side), combine("//", low, side)
+                )
+                low, high = 0, combine("*", touched, combine(">", high, low))
+            found[dim.axis] = low, high
+        return found
 
 
 class Lanes(NamedTuple):
@@ -176,6 +198,17 @@ class Load(Located):
         dims = self.result.dims if self.pick else self.source.box
         own = self.pick.positions.axes if self.pick else ()
         return tuple(d for d in dims if d.axis in own or d.axis not in self.source.value.repeated)
+
+    def reads(self) -> list["Read"]:
+        """What one run takes from memory."""
+        value, dims = self.source.value, self.read_dims
+        if value.packing is None:
+            return [Read(value.bits, dims, {})]
+        bits, block_bits, block, read_bits = value.packing
+        sides = dict(zip(value.axes, block, strict=False))
+        scattered = (self.pick.axis, *self.pick.positions.axes) if self.pick else ()
+        whole = {axis: side for axis, side in sides.items() if side > 1 and axis not in scattered}
+        return [Read(bits, dims, {}), Read(block_bits, dims, whole), Read(read_bits, (), {})]
 
 
 @dataclass(frozen=True)

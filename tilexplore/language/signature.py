@@ -4,7 +4,8 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 from tilexplore import limits
 from tilexplore.errors import Error, brief
@@ -29,12 +30,23 @@ class Term(NamedTuple):
         return [axis for group in self.groups for axis in group]
 
 
+class Packing(NamedTuple):
+    """The bits that reading a quantized operand takes: for each value, for each block touched, and
+    for each read. `block` is its extent on each axis."""
+
+    value_bits: int | Fraction
+    block_bits: int = 0
+    block: tuple[int, ...] = ()
+    read_bits: int = 0
+
+
 class Spec(NamedTuple):
     """All that tracing knows of an argument. `swizzle` is that of a tensor map."""
 
     shape: tuple[int, ...]
     dtype: str
     swizzle: int | str | None = None
+    packing: Packing | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +60,7 @@ class Operand:
     output: bool
     repeated: frozenset[str] = frozenset()
     swizzle: int | str | None = None
+    packing: Packing | None = None
 
     @property
     def axes(self) -> tuple[str, ...]:
@@ -57,6 +70,14 @@ class Operand:
     def is_workspace(self) -> bool:
         """An output that the kernel uses between its passes, and does not return."""
         return self.output and self.name.startswith("_")
+
+    def joined(self, coords: Sequence[Any], sizes: Mapping[str, int], rank: int) -> list[Any]:
+        """From a coordinate for each named axis to one for each axis of an array of this rank."""
+        at, positions = dict(zip(self.axes, coords, strict=True)), [0] * rank
+        for n, group in zip(range(rank)[::-1], self.groups[::-1], strict=False):
+            for axis in group:
+                positions[n] = positions[n] * sizes[axis] + at[axis] * (axis not in self.repeated)
+        return positions
 
     def split_shape(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
         return tuple(1 if axis in self.repeated else sizes[axis] for axis in self.axes)
@@ -101,17 +122,42 @@ def _spelt(group: Sequence[str]) -> str:
     return group[0] if len(group) == 1 else f"({' '.join(group)})"
 
 
+def _by_axis(packing: Packing, groups: Groups, sizes: Mapping[str, int]) -> Packing:
+    """With an extent for each named axis. Blocks that straddle a split are counted on average."""
+    block = ((1,) * len(groups) + packing.block)[len(packing.block) :]
+    sides: list[int] = []
+    for group, side in zip(groups, block, strict=True):
+        own: list[int] = []
+        for axis in group[:0:-1]:
+            size = max(sizes[axis], 1)
+            if side % size and size % side:
+                shared = Fraction(packing.block_bits, math.prod(block))
+                return Packing(packing.value_bits + shared, read_bits=packing.read_bits)
+            own, side = [min(side, size), *own], -(-side // size)
+        sides += [side, *own]
+    return packing._replace(block=tuple(sides))
+
+
 class Sizes:
     """Works out each axis's size, and remembers who gave it."""
 
     def __init__(
         self, terms: Mapping[str, Term], specs: Mapping[str, Spec], given: Mapping[str, int]
     ):
-        self.terms, self.specs = terms, specs
+        self.terms = terms
         self.sizes = dict(given)
         self.witness = {axis: f"{axis}={size}" for axis, size in given.items()}
-        ranks = [len(s.shape) - len(terms[n].groups) for n, s in specs.items() if terms[n].batched]
-        self.batch = tuple((f"batch{n}",) for n in range(max([0, *ranks])))
+        batched = [name for name in specs if terms[name].batched]
+        setting = [name for name in batched if not terms[name].optional] or batched
+        rank = max([0, *(len(specs[name].shape) - len(terms[name].groups) for name in setting)])
+        self.batch = tuple((f"batch{n}",) for n in range(rank))
+        # An optional operand adds no batch axes, but may have spare leading axes of 1.
+        self.specs = specs = dict(specs)
+        for name in set(batched) - set(setting):
+            shape = specs[name].shape
+            spare = max(len(shape) - rank - len(terms[name].groups), 0)
+            if set(shape[:spare]) == {1}:
+                specs[name] = specs[name]._replace(shape=shape[spare:])
         claims = [
             (name, group, size)
             for name, spec in specs.items()
@@ -196,4 +242,7 @@ class Sizes:
             for axis in group
             if size != whole
         )
-        return Operand(name, everything, shape, spec.dtype, term.output, repeated, spec.swizzle)
+        packing = spec.packing and _by_axis(spec.packing, everything, self.sizes)
+        return Operand(
+            name, everything, shape, spec.dtype, term.output, repeated, spec.swizzle, packing
+        )

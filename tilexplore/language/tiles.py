@@ -81,9 +81,9 @@ class Tile(Arithmetic):
 
     def __getattr__(self, name: str) -> NoReturn:
         raise NoSuchAttribute(
-            f"A tile has no {name}. It has axes, dtype, astype, load, stage, within, take, sum, "
-            "prod, max and min. Tiles line up by axis name, so none needs a transpose, and "
-            'tx.size("k") is the size of an axis.'
+            f"A tile has no {name}. It has axes, dtype, astype, load, stage, within, take, mul, "
+            "lookup, sum, prod, max and min. Tiles line up by axis name, so none needs a "
+            'transpose, and tx.size("k") is the size of an axis.'
         )
 
     def __matmul__(self, _: Any) -> NoReturn:
@@ -115,6 +115,9 @@ class Tile(Arithmetic):
             return part.value
         return self._load(part.dims)
 
+    def _as_factor(self) -> Value:
+        return self._in_registers()
+
     def _load(self, dims: tuple[Dim, ...], **options: Any) -> Value:
         recorder, part = current(), self._readable()
         result = recorder.value(dims, part.value.dtype)
@@ -144,7 +147,7 @@ class Tile(Arithmetic):
     def __setitem__(self, key: Any, source: Any) -> None:
         target, now = self._cut(key), current().versions.get(self._part.value, 0)
         # Python ends x[block] += y by assigning back the part that it has just changed.
-        if isinstance(source, Tile) and source._part == target and source._version == now > 0:
+        if type(source) is Tile and source._part == target and source._version == now > 0:
             self._version = self._version if self._version is None else now
         else:
             self._store(target, source, add=False)
@@ -256,6 +259,18 @@ class Tile(Arithmetic):
             else formula.constant(as_values(fill, self.dtype, (), "fill"), self.dtype)
         )
         return Tile(self._load(dims, pick=Pick(taken.axis, at, filler)))
+
+    def mul(self, scales: Any) -> "Tile":
+        """Attach scales to a tile in memory, to be applied when it is read. Calls stack."""
+        from tilexplore.language.attached import with_scales  # which is a kind of tile
+
+        return self if scales is None else with_scales(self, scales)
+
+    def lookup(self, table: "Tile") -> "Tile":
+        """Take a tile in memory as indices into a table."""
+        from tilexplore.language.attached import with_table  # which is a kind of tile
+
+        return with_table(self, table)
 
     def _reduce(self, monoid: str, axes: Sequence[Any], named: Mapping[str, Any]) -> "Tile":
         if named:

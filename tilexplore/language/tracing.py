@@ -34,6 +34,7 @@ def trace(
             tier=GLOBAL,
             mutable=each.output,
             repeated=each.repeated,
+            packing=each.packing,
         )
         for each in operands
     )

@@ -86,7 +86,7 @@ def dot(a: Tile, b: Tile, over: str = "", *, dtype: Any = None, semiring: str = 
             f"tx.dot takes two tiles and the axes to sum, as in tx.dot(a[step], b[step], "
             f'over="k"); got {brief(a, 40)}, {brief(b, 40)} and over={brief(over)}.'
         )
-    recorder, left, right = current(), a._in_registers(), b._in_registers()
+    recorder, left, right = current(), a._as_factor(), b._as_factor()
     summed, _ = (parts.find(each.dims, over, "sum over") for each in (left, right))
     dims = tuple(dim for dim in parts.align(left.dims, right.dims) if dim not in summed)
     result = recorder.value(

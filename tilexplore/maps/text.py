@@ -11,15 +11,24 @@ from tilexplore.maps.arrays import Index
 
 @dataclass(frozen=True, eq=False)
 class Number:
-    """One value, or one per item. With `bits` it prints in binary, at least that wide."""
+    """One value, or one per item. With `bits` it prints in binary, at least that wide.
+
+    It is whole, unless it is f32: then it prints to four digits.
+    """
 
     values: Index
     bits: int = 0
     role: Literal["", "key", "flipped", "result"] = ""
 
     def at(self, item: int) -> str:
-        value = int(self.values.flat[item] if np.ndim(self.values) else self.values)
-        return format(value, f"0{self.bits}b") if self.bits else str(value)
+        value = self.values.flat[item] if np.ndim(self.values) else self.values
+        if self.is_real:
+            return f"{float(value):z.4g}"
+        return format(int(value), f"0{self.bits}b") if self.bits else str(int(value))
+
+    @property
+    def is_real(self) -> bool:
+        return getattr(self.values, "dtype", None) == np.float32
 
 
 Text: TypeAlias = tuple[str | Number, ...]

@@ -18,6 +18,7 @@ def explore(*objects: Any, pin: Any = None, **options: Any) -> "Widget":
 
     Two maps are compared. A TensorMap and a fragment show the whole way from one to the other.
     A kernel takes its operands, as arrays or shapes, its own keywords, and `machine`.
+    A tensor and a format, as in `explore(weights, "q4_0")`, show its quantization.
 
     >>> e = explore("(4,8):(8,1)", tile=(2, 4))
     >>> e.update(bits=2, base=0, shift=3)

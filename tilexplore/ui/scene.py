@@ -130,6 +130,8 @@ class Scene:
     # What to call an item in a list of them, if not its coordinate.
     name: Text = ()
     sections: Sequence[Section] = ()
+    # The panels are to be compared, so they stay side by side even if that makes them small.
+    in_a_row: bool = False
 
     def mark_keys(self) -> dict[Mark, str]:
         """The marks in use, each with what it means here."""

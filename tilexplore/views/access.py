@@ -15,6 +15,7 @@ from tilexplore.maps.arrays import Index
 from tilexplore.maps.base import Map
 from tilexplore.maps.chain import Chain
 from tilexplore.maps.layout import Layout
+from tilexplore.views.decoded import Decoded
 from tilexplore.views.route import Route
 from tilexplore.views.step import gather
 
@@ -139,10 +140,15 @@ def _locate(route: Route, given: Any, checked: bool, mask: Any) -> tuple[list[In
     return list(map(widen, coords)), use if use is True else widen(use)
 
 
-def _offsets(route: Route, coords: list[Index], use: Any) -> tuple[Index, Any, tuple[int, ...]]:
+def _widened(route: Route, coords: list[Index], use: Any) -> tuple[list[Index], tuple[int, ...]]:
+    """The coordinates with every axis that was left out, and the shape of the result."""
     rest = route.shape[len(coords) :]
     full = [*map(arrays.to_jax_index, coords), *arrays.open_grid(rest, jnp)]
-    shape = np.broadcast_shapes(arrays.common_shape([*full, use], "Coordinates"), rest)
+    return full, np.broadcast_shapes(arrays.common_shape([*full, use], "Coordinates"), rest)
+
+
+def _offsets(route: Route, coords: list[Index], use: Any) -> tuple[Index, Any, tuple[int, ...]]:
+    full, shape = _widened(route, coords, use)
     if not math.prod(route.shape):
         return jnp.zeros(shape, int), False, shape
     offsets, live = route.follow(full, jnp)
@@ -150,9 +156,13 @@ def _offsets(route: Route, coords: list[Index], use: Any) -> tuple[Index, Any, t
 
 
 def load(
-    buffer: jax.Array, route: Route, given: Any, checked: bool, mask: Any, fill: Any
-) -> jax.Array:
-    offsets, live, shape = _offsets(route, *_locate(route, given, checked, mask))
+    buffer: jax.Array | Decoded, route: Route, given: Any, checked: bool, mask: Any, fill: Any
+) -> Any:
+    coords, use = _locate(route, given, checked, mask)
+    if isinstance(buffer, Decoded):
+        full, shape = _widened(route, coords, use)
+        return buffer.through(route, full, jnp, as_values(fill, buffer.dtype, shape, "fill"), use)
+    offsets, live, shape = _offsets(route, coords, use)
     return gather(buffer.ravel(), [offsets], live, as_values(fill, buffer.dtype, shape, "fill"))
 
 

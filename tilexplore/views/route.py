@@ -44,15 +44,20 @@ class Route:
 
     def follow(self, coords: Sequence[Index], xp: Any) -> tuple[Index, Any]:
         """The buffer offsets of in-range coordinates, and whether each is a real element."""
+        (offsets,), live = self.descend(coords, xp, 0)
+        return offsets, live
+
+    def descend(self, coords: Sequence[Index], xp: Any, depth: int) -> tuple[Sequence[Index], Any]:
+        """As `follow`, through all but the first `depth` steps."""
         if xp is jnp:
             self.check_range()
         live: Any = True
-        for step, origin in zip(self.steps[::-1], self.origins[::-1], strict=True):
+        for step, origin in zip(self.steps[depth:][::-1], self.origins[depth:][::-1], strict=True):
             coords, real = step.follow(
                 coords, origin if origin is None else xp.asarray(origin, int)
             )
             live = real if live is True else live & real
-        return coords[0], live
+        return coords, live
 
     def check_range(self) -> None:
         for step in self.steps:
@@ -89,6 +94,18 @@ class Route:
         for step in self.steps[::-1]:
             fused = _fuse(fused, step.map) if fused and step.inside else None
         return fused and fused.moved(self.as_map()(0) if fused.size else 0)
+
+    def permutation(self) -> list[int] | None:
+        """If the steps after the first only reorder axes: the axis that each of the view's is."""
+        order = list(range(len(self.steps[0].map.extents)))
+        for step in self.steps[1:]:
+            if step.title != "transpose" or not isinstance(step.map, Layout):
+                return None
+            order = [
+                order[path_of(stride)[0] if isinstance(stride, Basis) else 0]
+                for _, stride in step.map.leaves
+            ]
+        return order
 
     def climb(self, coords: Sequence[Index], depth: int) -> Sequence[Index]:
         """Where one coordinate is after all but the first `depth` steps. It may lie outside."""

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,7 @@ from tilexplore.maps.base import Map
 from tilexplore.maps.layout import Layout
 from tilexplore.notation.read import as_map
 from tilexplore.views import access, moves
+from tilexplore.views.decoded import Decoded
 from tilexplore.views.route import Route
 from tilexplore.views.step import Step, fits, unravel
 
@@ -36,7 +37,7 @@ class View(Shown):
     `start` is the position in the buffer of offset 0.
     """
 
-    buffer: jax.Array
+    buffer: Any
     _route: Route
     # The plan of the tensor map under this view, if any, and how many steps lead up to it.
     _engine: tuple[Any, int] | None
@@ -61,14 +62,14 @@ class View(Shown):
         return (self.buffer, self._route), self._engine
 
     @classmethod
-    def tree_unflatten(cls, engine: Any, children: Any) -> "View":
+    def tree_unflatten(cls, engine: Any, children: Any) -> Self:
         """JAX rebuilds views from tracers and placeholders, so nothing is checked here."""
         view = object.__new__(cls)
         vars(view).update(buffer=children[0], _route=children[1], _engine=engine)
         return view
 
     def _then(self, step: Step, origin: Any = None) -> "View":
-        return View.tree_unflatten(self._engine, (self.buffer, self._route.then(step, origin)))
+        return self.tree_unflatten(self._engine, (self.buffer, self._route.then(step, origin)))
 
     def _copied_by(self, plan: Any) -> "View":
         return View.tree_unflatten((plan, len(self._route.steps)), (self.buffer, self._route))
@@ -87,7 +88,8 @@ class View(Shown):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.buffer.dtype
+        dtype: np.dtype[Any] = self.buffer.dtype
+        return dtype
 
     @property
     def map(self) -> Map:
@@ -131,7 +133,7 @@ class View(Shown):
             self.shape, integers(shape[0] if len(shape) == 1 else shape, "An extent")
         )
         route = _stack(self._route, self.shape, new, 0, "reshape")
-        return View.tree_unflatten(self._engine, (self.buffer, route))
+        return self.tree_unflatten(self._engine, (self.buffer, route))
 
     def broadcast_to(self, shape: Any) -> "View":
         return self._then(moves.broadcast(self.shape, integers(shape, "An extent", least=0)))
@@ -156,6 +158,8 @@ class View(Shown):
     def read(self, *, fill: Any = None) -> jax.Array:
         """The whole array. Padding reads as `fill`: by default 0, or a tensor map's own."""
         fill = access.as_values(self._fill(fill), self.dtype, (), "fill")
+        if isinstance(self.buffer, Decoded):
+            return self.buffer.read(self._route, fill)
         return self._route.read(self._data(), fill)
 
     def write(self, values: Any) -> jax.Array:
@@ -170,7 +174,9 @@ class View(Shown):
         A concrete coordinate out of range is refused, unless `checked` or masked off. Those,
         traced ones and padding read as `fill`.
         """
-        return access.load(self._data(), self._route, coords, checked, mask, self._fill(fill))
+        data = self.buffer if isinstance(self.buffer, Decoded) else self._data()
+        values: jax.Array = access.load(data, self._route, coords, checked, mask, self._fill(fill))
+        return values
 
     def store(
         self, coords: Any, values: Any, *, checked: bool = False, mask: Any = None
@@ -207,6 +213,11 @@ class View(Shown):
         return usual if given is None else given
 
     def _check_writable(self) -> None:
+        if isinstance(self.buffer, Decoded):
+            raise Error(
+                "A quantized tensor is read-only, as a new value may change its block's scale. "
+                "Change its dequantize(), and quantize that."
+            )
         if self._engine and not self._engine[0].writable:
             raise Error("A view of an im2col map is read-only. Write through a view of its array.")
 

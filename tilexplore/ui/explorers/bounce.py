@@ -118,7 +118,9 @@ class BounceExplorer:
     mask: Any = None
 
     @classmethod
-    def of(cls, tile: BounceTile) -> "BounceExplorer":
+    def of(
+        cls, tile: BounceTile, *, lane: int = 5, register: int = 0, phase: int = 2
+    ) -> "BounceExplorer":
         if is_traced(tile._cmma, tile._fragment):
             raise Error(
                 "This bounce tile is traced, so it has no values to show. Explore it outside jit."
@@ -127,7 +129,7 @@ class BounceExplorer:
             raise Error(
                 f"{tile!r} is too large to draw. The limits are 32 a side, and {WARP} lanes."
             )
-        return cls(tile, min(5, tile._box.lanes - 1))
+        return cls(tile, 0).changed({"lane": lane, "register": register, "phase": phase})
 
     @property
     def box(self) -> Whitebox:

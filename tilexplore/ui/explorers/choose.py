@@ -18,6 +18,8 @@ from tilexplore.maps.base import Map
 from tilexplore.maps.threads import is_held
 from tilexplore.notation import triton
 from tilexplore.notation.read import layout
+from tilexplore.quant.quantized import Quantized
+from tilexplore.quant.scheme import Scheme
 from tilexplore.ui.explorers.attention import explorer as attention
 from tilexplore.ui.explorers.banks import BanksExplorer
 from tilexplore.ui.explorers.base import Explorer
@@ -28,6 +30,7 @@ from tilexplore.ui.explorers.im2col import Im2colExplorer
 from tilexplore.ui.explorers.journey import JourneyExplorer
 from tilexplore.ui.explorers.layout import LayoutExplorer
 from tilexplore.ui.explorers.operation import OperationExplorer
+from tilexplore.ui.explorers.quantization.explorer import QuantizationExplorer
 from tilexplore.ui.explorers.tensor_map import TensorMapExplorer
 from tilexplore.ui.explorers.tiling.explorer import TilingExplorer
 from tilexplore.views.view import View
@@ -46,8 +49,18 @@ def _options(opener: Opener) -> list[str]:
     return [parameter.name for parameter in parameters if parameter.kind == parameter.KEYWORD_ONLY]
 
 
+def _is_quantizing(objects: Sequence[Any]) -> bool:
+    """A quantized tensor, or any tensor and then a format. No layout is spelt as one bare word."""
+    if len(objects) == 1 or isinstance(objects[0], str | Map | TensorMap):
+        return isinstance(objects[0], Quantized)
+    second = objects[1]
+    return isinstance(second, Scheme) or (isinstance(second, str) and second.isidentifier())
+
+
 def _opener(objects: Sequence[Any], options: Mapping[str, Any]) -> Opener:
     first = objects[0]
+    if _is_quantizing(objects):
+        return QuantizationExplorer.of
     if objects[1:]:
         return JourneyExplorer.of if isinstance(first, TensorMap) else ComparisonExplorer.of
     if type(first) in BY_TYPE:
@@ -72,10 +85,12 @@ def _shown(obj: Any) -> Any:
 
 
 def _for_kernel(first: Kernel | Traced, *operands: Any, **keywords: Any) -> Explorer:
-    """All options but `machine`, and attention's `view`, are the kernel's own."""
+    """All options but `machine`, and attention's controls, are the kernel's own."""
     machine = keywords.pop("machine", "H100")
     is_attention = (first._call.kernel if isinstance(first, Traced) else first) is kernels.attention
-    view = {"view": keywords.pop("view")} if is_attention and "view" in keywords else {}
+    view = {
+        name: keywords.pop(name) for name in attention.OPTIONS if is_attention and name in keywords
+    }
     if isinstance(first, Traced) and operands:
         raise Error("A traced kernel has its operands already. Give it alone, or give the kernel.")
     traced = (first._call if isinstance(first, Traced) else first).trace(*operands, **keywords)
@@ -97,7 +112,7 @@ def explorer_for(*objects: Any, **options: Any) -> Explorer:
         objects = objects[0]
     if not 0 < len(objects) <= 2:
         raise Error(f"Give one object to explore, or two maps to compare, not {len(objects)}.")
-    objects = tuple(map(_shown, objects))
+    objects = objects if _is_quantizing(objects) else tuple(map(_shown, objects))
     opener = _opener(objects, options)
     if unknown := options.keys() - set(_options(opener)):
         raise Error(

@@ -28,10 +28,11 @@ class Encoder:
 
     def column(self, values: Any) -> dict[str, Any]:
         """An array with one value throughout is sent as that value. `sum` shows a change."""
-        array = np.atleast_1d(values).astype(np.int64, copy=False)
-        low, high = int(array.min()), int(array.max())
-        name = next(n for n, room in _TYPES.items() if room.min <= low and high <= room.max)
-        data = (array[:1] if low == high else array).astype(_TYPES[name].dtype).tobytes()
+        array, name = np.atleast_1d(values), "f32"
+        low, high = (np.asarray(end).item() for end in (array.min(), array.max()))
+        if array.dtype != np.float32:
+            name = next(n for n, room in _TYPES.items() if room.min <= low and high <= room.max)
+        data = (array[:1] if low == high else array).astype(dtypes.numpy_dtype(name)).tobytes()
         return {
             "type": name,
             "blob": self._numbers.setdefault(data, len(self._numbers)),
@@ -77,6 +78,7 @@ class Encoder:
             "coords": [self.column(axis) for axis in scene.coords],
             "name": self.text(scene.name or point(scene.coords)),
             "facts": list(scene.facts),
+            "inARow": scene.in_a_row,
             "sections": [_section(section) for section in scene.sections],
         }
 
@@ -91,6 +93,8 @@ def _section(section: Section) -> dict[str, Any]:
 
 def widest_label(panel: Panel) -> str:
     def longest(number: Number) -> str:
+        if number.is_real:
+            return "-0.01234"
         shown = number.values[panel.labelled]
         return max(str(shown.min()), str(shown.max()), key=len) if shown.size else ""
 

@@ -18,7 +18,7 @@ from tilexplore.ui.render.still_panel import THEMES, Placed, Theme, caption
 from tilexplore.ui.scene import Mark, Panel, Scene
 
 MARGIN, GAP, LINE = 16, 28, 18
-BAR = 256
+BAR, ROW_HEIGHT = 256, 260
 # A figure grows to keep its labels, up to this many pixels a side for each panel.
 LARGEST = 2200
 CROWDED_WIDTH, CARDS_WIDTH = 1500, 1240
@@ -56,7 +56,9 @@ def _cell(panel: Panel, room: float, tallest: float) -> tuple[float, float]:
     return wide, max(min(wide, 30, 480 / rows), 12)
 
 
-def _arrange(panels: Sequence[Panel], width: float | None, top: float) -> list[Placed]:
+def _arrange(
+    panels: Sequence[Panel], width: float | None, top: float, tallest: float
+) -> list[Placed]:
     """Side by side in rows. Very wide panels stack instead."""
     flat = all(panel.shape[1] >= max(4 * panel.shape[0], 24) for panel in panels)
     flat |= not width and any(_cell(p, LARGEST, LARGEST)[0] * p.shape[1] > 1200 for p in panels)
@@ -69,7 +71,9 @@ def _arrange(panels: Sequence[Panel], width: float | None, top: float) -> list[P
         spare = (width or 0) - 2 * MARGIN - sum(still_panel.gutter(p) + GAP for p in row) + GAP
         for panel in row:
             share = spare * max(panel.shape[1], 24) / sum(max(each.shape[1], 24) for each in row)
-            cell = _cell(panel, max(share, 40), 640) if width else _cell(panel, LARGEST, LARGEST)
+            cell = (
+                _cell(panel, max(share, 40), tallest) if width else _cell(panel, LARGEST, LARGEST)
+            )
             placed.append(Placed(panel, cell, left, top))
             left += placed[-1].width + GAP
         top += max(each.height for each in placed[start:]) + GAP / 2
@@ -86,7 +90,8 @@ def figure(
     axes.set_axis_off()
     # Many large panels are better seen side by side than labelled.
     crowded = len(scene.panels) > 3 and max(len(panel.exists) for panel in scene.panels) > 1024
-    placed = _arrange(scene.panels, width or (CROWDED_WIDTH if crowded else None), MARGIN + 46)
+    width = CARDS_WIDTH if scene.in_a_row else width or (CROWDED_WIDTH if crowded else None)
+    placed = _arrange(scene.panels, width, MARGIN + 46, ROW_HEIGHT if scene.in_a_row else 640)
     lines = [
         (ln.label, fill(ln.text, item))
         for ln in scene.lines
@@ -135,14 +140,14 @@ def figure(
                 )
     bottom = max((each.top + each.height for each in placed), default=MARGIN + 20.0)
     bottom = _legend(axes, scene, bottom + 22, right, colors) if placed else bottom
+    for text in explained:
+        bottom += LINE
+        caption(axes, text, MARGIN, bottom - 4, 12, colors.ink, family="DejaVu Sans Mono")
     if scene.sections:
         edge, bottom = still_cards.draw(
             axes, scene.sections, MARGIN, bottom + 26, CARDS_WIDTH, colors
         )
         right = max(right, edge)
-    for text in explained:
-        bottom += LINE
-        caption(axes, text, MARGIN, bottom - 4, 12, colors.ink, family="DejaVu Sans Mono")
     size = np.ceil([right + MARGIN, bottom + MARGIN])
     axes.set(xlim=(0, size[0]), ylim=(size[1], 0))
     still.set_size_inches(*size / 100)

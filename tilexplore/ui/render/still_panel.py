@@ -190,7 +190,11 @@ class Placed:
         if size < SMALLEST_LABEL - 0.01 or not cells.size or not panel.label:
             return
         parts = [
-            [p] * len(cells) if isinstance(p, str) else map(str, p.values[cells].tolist())
+            [p] * len(cells)
+            if isinstance(p, str)
+            else map(p.at, cells.tolist())
+            if p.is_real
+            else map(str, p.values[cells].tolist())
             for p in panel.label
         ]
         light = fills[cells, :3] @ [0.299, 0.587, 0.114] > 0.5

@@ -27,6 +27,22 @@ from tilexplore.ui.explorers.tiling.explorer import TilingExplorer
 from tilexplore.ui.scene import Scene
 
 VIEWS = ("softmax", "warp", "tiling")
+# Controls that tx.explore and tx.draw take as options.
+OPTIONS = (
+    "view",
+    "batch",
+    "head",
+    "row",
+    "column",
+    "step",
+    "rescale",
+    "subtract_max",
+    "gain",
+    "layout",
+    "lane",
+    "register",
+    "phase",
+)
 CAUSAL = {"off": False, "top_left": True, "bottom_right": "bottom_right"}
 GAINS = (1, 2, 4, 8, 16, 32, 64, 128)
 # The most numbers in one head's queries, keys and values, and the most key tiles, for a picture.
@@ -98,6 +114,7 @@ class AttentionExplorer:
             )
         if "gain" in changes:
             gain = integer(changes["gain"], "The factor on the scores", least=1)
+            gain = min(gain, 2**64)
             tiling = tiling.retraced({"scale": self.scale * gain})
         new = dataclasses.replace(self, tiling=tiling)
         place = dict(self.place)
@@ -203,12 +220,16 @@ class AttentionExplorer:
             np.arange(key, min(key + SIDE, sizes["k"])),
         )
         missing = [(0, SIDE - len(rows)), (0, SIDE - len(keys))]
-        visible = np.pad(self.head.scores(keywords, rows, keys) != -np.inf, missing)
-        products = np.pad(self.head.query[rows] @ self.head.key[keys].T, missing)
-        tile = BounceTile(products, self.warp.value._box.name)
-        scene = dataclasses.replace(
-            self.warp, value=tile, scale=scale_of(keywords["scale"], sizes["d"]), mask=visible
-        ).scene()
+        scores, scale = (
+            self.head.scores(keywords, rows, keys),
+            scale_of(keywords["scale"], sizes["d"]),
+        )
+        products = self.head.query[rows] @ self.head.key[keys].T
+        if self.head.bias is not None:  # a bounce tile has no step that adds one
+            products, scale = np.where(scores == -np.inf, 0, scores), 1
+        tile = BounceTile(np.pad(products, missing), self.warp.value._box.name)
+        visible = np.pad(scores != -np.inf, missing)
+        scene = dataclasses.replace(self.warp, value=tile, scale=scale, mask=visible).scene()
         return dataclasses.replace(
             scene, facts=[f"queries {row} to {rows[-1]}, keys {key} to {keys[-1]}", *scene.facts]
         )

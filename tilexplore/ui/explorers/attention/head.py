@@ -19,7 +19,9 @@ def arrays_of(traced: Traced) -> dict[str, Any]:
     inputs, found = traced._program.inputs, {}
     batch = [size for axis, size in traced.sizes.items() if axis.startswith("batch")]
     for (operand, _), data in zip(inputs, traced._data, strict=True):
-        if data is not None:
+        if data is None and operand.name in _LENGTHS:
+            found[operand.name] = np.full(batch, 2**31)
+        elif data is not None:
             own = operand.shape[len(batch) :]
             found[operand.name] = np.broadcast_to(
                 np.asarray(data).reshape(operand.shape), (*batch, *own)

@@ -1,0 +1,1 @@
+"""Quantization: schemes, real formats, and views that decode on read."""

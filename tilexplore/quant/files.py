@@ -1,0 +1,135 @@
+"""One tensor from a file of weights, read through the format's own library."""
+
+import difflib
+import os
+import warnings
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tilexplore import dtypes
+from tilexplore.errors import Error, brief
+from tilexplore.quant.quantized import Quantized
+from tilexplore.quant.scheme import FORMATS
+
+
+def _chosen(name: Any, names: Collection[str], path: Path) -> str:
+    if name is None and len(names) == 1:
+        return next(iter(names))
+    if isinstance(name, str) and name in names:
+        return name
+    text = "" if name is None else str(name)[:200]
+    near = [each for each in names if text in each][:5] or difflib.get_close_matches(
+        text, names, 5, 0.3
+    )
+    listed = ", ".join(brief(each) for each in near or list(names)[:5]) or "none"
+    problem = "Name one" if name is None else f"None is called {brief(name)}"
+    raise Error(f"{path.name} has {len(names):,} tensors. {problem}; try {listed}.")
+
+
+def _safetensors(path: Path, name: Any) -> Any:
+    import safetensors
+
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            chosen = _chosen(name, file.keys(), path)
+            kind = file.get_slice(chosen).get_dtype()
+            if not kind.startswith(("F4", "F6", "F8")):
+                return file.get_tensor(chosen)
+    except safetensors.SafetensorError as error:
+        raise ValueError(error) from error
+    return _small_floats(path, chosen, kind)
+
+
+def _small_floats(path: Path, name: str, kind: str) -> Any:
+    """safetensors has checked the file, but gives NumPy no 8-bit floats. The header says where."""
+    import json
+
+    if not kind.startswith("F8"):
+        raise Error(
+            f"{brief(name)} is of packed type {kind}, which is not read. Save its bytes as U8."
+        )
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        entry = json.loads(file.read(length))[name]
+        start, stop = entry["data_offsets"]
+        data = np.fromfile(file, np.uint8, stop - start, offset=start)
+    return data.view(dtypes.numpy_dtype(kind.lower().replace("_", ""))).reshape(entry["shape"])
+
+
+def _gguf(path: Path, name: Any) -> Any:
+    import gguf
+
+    reader = gguf.GGUFReader(path)
+    tensors = {tensor.name: tensor for tensor in reader.tensors}
+    tensor = tensors[_chosen(name, tensors, path)]
+    kind, shape = tensor.tensor_type.name, tuple(map(int, tensor.shape[::-1]))
+    data = np.array(tensor.data)
+    if data.dtype != np.uint8:
+        return data.astype(data.dtype.newbyteorder("=")).reshape(shape)
+    if reader.byte_order != "I":
+        raise Error(
+            f"{path.name} is big-endian, and its {kind} blocks are not read. Convert it with "
+            "gguf-convert-endian."
+        )
+    if kind == "BF16":
+        return data.view(dtypes.numpy_dtype("bf16")).reshape(shape)
+    if kind.lower() in FORMATS and FORMATS[kind.lower()].inline:
+        return Quantized.frombytes(data, kind, shape)
+    try:
+        values = gguf.quants.dequantize(data, tensor.tensor_type).reshape(shape)
+    except NotImplementedError:
+        raise Error(
+            f"{brief(tensor.name)} is {kind}, which neither tilexplore nor gguf can decode."
+        ) from None
+    warnings.warn(
+        f"{brief(tensor.name)} is {kind}, whose bits tilexplore does not model. gguf has decoded "
+        "it, so this is a plain f32 array.",
+        stacklevel=3,
+    )
+    return values
+
+
+def _npy(path: Path, name: Any) -> Any:
+    """The file is mapped, and never written to. It has one tensor, with no name."""
+    if name is not None:
+        raise Error(f"{path.name} holds one array, with no name. Leave {brief(name)} out.")
+    array = np.lib.format.open_memmap(path, "r")
+    if array.dtype.kind not in "biufc":
+        raise Error(
+            f"{path.name} holds {array.dtype}, not numbers. NumPy saves bf16 that way: use "
+            "np.load(path).view(ml_dtypes.bfloat16)."
+        )
+    return array
+
+
+_READERS = {".safetensors": _safetensors, ".gguf": _gguf, ".npy": _npy}
+
+
+def load_tensor(path: str | os.PathLike[str], name: str | None = None) -> Any:
+    """A NumPy array, or a `tx.Quantized` for a GGUF format that has a scheme. No other is read."""
+    if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in _READERS:
+        raise Error(f"{brief(path)} is not the path of a {', '.join(_READERS)} file.")
+    file = Path(path).expanduser()
+    if not os.path.isfile(file):  # noqa: PTH113  (False for a name that is too long)
+        raise Error(f"There is no file {brief(str(file), 200)}.")
+    try:
+        return _READERS[file.suffix.lower()](file, name)
+    except Error:
+        raise
+    except (
+        OSError,
+        ValueError,
+        IndexError,
+        KeyError,
+        EOFError,
+        OverflowError,
+        SyntaxError,
+        TypeError,
+    ) as error:
+        raise Error(
+            f"{file.name}, of {file.stat().st_size:,} bytes, cannot be read: it may be cut short, "
+            f"or not a {file.suffix} file. Download it again. Its library says: {str(error)[:200]}"
+        ) from error

@@ -1,0 +1,36 @@
+"""What quantizing a tensor has cost it."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilexplore.quant.packed import Packed
+
+# A value this little past the last level is there only because its scale was rounded.
+SLACK = 2**-9
+
+
+class Quality(NamedTuple):
+    """`sqnr` is the signal over the error, in decibels. `clipped` marks values past the levels."""
+
+    bits: float
+    sqnr: float
+    clipped: Any
+
+
+def quality(original: Any, decoded: Any, packed: Packed) -> Quality:
+    """All three are in NumPy."""
+    grid = packed.grid
+    signal, noise = (
+        float(np.einsum("i,i->", x.ravel(), x.ravel(), dtype=float))
+        for x in (original, decoded - original)
+    )
+    one, other = (packed.scaled(np.float32(end), grid.spread, np) for end in grid.scheme.ends)
+    slack = SLACK * np.maximum(abs(one), abs(other))
+    blocks = grid.blocked(grid.to_stored(original, np), np)
+    outside = (blocks < np.minimum(one, other) - slack) | (blocks > np.maximum(one, other) + slack)
+    sqnr = 10 * math.log10(signal / noise) if noise else math.inf
+    return Quality(
+        8 * grid.nbytes / original.size, sqnr, grid.from_stored(grid.unblocked(outside), np)
+    )

@@ -1,0 +1,1 @@
+"""The quantization explorer: where each value lives, and what it loses."""

@@ -1,0 +1,62 @@
+"""A buffer that holds its values in some other form, and decodes those that are read."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tilexplore.errors import Error
+from tilexplore.maps import arrays
+from tilexplore.maps.arrays import Index
+from tilexplore.views.route import Route
+
+
+class Decoded:
+    """The first step of a route into one is its row-major layout, which reads leave out."""
+
+    dtype = np.dtype(np.float32)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        raise NotImplementedError
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def at(self, coords: Sequence[Index], xp: Any) -> Any:
+        raise NotImplementedError
+
+    def box(self, starts: Sequence[Index], sizes: Sequence[int]) -> jax.Array | None:
+        """A box that lies inside, at multiples of its sizes; None if there is no quick way."""
+        raise NotImplementedError
+
+    def whole(self) -> jax.Array:
+        raise NotImplementedError
+
+    def refuse_batch(self) -> NoReturn:
+        raise Error(
+            f"This is a batch of tensors of shape {self.shape}, so it can only be read inside "
+            "jax.vmap."
+        )
+
+    def through(
+        self, route: Route, coords: Sequence[Index], xp: Any, fill: Any, use: Any = True
+    ) -> Any:
+        """The values at in-range coordinates of a view, or `fill` where `use` is False."""
+        shape = arrays.common_shape([*coords, use], "Coordinates")
+        if not self.size or not math.prod(route.shape):
+            return xp.broadcast_to(xp.asarray(fill, self.dtype), shape)
+        inner, live = route.descend(coords, xp, 1)
+        live = use if live is True else live & use
+        values = self.at(inner if live is True else [xp.where(live, at, 0) for at in inner], xp)
+        return xp.broadcast_to(values if live is True else xp.where(live, values, fill), shape)
+
+    def read(self, route: Route, fill: Any) -> jax.Array:
+        """A view with as many cells as the buffer is quicker to take from all of it, decoded."""
+        if math.prod(route.shape) < self.size:
+            return self.through(route, arrays.open_grid(route.shape, jnp), jnp, fill)  # type: ignore[no-any-return]
+        return self.whole() if len(route.steps) == 1 else route.read(self.whole(), fill)
