@@ -265,6 +265,10 @@ def test_writes_tensor_maps_and_the_bytes_of_a_slice_are_refused():
         (lambda: tx.TensorMap(q, box=(8, 8)), "cannot decode"),
         (lambda: q[:4].tobytes(), "no bytes of its own"),
         (lambda: tx.Quantized.frombytes(b"abc", "q4_0", (32,)), "takes 18 bytes"),
+        (lambda: tx.Quantized(np.ones((2, 2), "i1"), np.ones((1, 2)), "int8"), "scales of shape"),
+        (lambda: tx.Quantized(np.ones(2, "i1"), 1.0, tx.Scheme("i4")), "Say which"),
+        (lambda: jax.vmap(lambda x: tx.quantize(x, "int8"))(normal(3, 4, 8)).tobytes(), "batch"),
+        (lambda: tx.quantize(np.full(2**18 + 32, 1e38), "iq4_nl"), "too large"),
         (lambda: tx.quantize([1.0], "q40"), "Did you mean q4_0"),
         (lambda: tx.Quantized(q.values, q.scales[:3], "q8_0"), r"scales of shape \(8, 1\)"),
         (lambda: tx.Quantized(q.values, q.scales, "q8_0", tensor_scale=2.0), "lost or invented"),
@@ -278,6 +282,14 @@ def test_parts_may_each_have_their_own_layout():
     column_major = tx.View(np.array([1, 10, 2, 20], "f2"), "(2,2):(1,2)")
     q = tx.Quantized(values, column_major, tx.Scheme("i4", block=3, scale="f16", word="u32"))
     assert q.dequantize().tolist() == [[-6, -5, -4, -6, -4, -2], [0, 10, 20, 60, 80, 100]]
+
+
+def test_parts_are_copied():
+    scales = slabs.aligned_empty((64,), np.dtype("f4"))
+    scales[:] = 1
+    q = tx.Quantized(np.ones((64, 4), "i1"), scales, "int8")
+    scales *= 2
+    assert (q.dequantize() == 1).all()
 
 
 def test_fake_quantize_passes_gradients_straight_through():

@@ -216,7 +216,7 @@ class Encoder:
     def searched(self) -> Any:
         """The best of some scales near the extreme's, each refit by least squares with x²."""
         xp, extreme, end = self.xp, self.extreme(), max(self.scheme.ends, key=abs)
-        x = self.x * self.inverse(extreme)
+        x = xp.where(extreme == 0, 0, self.divided(self.x, extreme))
 
         def fit(inverse: Any) -> tuple[Any, Any]:
             levels = level_of(self.nearest(x * inverse), self.scheme, xp)

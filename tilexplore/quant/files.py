@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import tokenize
 import warnings
 from collections.abc import Collection
 from pathlib import Path
@@ -99,8 +100,8 @@ def _npy(path: Path, name: Any) -> Any:
     array = np.lib.format.open_memmap(path, "r")
     if array.dtype.kind not in "biufc":
         raise Error(
-            f"{path.name} holds {array.dtype}, not numbers. NumPy saves bf16 that way: use "
-            "np.load(path).view(ml_dtypes.bfloat16)."
+            f"{path.name} holds {array.dtype}, not numbers. NumPy saves ml_dtypes that way: for "
+            "bf16, use np.load(path).view(ml_dtypes.bfloat16)."
         )
     return array
 
@@ -112,7 +113,7 @@ def load_tensor(path: str | os.PathLike[str], name: str | None = None) -> Any:
     """A NumPy array, or a `tx.Quantized` for a GGUF format that has a scheme. No other is read."""
     if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in _READERS:
         raise Error(f"{brief(path)} is not the path of a {', '.join(_READERS)} file.")
-    file = Path(path).expanduser()
+    file = Path(os.path.expanduser(path))  # noqa: PTH111  (which never raises)
     if not os.path.isfile(file):  # noqa: PTH113  (False for a name that is too long)
         raise Error(f"There is no file {brief(str(file), 200)}.")
     try:
@@ -127,6 +128,7 @@ def load_tensor(path: str | os.PathLike[str], name: str | None = None) -> Any:
         EOFError,
         OverflowError,
         SyntaxError,
+        tokenize.TokenError,
         TypeError,
     ) as error:
         raise Error(

@@ -17,15 +17,19 @@ from tilexplore.views.view import View
 
 
 def _array(given: Any, name: str) -> Any:
-    return as_array(given.read() if isinstance(given, View) else given, name)
+    array = as_array(given.read() if isinstance(given, View) else given, name)
+    # JAX may take a NumPy array over, which its owner could then change.
+    return array.copy() if isinstance(array, np.ndarray) else array
 
 
 def _shaped(array: Any, shape: tuple[int, ...], grid: Grid, name: str) -> Any:
     """Axes of 1 may be missing. A flat array is in the order of the bytes."""
     ours, theirs = ([n for n in each if n != 1] for each in (shape, array.shape))
-    if ours == theirs:
+    if array.shape == shape or (ours == theirs and array.ndim != len(shape)):
         return array.reshape(shape)
-    if len(theirs) == 1 and array.size == math.prod(shape):
+    if (array.ndim == 1 or (grid.scheme.flat and len(theirs) == 1)) and array.size == math.prod(
+        shape
+    ):
         axis = grid.along
         lines = array.reshape(*shape[:axis], *shape[axis + 1 :], shape[axis])
         return namespace(array).moveaxis(lines, -1, axis)
@@ -58,6 +62,11 @@ def assemble(
 ) -> Packed:
     scheme, values = Scheme.named(scheme), _array(values, "The values")
     is_unpacked = dtypes.name_of(values.dtype) == scheme.value
+    if values.dtype == np.int8 and scheme.bits < 8:
+        raise Error(
+            f"int8 could be packed bytes, or one {scheme.value} each. Say which: pass "
+            f'values.view("uint8"), or cast them to {dtypes.numpy_dtype(scheme.value)}.'
+        )
     grid = Grid.of(
         scheme, values.shape if shape is None else integers(shape, "An extent", least=0), axis
     )

@@ -76,7 +76,7 @@ class Quantized(View):
                 f"{self!r} is a view of another tensor's blocks, so it has no {what} of its own. "
                 "Ask the tensor that it came from, or quantize its dequantize() again."
             )
-        return self.buffer
+        return self.buffer._checked()
 
     def tobytes(self) -> bytes:
         """In the format's own layout, with the packed axis last."""

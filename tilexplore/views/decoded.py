@@ -39,8 +39,8 @@ class Decoded:
 
     def refuse_batch(self) -> NoReturn:
         raise Error(
-            f"This is a batch of tensors of shape {self.shape}, so it can only be read inside "
-            "jax.vmap."
+            f"The parts of this tensor no longer fit its shape, {self.shape}. A batch made by "
+            "jax.vmap can only be read inside jax.vmap, and vmap cannot split one tensor: slice it."
         )
 
     def through(

@@ -204,14 +204,17 @@ class QuantizationExplorer:
             )
             panels[n] = dataclasses.replace(panel, rows=down, cols=across)
         sliders = (self._slider(rank - 2) if rank > 1 else None, self._slider(rank - 1))
-        top, left = (
-            (slider.value if slider else 0) - start
-            for slider, start in zip(sliders, self.corner, strict=True)
-        )
-        height, width = (1, *self.block)[-2:]
-        panels[0] = dataclasses.replace(
-            panels[0], handle=Handle((top, left), (height, width), sliders)
-        )
+        # The part of the block that is in the window.
+        scales = self.study.packed.grid.locate(self.cell).scale
+        inside = np.all(
+            [each == at for each, at in zip(window.place.scale, scales, strict=True)], axis=0
+        ).reshape(len(rows), -1)
+        if self.study.packed.grid.is_flat and rank > 1:
+            inside &= (rows == self.cell[-2])[:, None]
+        if inside.any():
+            downs, acrosses = (np.flatnonzero(inside.any(axis)) for axis in (1, 0))
+            box = Handle((int(downs[0]), int(acrosses[0])), (len(downs), len(acrosses)), sliders)
+            panels[0] = dataclasses.replace(panels[0], handle=box)
         name, is_sample = (
             self.value.scheme.name or CUSTOM,
             self.study.original.size > study.COMPARED,
