@@ -32,6 +32,7 @@ PARTS = [
     "quant",
     "online",
     "gpu",
+    "npu",
     "language",
     "backends",
     "kernels",
@@ -176,4 +177,4 @@ def test_both_renderers_number_marks_alike():
 def test_the_reference_lists_every_public_name():
     reference = (ROOT / "docs" / "reference.md").read_text()
     assert [name for name in tx.__all__ if f"tx.{name}" not in reference] == []
-    assert [name for name in tx.algebra.__all__ if name not in reference] == []
+    assert [name for name in (*tx.algebra.__all__, *tx.npu.__all__) if name not in reference] == []

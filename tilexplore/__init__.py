@@ -1,6 +1,6 @@
 """Explore tensor layouts and tiling in Jupyter, with a JAX core."""
 
-from tilexplore import algebra, kernels
+from tilexplore import algebra, kernels, npu
 from tilexplore.errors import Error
 from tilexplore.gpu.banks import bank_conflicts
 from tilexplore.gpu.bounce import BounceTile
@@ -19,6 +19,7 @@ from tilexplore.maps.layout import Layout
 from tilexplore.maps.linear import LinearLayout
 from tilexplore.maps.swizzle import Swizzle, Swizzled
 from tilexplore.notation.convert import convert
+from tilexplore.notation.mapping import mapping
 from tilexplore.notation.read import layout
 from tilexplore.notation.verbs import chain, equivalent, explain
 from tilexplore.quant.files import load_tensor
@@ -62,6 +63,8 @@ __all__ = [
     "layout",
     "load_tensor",
     "machine",
+    "mapping",
+    "npu",
     "parallel",
     "quantize",
     "size",

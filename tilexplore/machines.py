@@ -9,6 +9,8 @@ from tilexplore.errors import Error, brief, integer
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 WARP = 32
+# The capacity of a tier that has none to speak of.
+UNBOUNDED = 2**62
 
 
 def _rate(value: Any, what: str) -> float:
@@ -19,13 +21,39 @@ def _rate(value: Any, what: str) -> float:
 
 @dataclass(frozen=True)
 class Tier:
-    """One level of memory: `count` instances, each with this capacity and peak bandwidth."""
+    """One level of memory: `count` instances, each with this capacity and peak bandwidth.
+
+    A tensor placed here has a mapping for each of `units`, which choose an instance, and then for
+    each of `levels`, inside it. `sizes` has the only sizes that some of them may have.
+    """
 
     capacity_bytes: int
     bytes_per_second: float | None = None
     count: int = 1
+    _: KW_ONLY
+    units: tuple[str, ...] = ()
+    levels: tuple[str, ...] = ("element",)
+    sizes: Mapping[str, tuple[int, ...]] = field(default_factory=dict, hash=False)
+    dtypes: tuple[str, ...] = ()
+    alignment_bytes: int = 1
+    has_halves: bool = False
 
     def __post_init__(self) -> None:
+        names = [*self.units, *self.levels]
+        is_listed = all(isinstance(each, tuple) for each in (self.units, self.levels, self.dtypes))
+        are_names = is_listed and all(isinstance(name, str) and name.islower() for name in names)
+        if (
+            not are_names
+            or not self.levels
+            or len(set(names)) < len(names)
+            or not set(self.sizes) <= set(names)
+        ):
+            raise Error(
+                "A tier's units and levels are tuples of distinct lower-case names, with sizes "
+                f"for some of them; got {brief(self.units)}, {brief(self.levels)} and "
+                f"{brief(self.sizes)}."
+            )
+        integer(self.alignment_bytes, "A tier's alignment_bytes", least=1)
         integer(self.capacity_bytes, "A tier's capacity_bytes", least=1)
         integer(self.count, "A tier's count", least=1)
         if self.bytes_per_second is not None:
@@ -60,6 +88,8 @@ class Machine:
     max_threads_per_block: int = 1024
     max_registers_per_thread: int = 255
     reserved_shared_bytes: int = 1024
+    # The engines that can move a placed tensor from one tier to another; the first is the usual.
+    moves: Mapping[tuple[str, str], tuple[str, ...]] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         maps = isinstance(self.tiers, Mapping) and isinstance(self.peak_flops, Mapping)
@@ -127,6 +157,37 @@ def _nvidia(
     }
 
 
+def _rngd() -> Machine:
+    """One chip's tiers, at 1 GHz. A tensor may span any number of chips."""
+    sizes = {"cluster": (1, 2), "slice": (64, 128, 256)}
+    sliced: dict[str, Any] = {"count": 512, "units": ("chip", "cluster", "slice"), "sizes": sizes}
+    laned: dict[str, Any] = sliced | {"sizes": sizes | {"lane": (1, 2, 4, 8)}}
+    tiers = {
+        "host": Tier(UNBOUNDED, 30e9),
+        "hbm": Tier(48 * GIB, 1.5e12, units=("chip",)),
+        "dm": Tier(512 * KIB, 4e9, **sliced, alignment_bytes=8),
+        "stream": Tier(UNBOUNDED, **sliced, levels=("time", "packet")),
+        "trf": Tier(64 * KIB, **laned, levels=("lane", "element"), has_halves=True),
+        "vrf": Tier(8 * KIB, **sliced, dtypes=("i32", "f32")),
+        "dpe": Tier(UNBOUNDED, **laned, levels=("time", "lane", "packet")),
+    }
+    moves = {
+        ("host", "hbm"): ("pcie",),
+        ("hbm", "host"): ("pcie",),
+        ("hbm", "hbm"): ("dma", "pcie"),
+        ("hbm", "dm"): ("dma",),
+        ("dm", "hbm"): ("dma",),
+        ("dm", "dm"): ("dma", "parallel"),
+        ("dm", "stream"): ("fetch",),
+        ("stream", "stream"): ("regroup",),
+        ("stream", "dpe"): ("regroup",),
+        ("stream", "dm"): ("commit",),
+        ("stream", "trf"): ("collect",),
+        ("stream", "vrf"): ("collect",),
+    }
+    return Machine("RNGD", tiers, {}, moves=moves)
+
+
 # The 80 GB SXM parts. Rates are dense; f32 is without tensor cores, and all others are with.
 _KNOWN = {
     "A100": Machine(
@@ -148,6 +209,7 @@ _KNOWN = {
         | dict.fromkeys(["i8", "f8e4m3", "f8e5m2"], 1979e12),
         has_tma=True,
     ),
+    "RNGD": _rngd(),
 }
 
 
@@ -157,6 +219,6 @@ def machine(name: str | Machine) -> Machine:
         return name
     if not isinstance(name, str) or name.upper() not in _KNOWN:
         raise Error(
-            f"{brief(name)} is not a known machine. Use {' or '.join(_KNOWN)}, or a tx.Machine."
+            f"{brief(name)} is not a known machine. Use {', '.join(_KNOWN)}, or a tx.Machine."
         )
     return _KNOWN[name.upper()]

@@ -54,8 +54,10 @@ const PAINTERS = {
     const cells = paths.map((d, n) => svg("path", { d, fill: color(colors[n]) }));
     return [svg("g", { transform, "shape-rendering": "crispEdges" }, ...cells)];
   },
-  Dot({ at: [cx, cy], radius: r, fill, stroke, tip, sets }, channel) {
-    const dot = svg("circle", { cx, cy, r, fill: color(fill), stroke: color(stroke) });
+  Dot({ at: [cx, cy], radius: r, fill, stroke, tip, sets, square }, channel) {
+    const dot = square
+      ? path(outline([cx - r, cy - r, 2 * r, 2 * r]), { kind: "", fill, stroke })
+      : svg("circle", { cx, cy, r, fill: color(fill), stroke: color(stroke) });
     if (tip) dot.append(svg("title", {}, tip));
     if (Object.keys(sets).length && !channel.model.offline) {
       dot.classList.add("tx-target");

@@ -12,6 +12,7 @@ from tilexplore.maps.arrays import Ints
 from tilexplore.maps.base import Map
 from tilexplore.maps.chain import Chain
 from tilexplore.maps.layout import Layout
+from tilexplore.maps.mapping import PADDINGS, Mapping, merged_axes
 from tilexplore.maps.strides import Basis
 from tilexplore.maps.swizzle import Swizzled
 from tilexplore.maps.threads import Fragment, is_held, tile_of
@@ -59,6 +60,9 @@ def _busy(m: Map) -> dict[str, int]:
 
 
 def compare(a: Map, b: Map) -> Equivalence:
+    if isinstance(a, Mapping) and isinstance(b, Mapping):  # an axis that is absent is at 0
+        axes = merged_axes([a, b])
+        a, b = a.over(axes), b.over(axes)
     a, b = _aligned(a, b)
     if is_held(a) and is_held(b) and _busy(a) != _busy(b):
         return Equivalence(f"the first has inputs {a.inputs} and the second {b.inputs}")
@@ -74,13 +78,19 @@ def compare(a: Map, b: Map) -> Equivalence:
         if misses.size:
             index = int(misses[0])
             at, left, right = tree.split(index, a.extents), a(index), b(index)
-            reason = f"at {at} the first gives {_say(left)} and the second {_say(right)}"
+            reason = f"at {at} the first gives {_say(a, index)} and the second {_say(b, index)}"
             return Equivalence(reason, at, (left, right))
     return Equivalence()
 
 
-def _say(value: Any) -> str:
-    return "padding" if value is None else str(value)
+def _say(m: Map, index: int) -> str:
+    if (value := m(index)) is not None:
+        return str(value)
+    return (
+        PADDINGS[int(m.apply([index]).status)].partition(":")[0]
+        if isinstance(m, Mapping)
+        else "padding"
+    )
 
 
 def _suspects(a: Map, b: Map) -> Any:
@@ -93,6 +103,8 @@ def _suspects(a: Map, b: Map) -> Any:
     elif a.xor_linear and b.xor_linear:
         yield np.r_[0, 1 << np.arange(a.size.bit_length() - 1)]
     else:
+        if isinstance(a, Mapping) and isinstance(b, Mapping) and a.size > CHUNK:
+            yield np.union1d(np.arange(CHUNK), np.array([*a.boundaries(), *b.boundaries()], int))
         for start in range(0, a.size, CHUNK):
             if start >= limits.table_cells() // 64:
                 limits.check_table(a.size, f"Comparing {a} with {b}")

@@ -13,6 +13,7 @@ from tilexplore.maps.compare import compare
 from tilexplore.maps.fit import fit_layout
 from tilexplore.maps.layout import Layout
 from tilexplore.maps.linear import HARDWARE, LinearLayout
+from tilexplore.maps.mapping import Mapping
 from tilexplore.maps.swizzle import Swizzle, Swizzled
 from tilexplore.maps.threads import Fragment, is_held
 from tilexplore.notation import triton_shared
@@ -40,6 +41,8 @@ def convert(m: Any, to: str, *, shape: Any = None) -> str:
 def _to_cute(m: Map) -> Map:
     if isinstance(m, Fragment):
         return _to_cute(_column_major(m))
+    if isinstance(m, Mapping):
+        return m.as_layout()
     if m.in_cute or isinstance(m, Swizzle):
         return m
     if not is_held(m) and (fitted := fit_layout(m)):

@@ -8,9 +8,9 @@ from tilexplore import dtypes
 from tilexplore.errors import Error, brief, integer, integers
 from tilexplore.maps import tree
 from tilexplore.maps.base import Map
-from tilexplore.notation import cpp, cute, strided, triton, xla
+from tilexplore.notation import cpp, cute, mapping, strided, triton, xla
 from tilexplore.notation.parsing import Reading
-from tilexplore.notation.source import NAMES_STRIDES, clean
+from tilexplore.notation.source import MAPPING, NAMES_STRIDES, clean
 
 # Tuples of plain numbers and nothing else: a shape and its strides.
 _BARE_TUPLES = re.compile(r"\A\s*[(\[][-\d\s,()\[\]]*+(\Z|dtype|[a-z]+\d+\W*\Z)")
@@ -58,6 +58,9 @@ def _from_text(reading: Reading) -> Map:
     text = reading.source.text
     if not text.strip():
         raise Error(f"There is no layout in {brief(reading.source.original)}. Try (4,8):(8,1).")
+    if MAPPING.search(text):
+        found: Map = mapping.read(reading)
+        return found
     if triton.RECOGNISE.search(text):
         return triton.read(reading)
     if cpp.RECOGNISE.search(text):

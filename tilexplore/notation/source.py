@@ -26,6 +26,8 @@ _NOISE = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_MAPPING_NOISE = re.compile(r"\x1b\[[0-9;]*m|```\w*|`|//[^\r\n]*|/\*.*?(\*/|\Z)", re.DOTALL)
+MAPPING = re.compile(r"\b(m|axes)\s*!\s*\[")
 # A name, then ":" or "=". In `_8:_1`, `f32[2]{0:` and `ptr o 8:1` the colon is the layout's own.
 _LABEL = re.compile(r"""\s*(?!_-?\d)(?=[^\W\d]|[%!])(?:(?!\bo\b)[^:=<>{}"']){1,80}[:=](?!:)""")
 # Words alone are a label too, where a whole layout follows them.
@@ -75,8 +77,9 @@ def _blank(text: str, start: int, stop: int) -> str:
     return text[:start] + " " * (stop - start) + text[stop:]
 
 
-def clean(original: str) -> Source:
-    """
+def clean(original: str, *, is_mapping: bool = False) -> Source:
+    """In a mapping, # pads and = resizes, so neither starts a comment or ends a label.
+
     >>> clean("sA: `(4,8):(1,4)`;").text
     '     (4,8):(1,4)  '
     """
@@ -85,8 +88,10 @@ def clean(original: str) -> Source:
             f"The text has {len(original):,} characters, and the limit is {limits.TEXT_LENGTH:,}. "
             "Paste the layout alone."
         )
-    text = _NOISE.sub(lambda noise: " " * len(noise[0]), "".join(map(_plain, original)))
-    for _ in range(4):
+    plain = "".join(map(_plain, original))
+    is_mapping = is_mapping or bool(MAPPING.search(plain))
+    text = (_MAPPING_NOISE if is_mapping else _NOISE).sub(lambda noise: " " * len(noise[0]), plain)
+    for _ in range(0 if is_mapping else 4):
         text = text.rstrip(" \r\n;,.").ljust(len(original))
         body, start = text.strip(), len(text) - len(text.lstrip())
         label = _WORDS.match(text) or _LABEL.match(text)

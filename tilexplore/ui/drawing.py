@@ -45,6 +45,7 @@ class Dot:
     stroke: str = "none"
     tip: str = ""
     sets: Mapping[str, Any] = field(default_factory=dict)
+    square: bool = False
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,16 @@ from tilexplore.gpu.tiled import TensorMap
 from tilexplore.kernels.decorator import Kernel
 from tilexplore.kernels.traced import Traced
 from tilexplore.maps.base import Map
+from tilexplore.maps.mapping import Mapping as Mapped
+from tilexplore.maps.mapping import Sliding
 from tilexplore.maps.threads import is_held
 from tilexplore.notation import triton
 from tilexplore.notation.read import layout
+from tilexplore.notation.source import MAPPING
+from tilexplore.npu.allocator import Allocator
+from tilexplore.npu.dma import Dma, Refused
+from tilexplore.npu.tensor import Tensor
+from tilexplore.npu.tile import Tile
 from tilexplore.quant.quantized import Quantized
 from tilexplore.quant.scheme import Scheme
 from tilexplore.ui.explorers.attention import explorer as attention
@@ -29,6 +36,9 @@ from tilexplore.ui.explorers.fragment import FragmentExplorer
 from tilexplore.ui.explorers.im2col import Im2colExplorer
 from tilexplore.ui.explorers.journey import JourneyExplorer
 from tilexplore.ui.explorers.layout import LayoutExplorer
+from tilexplore.ui.explorers.npu.dma import DmaExplorer
+from tilexplore.ui.explorers.npu.hierarchy import AllocatorExplorer, HierarchyExplorer
+from tilexplore.ui.explorers.npu.mapping import MappingExplorer
 from tilexplore.ui.explorers.operation import OperationExplorer
 from tilexplore.ui.explorers.quantization.explorer import QuantizationExplorer
 from tilexplore.ui.explorers.tensor_map import TensorMapExplorer
@@ -41,6 +51,10 @@ BY_TYPE: dict[type, Opener] = {
     Im2colMap: Im2colExplorer.of,
     BankConflicts: BanksExplorer.of,
     BounceTile: BounceExplorer.of,
+    Mapped: MappingExplorer.of,
+    Sliding: MappingExplorer.of,
+    Dma: DmaExplorer.of,
+    Allocator: AllocatorExplorer.of,
 }
 
 
@@ -61,6 +75,8 @@ def _opener(objects: Sequence[Any], options: Mapping[str, Any]) -> Opener:
     first = objects[0]
     if _is_quantizing(objects):
         return QuantizationExplorer.of
+    if isinstance(first, Tensor):
+        return HierarchyExplorer.of
     if objects[1:]:
         return JourneyExplorer.of if isinstance(first, TensorMap) else ComparisonExplorer.of
     if type(first) in BY_TYPE:
@@ -79,6 +95,10 @@ def _opener(objects: Sequence[Any], options: Mapping[str, Any]) -> Opener:
 
 
 def _shown(obj: Any) -> Any:
+    if isinstance(obj, Refused | Tile):
+        return obj.dma if isinstance(obj, Refused) else obj.read()
+    if isinstance(obj, str) and MAPPING.search(obj):
+        return layout(obj)
     if isinstance(obj, View):
         return obj.map
     return fragments.fragment(obj) if fragments.is_name(obj) else obj
@@ -126,6 +146,8 @@ def suited(explorer: Explorer) -> Explorer:
     """New text may have turned a layout in memory into one in registers, or the reverse."""
     if not isinstance(explorer, LayoutExplorer | FragmentExplorer) or explorer.value is None:
         return explorer
+    if isinstance(explorer.value, Mapped | Sliding):
+        return MappingExplorer.of(explorer.value)
     if is_held(explorer.value) == isinstance(explorer, FragmentExplorer):
         return explorer
     other = (

@@ -37,6 +37,15 @@ def _draw(axes: Axes, shape: Shape, origin: Any, theme: Theme, order: int) -> No
         style |= {"weight": "bold"} if shape.bold else {}
         x, y = origin + shape.at
         caption(axes, shape.text, x, y, shape.size, color(shape.color), **style)
+    elif isinstance(shape, Dot) and shape.square:
+        (x, y), r = shape.at, shape.radius
+        _draw(
+            axes,
+            Boxes([(x - r, y - r, 2 * r, 2 * r)], shape.fill, shape.stroke),
+            origin,
+            theme,
+            order,
+        )
     elif isinstance(shape, Dot):
         fill, stroke = color(shape.fill), color(shape.stroke)
         axes.add_artist(Circle(origin + shape.at, shape.radius, fc=fill, ec=stroke, zorder=order))

@@ -1,0 +1,75 @@
+"""The NPU explorers' figures, and their clicks in real JupyterLab."""
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+import tilexplore as tx
+from tests.lab import cell_centre, python, run_all
+from tests.ui.test_quantization_explorer import readout
+from tests.ui.test_tiling import words
+
+PLACED = """
+hbm = tx.npu.Tensor(None, "hbm", dtype="bf16", element="P, Q", P=6, Q=20)
+dm = hbm.to("dm", cluster="P / 3", slice="P % 3 # 64", element="Q # 24")
+"""
+
+
+def test_a_mapping_explains_a_position_and_tells_paddings_apart():
+    widget = tx.explore("axes![A = 3, B = 5]; m![A #{!} 4, B #{0} 6 # 8]")
+    assert readout(widget, 10)["cell"] == "A = 1, B = 2"
+    assert [readout(widget, n)["cell"].split()[0] for n in (5, 6, 24)] == ["zero", "top", "bottom"]
+    assert len(set(np.ravel(widget._session.scene.panels[0].marks).tolist())) == 4
+    widget.update(text="B, A")
+    assert widget.value(1) == {"A": 1, "B": 0}
+    with pytest.raises(tx.Error, match="does not divide"):
+        widget.update(text="B / 2")
+
+
+@pytest.mark.parametrize("text", ["1", "4", "$(A % 4:2, B:1)", "A, B # 8", "B, A / 1024, A % 1024"])
+def test_any_mapping_opens_and_saves(text, tmp_path):
+    m = tx.mapping(text, A=2**30, B=5)
+    widget = tx.explore(m)
+    assert widget.value is m
+    for suffix in ("png", "html"):
+        widget.save(tmp_path / f"a.{suffix}")
+
+
+def test_an_element_has_a_home_in_each_tier():
+    hbm = tx.npu.Tensor(None, "hbm", dtype="bf16", element="P, Q", P=6, Q=20)
+    memory = tx.npu.Allocator()
+    dm = memory.place(
+        hbm.to("dm", cluster="P / 3", slice="P % 3 # 64", element="Q"), "x", address=64
+    )
+    shown = " ".join(words(tx.explore(dm, memory, at=(4, 7))).split())
+    assert "element 87 byte 174" in shown
+    assert "cluster 1 slice 1" in shown
+    assert "x: 0x40 up to" in shown
+
+
+def test_a_refused_dma_opens_on_its_packet_and_is_mended():
+    with pytest.raises(tx.Error) as caught:
+        tx.npu.check_dma(tx.mapping("P, Q", P=6, Q=20), "P, Q #{0} 22")
+    widget = tx.explore(caught.value)
+    assert widget.controls["packet"] == 1
+    assert "bytes 44 to 84" in words(widget)
+    widget.update(fix=True, packet=5)
+    assert widget.value.tail == 24
+    assert "bytes 240 to 288" in words(widget)
+
+
+@pytest.mark.browser
+def test_hover_a_position_and_drill_into_a_slice(lab, browser):
+    cells = [
+        'import tilexplore as tx\ntx.explore(tx.mapping("B, A", A=4, B=2))',
+        PLACED + "e = tx.explore(dm)\ne",
+    ]
+    with lab.notebook(browser, cells, height=1400) as page:
+        run_all(page, 2)
+        page.mouse.move(*cell_centre(page.locator(".tx-panel").last, 3, 1))
+        expect(page.locator(".tx-readout").first).to_contain_text("A = 3, B = 1")
+        page.locator("path", has_text="cluster 1,").click()
+        expect(page.locator(".tx").last).to_contain_text("The homes of P = 3")
+        page.locator("path", has_text="slice 2,").click()
+        expect(page.locator(".tx").last).to_contain_text("The homes of P = 5")
+        assert python(page, "print(e.controls['P'])") == "5"

@@ -1,0 +1,1 @@
+"""Explorers for NPUs: a mapping, the memory hierarchy, and a DMA."""
