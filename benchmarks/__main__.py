@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import attention, browser, gpu, kernels, layouts, quantization
+from benchmarks import attention, browser, export, gpu, kernels, layouts, quantization
 
 SUITES = [
     layouts.offsets,
@@ -20,6 +20,7 @@ SUITES = [
     attention.memory,
     quantization.codecs,
     quantization.quantized_matmul,
+    export.exported,
 ]
 
 

@@ -4,6 +4,8 @@ import jax
 import numpy as np
 from hypothesis import settings
 
+from tests.core.export_helpers import run_exported
+
 # Each example compiles, which takes a few tenths of a second.
 compiling = settings(max_examples=8)
 
@@ -43,3 +45,4 @@ def assert_back_ends_give(wanted, kernel, *operands, **keywords):
     (replayed,) = replay.outputs.values()
     assert_close(replayed, wanted)
     assert_close(kernel(*operands, **keywords), wanted)
+    assert_close(run_exported(kernel.trace(*operands, **keywords)), wanted)

@@ -81,8 +81,8 @@ def attention_paged(
     if table.dtype.kind not in "iu":
         raise Error(f"A table lists page numbers, but this one is {table.dtype}. Use .astype(int).")
     room = size("entry") * size("slot")
-    length = length_of(key_value_seq_lengths, room)
-    band = Band.of(causal, None, (size("q"), room), (None, length))
+    length = length_of(key_value_seq_lengths, lambda: room)
+    band = Band.of(causal, None, lambda: (size("q"), room), (None, length))
     for block in parallel("h", q=bq):
         queries = query[block].stage()
         state = SoftmaxState.start(block, "g q", "e", exact(query.dtype))
@@ -95,6 +95,6 @@ def attention_paged(
             values = apply(jnp.where, position < end, value_pages[step].take("page", listed), 0)
             raw = products(queries, keys.stage())
             visible = band.allows(step.coords("q"), position)
-            scores = state.scale_and_mask(raw, scale_of(scale, size("d")), visible)
+            scores = state.scale_and_mask(raw, scale_of(scale, lambda: size("d")), visible)
             state.update(scores, values.stage(), over="entry slot")
         out[block] = state.finish()

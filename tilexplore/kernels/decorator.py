@@ -137,6 +137,10 @@ class Kernel:
             Call(self, operands, keywords),
         )
 
+    def _for_export(self, traced: Traced) -> Traced:
+        """The same call, with a view for each operand that `trace` rearranges."""
+        return traced
+
     def _sort(
         self, operands: Sequence[Any], keywords: Mapping[str, Any]
     ) -> tuple[dict[str, Any], dict[str, Any], dict[str, int]]:

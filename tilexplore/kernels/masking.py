@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,9 @@ from tilexplore.kernels.state import SoftmaxState
 from tilexplore.language.regions import Region
 from tilexplore.language.tiles import Tile
 from tilexplore.language.verbs import apply, size
+
+# A window this wide could overflow a position, so it is cut to the sequences.
+_WIDE = 2**24
 
 
 def all_of(tests: Iterable[Any]) -> Any:
@@ -38,10 +41,13 @@ class Band:
         cls,
         causal: Any,
         window: Any,
-        sizes: tuple[int, int],
+        sizes: Callable[[], tuple[int, int]],
         lengths: tuple[Any, Any] = (None, None),
     ) -> "Band":
-        """Each pair is of the queries and the keys. A length is None if it is the size."""
+        """Each pair is of the queries and the keys. A length is None if it is the size.
+
+        `sizes` is called only if they matter, as reading one fixes it in an exported kernel.
+        """
         if not isinstance(causal, bool | np.bool_) and causal not in ("top_left", "bottom_right"):
             raise Error(
                 'causal must be False, True (which is "top_left") or "bottom_right", not '
@@ -52,11 +58,14 @@ class Band:
         )
         if len(sides) not in (1, 2):
             raise Error(f"local_window_size is one number or (left, right), not {brief(window)}.")
-        left, right = (side and min(side, sum(sizes)) for side in (sides[0], sides[-1]))
-        queries, keys = (
-            whole if given is None else given for whole, given in zip(sizes, lengths, strict=True)
+        left, right = (
+            side if side is None or side < _WIDE else min(side, sum(sizes()))
+            for side in (sides[0], sides[-1])
         )
-        shift = keys - queries if causal == "bottom_right" else 0
+        shift = 0
+        if causal == "bottom_right":
+            queries, keys = (sizes()[n] if own is None else own for n, own in enumerate(lengths))
+            shift = keys - queries
         return cls(left, 0 if causal else right, shift, *lengths)
 
     def allows(self, query: Any, key: Any) -> Any:
@@ -83,9 +92,9 @@ class Band:
         return True if test is None else test
 
 
-def scale_of(scale: Any, head_size: int) -> float:
+def scale_of(scale: Any, head_size: Callable[[], int]) -> float:
     if scale is None:
-        return 1 / math.sqrt(max(head_size, 1))
+        return 1 / math.sqrt(max(head_size(), 1))
     is_real = isinstance(scale, int | float) or (
         getattr(scale, "ndim", 1) == 0 and jnp.isrealobj(scale)
     )
@@ -94,7 +103,7 @@ def scale_of(scale: Any, head_size: int) -> float:
     return float(scale)
 
 
-def length_of(lengths: Tile | None, most: int) -> Tile | None:
+def length_of(lengths: Tile | None, most: Callable[[], int]) -> Tile | None:
     if lengths is None:
         return None
     if not jnp.issubdtype(lengths.dtype, jnp.integer):
@@ -102,7 +111,9 @@ def length_of(lengths: Tile | None, most: int) -> Tile | None:
             f"Sequence lengths are whole numbers, but these are {lengths.dtype}. Pass integers, in "
             "a list or an array: a tuple is read as a shape."
         )
-    return apply(jnp.clip, lengths, 0, min(most, jnp.iinfo(lengths.dtype).max)).astype("i32").load()
+    return (
+        apply(jnp.clip, lengths, 0, min(most(), jnp.iinfo(lengths.dtype).max)).astype("i32").load()
+    )
 
 
 class Masking:
@@ -126,15 +137,14 @@ class Masking:
             )
         if bias is not None and bias.dtype == bool:
             raise Error("A bias is added to the scores, but this is boolean. Pass it as mask=.")
-        self.mask, self.bias, self.scale = mask, bias, scale_of(scale, size("d"))
+        self.mask, self.bias, self.scale = mask, bias, scale_of(scale, lambda: size("d"))
         # There are fewer queries than scores to scale, but 16 bits would round them too much.
         self.is_early = prescale in (np.float32, np.float64) and abs(self.scale) <= 1
-        sizes = size("q"), size("k")
         self.band = Band.of(
             causal,
             window,
-            sizes,
-            (length_of(lengths[0], sizes[0]), length_of(lengths[1], sizes[1])),
+            lambda: (size("q"), size("k")),
+            (length_of(lengths[0], lambda: size("q")), length_of(lengths[1], lambda: size("k"))),
         )
 
     def reaches(self, tile: Region) -> Any:

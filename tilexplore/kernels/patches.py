@@ -114,6 +114,20 @@ class Convolution(Kernel):
             _shape=(*pixels, flat[-1]),
         )
 
+    def _for_export(self, traced: Traced) -> Traced:
+        def viewed(given: Any) -> Any:
+            spec, data = arguments.read(given, "An operand")
+            if data is None and not isinstance(given, Im2colMap):
+                return jax.eval_shape(
+                    View, jax.ShapeDtypeStruct(spec.shape, dtypes.numpy_dtype(spec.dtype))
+                )
+            return given if isinstance(given, Im2colMap) else View(data)
+
+        again = self.trace(*map(viewed, traced._call.operands), **traced._call.keywords)
+        if not all(isinstance(each, View) for each in again._data):
+            raise Error("Cannot export a convolution of no cells, or of an Im2colMap with no data.")
+        return again
+
 
 def _geometry(
     shape: Any, taps: Any, stride: Any = 1, padding: Any = "VALID", dilation: Any = 1

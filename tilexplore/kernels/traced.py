@@ -1,9 +1,12 @@
 """`Traced`: a kernel for given shapes and keywords, and each back end's way in."""
 
+import contextlib
 import inspect
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -12,9 +15,11 @@ from tilexplore import machines
 from tilexplore.backends import check, cost, xla
 from tilexplore.backends.check import Report
 from tilexplore.backends.cost import Cost
+from tilexplore.backends.export import module
 from tilexplore.backends.replay import Replay
 from tilexplore.errors import Error, brief
 from tilexplore.kernels.arguments import Data
+from tilexplore.kernels.general import generalised
 from tilexplore.language import listing, sites
 from tilexplore.language.program import Load, Program
 from tilexplore.machines import Machine
@@ -119,6 +124,49 @@ class Traced:
     def replay(self, **indices: int | tuple[int, ...]) -> Replay:
         """Run in NumPy. `replay(m=3, n=5, k=7)` runs block (3, 5) alone, up to step 7."""
         return Replay(self._program, self._inputs(concrete=True), indices)
+
+    def _extent_cut_by(self, name: str) -> int | None:
+        """A tile size is a keyword that changes the tiles of some loop. Gives what that cuts."""
+        size = self.keywords[name]
+        for other in dict.fromkeys((2 * size, size // 2, 1)).keys() - {size}:
+            with contextlib.suppress(Exception):  # a kernel may refuse a size in any way it likes
+                levels = self._call.trace(**{name: other})._program.levels
+                pairs = zip(self._program.levels, levels, strict=False)
+                return max((old.extent for old, new in pairs if old.tile != new.tile), default=None)
+        return None
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        mode: str = "library",
+        *,
+        name: str | None = None,
+        also: "Sequence[Traced] | Mapping[str, Traced]" = (),
+        overwrite: bool = False,
+    ) -> Path:
+        """Write a Python file that needs only NumPy: a "library", "executable" or "server".
+
+        This is the entry point `name`, by default the kernel's own, and those in `also` join it.
+        """
+        others = (
+            list(also.values() if isinstance(also, Mapping) else also)
+            if isinstance(also, Mapping | list | tuple)
+            else [None]
+        )
+        if not all(isinstance(each, Traced) for each in others):
+            raise Error(f"also= is a list of traced kernels, or a dict of them, not {brief(also)}.")
+        names = [
+            self._program.name if name is None else name,
+            *(also if isinstance(also, Mapping) else (each._program.name for each in also)),
+        ]
+        are_words = all(isinstance(each, str) and each.isidentifier() for each in names)
+        if not are_words or len(set(names)) < len(names):
+            raise Error(
+                f"Entry points have distinct names, each an identifier, but these are "
+                f"{brief(names)}. Give name=, and a dict for also=."
+            )
+        entries = {key: generalised(each) for key, each in zip(names, [self, *others], strict=True)}
+        return module.write(path, entries, mode, overwrite=overwrite)
 
     def _by_output(self, returned: Any) -> list[Any]:
         """A reference returns the outputs that were asked for, or all that there can be."""

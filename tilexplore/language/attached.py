@@ -6,6 +6,7 @@ from typing import Any
 from tilexplore import dtypes
 from tilexplore.errors import Error
 from tilexplore.language.program import REGISTERS, Part, Value
+from tilexplore.language.recorder import current
 from tilexplore.language.tiles import Tile, as_tile
 
 
@@ -113,4 +114,5 @@ def with_table(tile: Tile, table: Any) -> Tile:
             f"A table for {value.dtype} needs {2**value.bits} entries, uncut, but this has "
             f"{dim.length}. Pad it, or use narrower indices."
         )
+    current().read_size(dim.axis)
     return Attached(raw, table, scales)

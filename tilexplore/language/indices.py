@@ -68,6 +68,14 @@ class Operation(NamedTuple):
     right: "Expression"
 
 
+class Edge(Operation):
+    """Where a tile starts or stops: `expression + 0`, in a form that is never folded away."""
+
+    axis: str
+    level: Level | None
+    is_stop: bool
+
+
 # A Level stands for its loop index.
 Expression: TypeAlias = int | Level | Operation
 Indices: TypeAlias = Mapping[Level, Index]

@@ -7,6 +7,7 @@ from typing import Any
 from tilexplore.errors import Error, brief
 from tilexplore.language.indices import Expression, Level, combine
 from tilexplore.language.program import Dim, Part, Window, axes_of
+from tilexplore.language.recorder import current
 
 
 def describe(dim: Dim) -> str:
@@ -66,10 +67,11 @@ def cut(part: Part, cuts: Mapping[str, Level]) -> Part:
 
 def within(part: Part, dim: Dim, start: Expression, until: Expression | None) -> Part:
     """`start` and `until` count from the beginning of the part."""
-    high = dim.stop if until is None else combine("min", combine("+", dim.start, until), dim.stop)
-    window = Window(dim.axis, start, dim.start, high, dim.cut)
+    first, stop = (current().edge(dim, is_stop=each) for each in (False, True))
+    high = stop if until is None else combine("min", combine("+", first, until), stop)
+    window = Window(dim.axis, start, first, high, dim.cut)
     if under := part.window(dim.axis):
-        shift, low, high = (combine("+", each, under.shift) for each in (start, dim.start, high))
+        shift, low, high = (combine("+", each, under.shift) for each in (start, first, high))
         low, high = combine("max", low, under.low), combine("min", high, under.high)
         window = Window(dim.axis, shift, low, high, under.base)
     others = [each for each in part.windows if each.axis != dim.axis]

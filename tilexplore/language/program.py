@@ -55,13 +55,19 @@ def axes_of(dims: Sequence[Dim]) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Stage:
-    """How a tile lies in shared memory: `depth` buffers, each of `slots` elements."""
+    """How a tile lies in shared memory: `depth` buffers, each of `slots` elements.
+
+    The layout `is_given` by the user, or else comes from `swizzle` or `pad`.
+    """
 
     layout: Map
     slots: int
     vector: int | None
     depth: int
     description: str = field(compare=False)
+    is_given: bool = False
+    swizzle: int | str | None = None
+    pad: int = 0
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 
 from tilexplore.language import program
+from tilexplore.language.indices import Level
 from tilexplore.language.program import Leaf, Loop, Part, Store
 from tilexplore.language.sites import refusal
 
 
-def check(loop: Loop, names: Mapping[int, str]) -> None:
+def check(loop: Loop, names: Mapping[int, str]) -> set[Level]:
+    """Gives the levels that pass only because they have no second tile."""
+    alone = set()
     uses: list[tuple[Leaf, Part, bool]] = []
     for leaf, _ in program.leaves(loop.body):
         uses += [(leaf, part, False) for part in program.parts_read(leaf)]
@@ -25,7 +28,9 @@ def check(loop: Loop, names: Mapping[int, str]) -> None:
                     whole[0][0].site,
                 )
             racing = [leaf for leaf, adds in whole if not adds]
-            if racing and level.parallel and level.count > 1:
+            if racing and level.parallel and level.count <= 1:
+                alone.add(level)
+            elif racing and level.parallel:
                 writes = [
                     leaf
                     for leaf in racing
@@ -43,3 +48,4 @@ def check(loop: Loop, names: Mapping[int, str]) -> None:
                     + f" or take {level.axis} in order with walk.",
                     (writes or racing)[0].site,
                 )
+    return alone

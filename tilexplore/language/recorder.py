@@ -8,9 +8,10 @@ from types import CodeType, FrameType
 from typing import Any
 
 from tilexplore.errors import Error, brief
-from tilexplore.language import sites
-from tilexplore.language.indices import Level
-from tilexplore.language.program import Dim, Statement, Value
+from tilexplore.language import races, sites
+from tilexplore.language.freedom import Freedom
+from tilexplore.language.indices import Edge, Expression, Level
+from tilexplore.language.program import Dim, Loop, Statement, Value
 from tilexplore.language.sites import Site
 
 
@@ -49,8 +50,8 @@ class Symbol:
 
 
 class Recorder:
-    def __init__(self, code: CodeType, sizes: Mapping[str, int]) -> None:
-        self.code, self.sizes = code, sizes
+    def __init__(self, code: CodeType, sizes: Mapping[str, int], freedom: Freedom | None) -> None:
+        self.code, self.sizes, self.freedom = code, sizes, freedom
         self.scopes = [Scope("a kernel", sites.definition(code), {})]
         self.names: dict[int, str] = {}
         # How many stores each buffer has had, to tell when a part of it is out of date.
@@ -75,6 +76,25 @@ class Recorder:
                 f"{', '.join(self.sizes) or 'none'}."
             )
         return self.sizes[axis]
+
+    def read_size(self, axis: Any) -> int:
+        size = self.extent(axis)
+        if self.freedom:
+            self.freedom.read.add(axis)
+        return size
+
+    def edge(self, dim: Dim, *, is_stop: bool) -> Expression:
+        expression = dim.stop if is_stop else dim.start
+        if self.freedom is None or (dim.cut is None and not is_stop):
+            return expression
+        edge = Edge("+", expression, 0)
+        edge.axis, edge.level, edge.is_stop = dim.axis, dim.cut, is_stop
+        return edge
+
+    def check_races(self, loop: Loop) -> None:
+        alone = races.check(loop, self.names)
+        if self.freedom:
+            self.freedom.alone |= alone
 
     def value(self, dims: tuple[Dim, ...], dtype: str, **rest: Any) -> Value:
         return Value(self.number(), dims, dtype, **rest)

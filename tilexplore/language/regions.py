@@ -7,8 +7,9 @@ from typing import Any
 
 from tilexplore import limits
 from tilexplore.errors import Error, brief, integer
-from tilexplore.language import guards, parts, races, sites, stages
+from tilexplore.language import guards, parts, sites, stages
 from tilexplore.language.arithmetic import Arithmetic
+from tilexplore.language.freedom import TileSize
 from tilexplore.language.indices import Expression, Level
 from tilexplore.language.positions import Position
 from tilexplore.language.program import SHARED, Apply, Coords, Dim, Loop, Statement, When
@@ -51,12 +52,12 @@ class Region(Box):
     @property
     def start(self) -> ByAxis:
         """The first position along an axis."""
-        return ByAxis(lambda axis: self._dim(axis).start)
+        return ByAxis(lambda axis: current().edge(self._dim(axis), is_stop=False))
 
     @property
     def stop(self) -> "ByAxis":
         """One past the last position that exists."""
-        return ByAxis(lambda axis: self._dim(axis).stop)
+        return ByAxis(lambda axis: current().edge(self._dim(axis), is_stop=True))
 
     @property
     def index(self) -> "ByAxis":
@@ -130,7 +131,9 @@ class Tiling:
     ) -> None:
         self._region, self._parallel, self._grid = region, parallel, grid
         self._tiles: dict[str, int | None] = dict.fromkeys(parts.names_in(axes))
-        for axis, tile in tiles.items():
+        self._tuned = {axis for axis, tile in tiles.items() if isinstance(tile, TileSize)}
+        for axis, given in tiles.items():
+            tile = given._value if axis in self._tuned else given
             if axis in self._tiles:
                 raise Error(
                     f"This loop names axis {axis} twice. Name it bare, or with a tile size."
@@ -153,9 +156,10 @@ class Tiling:
                 f"Tiles of {tile} do not divide the tile of {dim.cut.tile} that they cut, on axis "
                 f"{axis}. Choose an inner size that divides the outer."
             )
-        return Level(
-            recorder.number(), axis, dim.extent, tile or 1, self._parallel, tile is None, dim.cut
-        )
+        number = recorder.number()
+        if recorder.freedom and axis in self._tuned:
+            recorder.freedom.tuned.add(number)
+        return Level(number, axis, dim.extent, tile or 1, self._parallel, tile is None, dim.cut)
 
     def __iter__(self) -> Iterator[Region]:
         guards.require_plain_for(sys._getframe(1))
@@ -191,7 +195,7 @@ class Tiling:
         loop = Loop(levels, self._grid, body, site=site)
         if not was_verifying:
             recorder.learn_names()
-            races.check(loop, recorder.names)
+            recorder.check_races(loop)
         recorder.emit(loop)
 
 

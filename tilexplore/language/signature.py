@@ -51,7 +51,10 @@ class Spec(NamedTuple):
 
 @dataclass(frozen=True)
 class Operand:
-    """`groups` has one entry per axis of `shape`, with batch axes named."""
+    """`groups` has one entry per axis of `shape`, with batch axes named.
+
+    `shape` has 1 for the leading axes that the array lacks, and `rank` is the array's own.
+    """
 
     name: str
     groups: Groups
@@ -61,6 +64,7 @@ class Operand:
     repeated: frozenset[str] = frozenset()
     swizzle: int | str | None = None
     packing: Packing | None = None
+    rank: int = 0
 
     @property
     def axes(self) -> tuple[str, ...]:
@@ -144,7 +148,7 @@ class Sizes:
     def __init__(
         self, terms: Mapping[str, Term], specs: Mapping[str, Spec], given: Mapping[str, int]
     ):
-        self.terms = terms
+        self.terms, self.ranks = terms, {name: len(spec.shape) for name, spec in specs.items()}
         self.sizes = dict(given)
         self.witness = {axis: f"{axis}={size}" for axis, size in given.items()}
         batched = [name for name in specs if terms[name].batched]
@@ -243,6 +247,7 @@ class Sizes:
             if size != whole
         )
         packing = spec.packing and _by_axis(spec.packing, everything, self.sizes)
+        rank = self.ranks.get(name, len(shape))
         return Operand(
-            name, everything, shape, spec.dtype, term.output, repeated, spec.swizzle, packing
+            name, everything, shape, spec.dtype, term.output, repeated, spec.swizzle, packing, rank
         )

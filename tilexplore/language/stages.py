@@ -90,7 +90,7 @@ def plan(
                 f"A lane cannot move {vector} {dtype} values of this {shape} tile ({description}) "
                 f"at once: they must be one aligned run of at most 16 bytes. Use vector={widest}."
             )
-    return Stage(m, slots, vector, depth, description)
+    return Stage(m, slots, vector, depth, description, layout is not None, swizzle, pad)
 
 
 def lanes_cost(staged: Value, dims: Sequence[Dim], lanes: Any, *, store: bool) -> Lanes:

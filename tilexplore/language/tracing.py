@@ -7,7 +7,8 @@ from typing import Any
 from jax.extend import core
 
 from tilexplore.errors import Error, brief
-from tilexplore.language import parts, races, sites
+from tilexplore.language import parts, sites
+from tilexplore.language.freedom import Freedom
 from tilexplore.language.indices import Level
 from tilexplore.language.program import GLOBAL, Dim, Loop, Part, Program, Statement
 from tilexplore.language.recorder import Recorder, recording
@@ -23,10 +24,11 @@ def trace(
     sizes: Mapping[str, int],
     batch: Sequence[str],
     keywords: Mapping[str, Any],
+    freedom: Freedom | None = None,
 ) -> Program:
     """`keywords` has the parameters that are no operands. The `batch` axes loop around it all."""
     code = function.__code__
-    recorder = Recorder(code, sizes)
+    recorder = Recorder(code, sizes, freedom)
     values = tuple(
         recorder.value(
             tuple(Dim(axis, sizes[axis]) for axis in each.axes),
@@ -70,7 +72,7 @@ def trace(
             )
     if levels:
         body = (loop := Loop(levels, True, body, site=scope.site),)
-        races.check(loop, recorder.names)
+        recorder.check_races(loop)
     return Program(function.__name__, sizes, tuple(operands), values, body, recorder.names)
 
 

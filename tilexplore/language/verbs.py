@@ -65,7 +65,7 @@ class when:
 
 def size(axis: str) -> int:
     """The size of a whole axis, as a Python integer."""
-    return current().extent(axis)
+    return current().read_size(axis)
 
 
 def apply(function: Callable[..., Any], /, *operands: Any, **named: Any) -> Tile:

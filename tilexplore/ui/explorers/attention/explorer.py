@@ -73,7 +73,7 @@ class AttentionExplorer:
     @classmethod
     def of(cls, tiling: TilingExplorer) -> "AttentionExplorer":
         traced, sizes = tiling.value, tiling.value.sizes
-        arrays, scale = arrays_of(traced), scale_of(traced.keywords["scale"], sizes["d"])
+        arrays, scale = arrays_of(traced), scale_of(traced.keywords["scale"], lambda: sizes["d"])
         head = Head.of(arrays, sizes, 0, 0)
         row, key = telling_place(head, traced.keywords)
         place = {"batch": 0, "head": 0, "row": row, "column": 0, "key": key}
@@ -222,7 +222,7 @@ class AttentionExplorer:
         missing = [(0, SIDE - len(rows)), (0, SIDE - len(keys))]
         scores, scale = (
             self.head.scores(keywords, rows, keys),
-            scale_of(keywords["scale"], sizes["d"]),
+            scale_of(keywords["scale"], lambda: sizes["d"]),
         )
         products = self.head.query[rows] @ self.head.key[keys].T
         if self.head.bias is not None:  # a bounce tile has no step that adds one

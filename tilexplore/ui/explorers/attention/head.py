@@ -78,11 +78,16 @@ class Head:
 
     def band(self, keywords: Mapping[str, Any]) -> Band:
         sizes = len(self.query), len(self.key)
-        return Band.of(keywords["causal"], keywords["local_window_size"], sizes, self.lengths)
+        return Band.of(
+            keywords["causal"], keywords["local_window_size"], lambda: sizes, self.lengths
+        )
 
     def scores(self, keywords: Mapping[str, Any], rows: Any, columns: Any) -> Any:
         """Minus infinity where masked."""
-        cells, scale = np.ix_(rows, columns), scale_of(keywords["scale"], self.query.shape[1])
+        cells, scale = (
+            np.ix_(rows, columns),
+            scale_of(keywords["scale"], lambda: self.query.shape[1]),
+        )
         with np.errstate(all="ignore"):
             scores = self.query[rows] * np.float32(scale) @ self.key[columns].T
             scores = scores if self.bias is None else scores + self.bias[cells].astype(np.float32)

@@ -20,7 +20,7 @@ from tilexplore.ui import charts
 from tilexplore.ui.charts import READ, WRITTEN, swatch
 from tilexplore.ui.controls import Control, one_of
 from tilexplore.ui.drawing import Card, Section
-from tilexplore.ui.explorers.tiling import costs, results, source
+from tilexplore.ui.explorers.tiling import costs, exported, results, source
 from tilexplore.ui.explorers.tiling.knobs import Knobs
 from tilexplore.ui.explorers.tiling.tensors import TINT, Painter, control_of
 from tilexplore.ui.explorers.tiling.timeline import Moment, Timeline
@@ -28,6 +28,7 @@ from tilexplore.ui.explorers.tiling.trials import Run, Sweep
 from tilexplore.ui.scene import Scene
 
 SHOWN_TILES = 8
+TABS = ("tiles", "exported code")
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class TilingExplorer:
     moment_number: int | None = None
     run: Run | None = None
     sweep: Sweep | None = None
+    tab: str = TABS[0]
 
     @classmethod
     def of(cls, traced: Traced, machine: Any = "H100") -> "TilingExplorer":
@@ -98,7 +100,7 @@ class TilingExplorer:
         )
 
     def changed(self, changes: Mapping[str, Any]) -> "TilingExplorer":
-        new = self
+        new = dataclasses.replace(self, tab=one_of(changes.get("tab", self.tab), TABS, "tab"))
         if "machine" in changes:
             machine = self.machines[one_of(changes["machine"], list(self.machines), "machine")]
             new = dataclasses.replace(new, machine=machine, run=None, sweep=None)
@@ -179,6 +181,7 @@ class TilingExplorer:
             work.append(Control("button", "stop", "Stop", False, group))
             work.append(Control("progress", "progress", job.task, job.done, group, high=job.total))
         return [
+            Control("choice", "tab", "", self.tab, "show", TABS),
             *self.knobs.controls(self.value.keywords),
             Control("choice", "machine", "", self.machine.name, "model", list(self.machines)),
             *work,
@@ -267,6 +270,12 @@ class TilingExplorer:
 
     def scene(self) -> Scene:
         moment = self.timeline[self.now] if self.length else None
+        if self.tab != TABS[0]:
+            listings = [
+                Section("Source", [source.card(self.program, self.lines, moment)]),
+                Section("As NumPy", [exported.card(exported.listed(self.value), moment)]),
+            ]
+            return Scene(self.title, facts=self.facts(), sections=listings)
         painter, cost = self._painter(moment), self.cost
         keys = [
             (swatch(READ), "read"),

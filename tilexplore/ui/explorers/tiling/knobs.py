@@ -1,6 +1,5 @@
 """Which keywords of a kernel are tile sizes, and the controls for them."""
 
-import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,18 +10,7 @@ from tilexplore.ui.controls import SWITCH, Control, is_on
 
 USUAL_LARGEST = 1024
 # A keyword with the name of one of the explorer's own controls gets none.
-TAKEN = ("machine", "run", "sweep", "stop", "progress", "moment")
-
-
-def _extent_cut_by(traced: Traced, name: str) -> int | None:
-    """A tile size is a keyword that changes the tiles of some loop. Gives what that loop cuts."""
-    size = traced.keywords[name]
-    for other in dict.fromkeys((2 * size, size // 2, 1)).keys() - {size}:
-        with contextlib.suppress(Exception):  # a kernel may refuse a size in any way it likes
-            levels = traced._call.trace(**{name: other})._program.levels
-            pairs = zip(traced._program.levels, levels, strict=False)
-            return max((ours.extent for ours, new in pairs if ours.tile != new.tile), default=None)
-    return None
+TAKEN = ("machine", "run", "sweep", "stop", "progress", "moment", "tab")
 
 
 @dataclass(frozen=True)
@@ -40,7 +28,7 @@ class Knobs:
         for name, value in free.items():
             if type(value) is not int or value < 0 or name not in traced._call.kernel._defaults:
                 continue
-            if (extent := _extent_cut_by(traced, name)) is None:
+            if (extent := traced._extent_cut_by(name)) is None:
                 numbers[name] = max(8, 2 * value)
             else:
                 largest = max(min(2 * extent - 1, max(USUAL_LARGEST, 8 * value)), value, 2)

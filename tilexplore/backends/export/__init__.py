@@ -1,0 +1,1 @@
+"""A Program as a standalone Python file, which needs only NumPy."""

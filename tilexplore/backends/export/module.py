@@ -1,0 +1,108 @@
+"""The whole file: the support that it uses, a class of entry points, and a way in."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tilexplore.backends.export.entry import Entry, General
+from tilexplore.backends.export.printing import lines_of
+from tilexplore.backends.export.runtime.entries import Kernels
+from tilexplore.backends.export.support import global_names, support_for
+from tilexplore.backends.export.syntax import Body, Comment, Names, code, docstring, statement
+from tilexplore.errors import Error, brief
+
+_MAINS = {"library": "", "executable": "run_once", "server": "serve"}
+_USES = {
+    "library": "Make a {name}(), and call its methods on NumPy arrays.",
+    "executable": "It reads Futhark values on standard input, and prints its results; see --help.",
+    "server": "It speaks Futhark's server protocol on standard input and output.",
+}
+_STAMP = "# Made by tilexplore; while this checksum holds, it may write the file again: "
+
+
+def _text(body: Body) -> str:
+    return "".join(f"{line.text}\n" for line in lines_of(body))
+
+
+def _class_body(entries: Mapping[str, General]) -> Body:
+    names = Names([*dir(Kernels), *Kernels.__annotations__, "memory", "tuning", "np", "ClassVar"])
+    table: dict[str, Any] = {}
+    sizes: dict[bool, dict[str, int]] = {True: {}, False: {}}
+    methods: Body = []
+    for wish, general in entries.items():
+        name = names.new(wish)
+        made, inputs, outputs = Entry(general, name).method()
+        table[wish] = {
+            "name": str(name),
+            "inputs": inputs,
+            "output": outputs[0] if len(outputs) == 1 else f"({', '.join(outputs)})",
+            "outputs": outputs,
+            "attributes": [],
+        }
+        for key, size in general.tile_sizes.items():
+            sizes[key in general.tuned.values()][f"{name}.{key}"] = size
+        methods += [Comment(""), made]
+    return [
+        statement("entry_points: ClassVar = _", table),
+        statement("tile_sizes: ClassVar = _", sizes[True]),
+        statement("fixed_tile_sizes: ClassVar = _", sizes[False]),
+        *methods,
+    ]
+
+
+def source_of(entries: Mapping[str, General], stem: str, mode: str) -> str:
+    """The class is named after `stem`."""
+    if not isinstance(mode, str) or mode not in _MAINS:
+        raise Error(f"mode must be one of {', '.join(_MAINS)}, but is {brief(mode)}.")
+    name = Names(global_names()).new(stem)
+    made = statement("class C(Kernels):", body=_class_body(entries))
+    vars(made.node).update(name=str(name))
+    body: Body = [made]
+    if main := _MAINS[mode]:
+        start = statement("exit_after(_, _())", code(main), name)
+        body += [Comment(""), Comment(""), statement("if __name__ == '__main__':", body=[start])]
+    own = _text(body)
+    imports, support = support_for(own)
+    heading = (
+        f"Tile kernels as plain loops: {', '.join(entries)}.\n\nThey are at the end, after their "
+        f"support, and need only NumPy 2. {_USES[mode].format(name=name)}"
+    )
+    shebang = "#!/usr/bin/env python3\n" * bool(main)
+    text = f"{shebang}{_text([docstring(heading)])}\n{imports}\n{support}\n\n{own}\n\n"
+    return text + _stamp(text)
+
+
+def _stamp(text: str) -> str:
+    return f"{_STAMP}{hashlib.sha256(text.encode()).hexdigest()[:16]}\n"
+
+
+def _is_unedited(file: Path) -> bool:
+    if not file.is_file() or file.stat().st_size > 2**26:
+        return False
+    text = file.read_text("utf-8", "replace")
+    before = text.rpartition(_STAMP)[0]
+    return text in ("", before + _stamp(before))
+
+
+def write(path: Any, entries: Mapping[str, General], mode: str, *, overwrite: bool) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise Error(f"A file name must be text or a path, but got {brief(path)}.")
+    file = Path(os.path.expanduser(path))  # noqa: PTH111  (which never raises)
+    text = source_of(entries, file.stem, mode)
+    try:
+        if file.exists() and not overwrite and not _is_unedited(file):
+            raise Error(
+                f"{file} exists, and is not an export as tilexplore left it. Choose another name, "
+                "or replace it with overwrite=True."
+            )
+        file.write_text(text, "utf-8", newline="\n")
+        # Those who may read a program may run it.
+        bits = file.stat().st_mode & ~0o111
+        file.chmod(bits | (bits & 0o444) >> 2 if _MAINS[mode] else bits)
+    except OSError as error:
+        raise Error(
+            f"Cannot write {file}: {error.strerror}. Choose a file in a folder that exists."
+        ) from error
+    return file

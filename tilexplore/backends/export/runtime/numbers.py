@@ -1,0 +1,89 @@
+"""Arithmetic that NumPy lacks, or does otherwise than XLA."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+
+def from_bf16(bits: Any) -> Any:
+    """A bf16 is the upper half of an f32."""
+    return np.asarray(np.asarray(bits, np.uint32) << 16).view(np.float32)
+
+
+def to_bf16(x: Any) -> Any:
+    """To the nearest, with ties to even."""
+    bits = np.asarray(x, np.float32).view(np.uint32)
+    rounded = (bits + (0x7FFF + (bits >> 16 & 1))) >> 16
+    return np.where(np.isnan(x), 0x7FC0, rounded).astype(np.uint16)
+
+
+def as_bf16(x: Any) -> Any:
+    return from_bf16(to_bf16(x))
+
+
+class Float8:
+    """Bytes of sign, exponent and mantissa. Past the largest lies infinity, or else NaN."""
+
+    def __init__(self, mantissa: int, *, has_infinity: bool) -> None:
+        exponent, fraction = np.divmod(np.arange(128), 2**mantissa)
+        significand = fraction / 2**mantissa + (exponent > 0)
+        sizes = np.ldexp(significand, np.maximum(exponent, 1) + 1 - 2 ** (6 - mantissa))
+        overflow = 128 - 2**mantissa if has_infinity else 127
+        self.midpoints = (sizes[:overflow] + sizes[1 : overflow + 1]) / 2
+        sizes[overflow:] = np.nan
+        sizes[overflow] = np.inf if has_infinity else np.nan
+        self.values = np.concatenate([sizes, -sizes]).astype(np.float32)
+
+    def decode(self, bits: Any) -> Any:
+        return self.values[bits]
+
+    def encode(self, x: Any) -> Any:
+        below = np.searchsorted(self.midpoints, np.abs(x), "left")
+        above = np.searchsorted(self.midpoints, np.abs(x), "right")
+        code = np.where(np.isnan(x), 127, np.where(below % 2, above, below))
+        return (code + 128 * np.signbit(x)).astype(np.uint8)
+
+    def rounded(self, x: Any) -> Any:
+        return self.decode(self.encode(x))
+
+
+F8E4M3 = Float8(3, has_infinity=False)
+F8E5M2 = Float8(2, has_infinity=True)
+
+
+def times_e8m0(levels: Any, bits: Any) -> Any:
+    """The scale is 2**(bits - 127), or NaN at 255."""
+    return np.where(bits == 255, np.nan, np.ldexp(levels, bits.astype(np.int32) - 127))
+
+
+def wrapped(x: Any, bits: int) -> Any:
+    """The low bits of a byte, as an integer of that width."""
+    return x << (8 - bits) >> (8 - bits)
+
+
+def saturated(x: Any, dtype: Any, bits: int = 0) -> Any:
+    """A float as an integer: the nearest end if it is too large, and 0 for NaN."""
+    spare = 8 - bits if bits else 0
+    low, high = np.iinfo(dtype).min >> spare, np.iinfo(dtype).max >> spare
+    wide = np.nan_to_num(np.asarray(x, np.float64))
+    inside = np.where(wide >= high, 0, np.maximum(wide, low)).astype(dtype)
+    return np.where(wide >= high, dtype(high), inside)
+
+
+def quotient(a: Any, b: Any) -> Any:
+    """Of integers, towards zero. Dividing by 0 sets every bit."""
+    whole = (a - np.fmod(a, b)) // b
+    return np.where(b == 0, ~np.zeros_like(whole), whole)
+
+
+def round_away(x: Any) -> Any:
+    return np.trunc(x) + np.where(np.abs(x - np.trunc(x)) >= 0.5, np.sign(x), 0)
+
+
+def erf(x: Any) -> Any:
+    return np.vectorize(math.erf, otypes=[x.dtype])(x)
+
+
+def erfc(x: Any) -> Any:
+    return np.vectorize(math.erfc, otypes=[x.dtype])(x)
