@@ -97,6 +97,7 @@ def test_a_notebook_runs_and_its_stored_outputs_are_current(path, tmp_path):
     stored = nbformat.read(path, as_version=4)
     assert summary(stored) == summary(notebooks.executed(path, tmp_path)), "run: make notebooks"
     assert summary(stored)[1] > 0
+    assert ("problem" in summary(stored)[0]) == ("has a bug" in path.read_text())
     assert notebooks.WIDGET not in path.read_text()
     assert "widgets" not in stored.metadata
 

@@ -151,6 +151,18 @@ def test_check_is_not_blinded_by_narrow_inputs_or_mask_values():
     assert not scaled.check(np.where(np.tri(20, k=-9), normal(20, 20), -1e9), by=1.01)
 
 
+def test_check_accepts_rounding_where_many_cells_are_tiny():
+    @tx.kernel("m k, k n -> m n", reference=lambda a, b: jax.nn.gelu(a @ b))
+    def dense(a, b, out):
+        for block in tx.parallel(m=64):
+            acc = block.zeros("m n")
+            for step in block.walk(k=32):
+                acc += tx.dot(a[step], b[step], over="k")
+            out[block] = tx.apply(jax.nn.gelu, acc)
+
+    assert dense.check(normal(300, 200), normal(200, 170))
+
+
 def test_check_compares_every_output_and_integers_exactly():
     def twice(x, first, second):
         first[...] = x

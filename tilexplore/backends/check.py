@@ -128,9 +128,12 @@ class Output:
 
 
 def _typical(wanted: Any) -> float:
-    """The root mean square, without zeros, and without cells as far out as a mask's -1e9."""
-    sizes = np.abs(wanted[np.isfinite(wanted) & (wanted != 0)].astype(complex))
-    usual = sizes[sizes <= 1e4 * np.quantile(sizes, 0.01, method="lower")] if sizes.size else [0]
+    """The root mean square, without zeros, and without large cells far above all the others, such
+    as a mask's -1e9."""
+    sizes = np.sort(np.abs(wanted[np.isfinite(wanted) & (wanted != 0)].astype(complex)))
+    gaps = np.flatnonzero((sizes[1:] >= 1e4) & (sizes[1:] / 100 > sizes[:-1]))
+    gaps = gaps[gaps + 1 >= sizes.size // 100]
+    usual = sizes[: gaps[0] + 1] if gaps.size else sizes if sizes.size else [0]
     return math.sqrt(np.mean(np.square(usual)))
 
 
