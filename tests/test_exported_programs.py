@@ -166,6 +166,19 @@ def test_a_damaged_value_is_read_or_refused_with_its_position(value, is_text, da
         assert str(error).startswith("line ")
 
 
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (f"tensor<64x{'9' * 5000}xf16, #ttg.blocked<{{}}>>", "past the limit"),
+        (f"axes![P = 6]; m![{'2,' * 3000} $(P:1, P:2)]", "256 terms"),
+    ],
+    ids=["digits", "terms"],
+)
+def test_huge_numbers_and_lists_in_a_layout_are_refused(text, words):
+    with pytest.raises(tx.Error, match=words):
+        tx.layout(text)
+
+
 @pytest.mark.slow
 def test_fuzzed_layouts_and_values_are_read_or_refused():
     subprocess.run(

@@ -1,8 +1,10 @@
 """Export a traced kernel, and run the file on arrays as they travel."""
 
+import itertools
 import runpy
 import tempfile
 from collections import Counter
+from fractions import Fraction
 from pathlib import Path
 
 import jax
@@ -10,6 +12,8 @@ import ml_dtypes
 import numpy as np
 
 import tilexplore as tx
+
+AVERAGED = ("read", "global")
 
 
 def loaded(traced, **options):
@@ -29,7 +33,7 @@ def travelling(operand):
     return [array.view(f"u{array.itemsize}") if is_foreign else array]
 
 
-def run_exported(traced, file=None, *, counts=True):
+def run_exported(traced, file=None):
     """Its results, after checking that the bytes that it moved are those of the cost."""
     file, bits = file or loaded(traced), Counter()
 
@@ -49,9 +53,12 @@ def run_exported(traced, file=None, *, counts=True):
     results = file["kernels"](tiles).run(*arguments)
     np.testing.assert_equal(file["kernels"](tiles, memory).run(*arguments), results)
     listed, cost = results if isinstance(results, tuple) else [results], traced.cost()
-    if counts and any(each.size for each in listed):
-        for way in ("read", "written"):
-            assert {tier: -(-bits[way, tier] // 8) for tier in cost.read} == getattr(cost, way)
+    # Where tiles and quantization blocks do not line up, the cost reads scales on average.
+    packings = [each.packing for each in traced._program.operands if each.packing]
+    is_average = any(isinstance(packing.value_bits, Fraction) for packing in packings)
+    for way, tier in itertools.product(("read", "written"), cost.read):
+        if any(each.size for each in listed) and not (is_average and (way, tier) == AVERAGED):
+            assert -(-bits[way, tier] // 8) == getattr(cost, way)[tier], (way, tier)
     types = [tx.dtypes.numpy_dtype(each.dtype) for each, _ in traced._program.results]
     typed = [each.view(dtype) for each, dtype in zip(listed, types, strict=True)]
     return tuple(typed) if typed[1:] else typed[0]

@@ -97,7 +97,7 @@ def test_every_shipped_kernel_agrees_with_xla(name):
 def test_each_format_decodes_to_the_same_bits(scheme):
     q = tx.quantize(normal(4, 160), scheme)
     for view in (q, q.T):
-        got = run_exported(K.copy.trace(view, bn=128), counts=scheme != "nf4")
+        got = run_exported(K.copy.trace(view, bn=128))
         assert np.array_equal(got, view.dequantize())
 
 

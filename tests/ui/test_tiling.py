@@ -57,6 +57,25 @@ def test_any_kernel_shows_at_every_moment_and_nothing_compiles(kernel, operands,
     assert "Traffic" in [card.title for card in cards(widget)]
 
 
+@pytest.mark.parametrize(("kernel", "operands", "keywords"), CASES)
+def test_any_kernel_shows_its_exported_code(kernel, operands, keywords):
+    widget = tx.explore(kernel, *operands, **keywords, tab="exported code")
+    assert "The entry point, after its checks" in [card.title for card in cards(widget)]
+
+
+def test_the_exported_code_follows_the_sliders_and_the_timeline():
+    def marked():
+        shapes = cards(widget)[1].shapes
+        after = [shapes[n + 2] for n, s in enumerate(shapes) if getattr(s, "opacity", 1) < 1]
+        return " ".join(label.text for label in after)
+
+    widget = tx.explore(matmul, (8, 8), (8, 8), tab="exported code")
+    widget.update(bk=4, moment=1)
+    assert "bk=4" in words(widget) and "Strided(a," in marked()
+    widget.update(moment=99)
+    assert "Strided(c," in marked() and "Strided(a," not in marked()
+
+
 def test_the_timeline_is_the_order_in_which_replay_runs():
     x = normal(7, 9)
     widget = tx.explore(nested, x, levels=LEVELS, limit=0)

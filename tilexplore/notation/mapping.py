@@ -178,8 +178,11 @@ class Rules:
 
     def terms(self, *lists: Terms) -> Terms:
         terms = tuple(term for each in lists for term in each)
-        if sum(len(term.text) for term in terms) > limits.TEXT_LENGTH // 10:
-            raise Error(f"a mapping may be {limits.TEXT_LENGTH // 10:,} characters, written out.")
+        longest = limits.TEXT_LENGTH // 10
+        if len(terms) > limits.LEAVES or sum(len(term.text) for term in terms) > longest:
+            raise Error(
+                f"a mapping may have {limits.LEAVES} terms and {longest:,} characters, written out."
+            )
         return terms
 
     def cut(self, operand: Terms, symbol: str, count: int) -> Terms:

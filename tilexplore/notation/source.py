@@ -107,7 +107,7 @@ def clean(original: str, *, is_mapping: bool = False) -> Source:
         depth += 1 if bracket[0] in "([<{" else -1
         if depth > limits.NESTING:
             raise source.error(bracket.start(), f"brackets may nest {limits.NESTING} deep at most.")
-    if long := re.search(r"(?<![\w.])_?\d{20}", text):
+    if long := re.search(r"(?<![\w.])_?\d{20}|(?<=\dx)\d{20}|\d{100}", text):
         raise source.error(long.start(), "this number is past the limit of 2**62.")
     return source
 

@@ -105,8 +105,9 @@ def _shown(obj: Any) -> Any:
 
 
 def _for_kernel(first: Kernel | Traced, *operands: Any, **keywords: Any) -> Explorer:
-    """All options but `machine`, and attention's controls, are the kernel's own."""
+    """All options but `machine`, `tab` and attention's controls, are the kernel's own."""
     machine = keywords.pop("machine", "H100")
+    tab = {"tab": keywords.pop("tab")} if "tab" in keywords else {}
     is_attention = (first._call.kernel if isinstance(first, Traced) else first) is kernels.attention
     view = {
         name: keywords.pop(name) for name in attention.OPTIONS if is_attention and name in keywords
@@ -114,8 +115,8 @@ def _for_kernel(first: Kernel | Traced, *operands: Any, **keywords: Any) -> Expl
     if isinstance(first, Traced) and operands:
         raise Error("A traced kernel has its operands already. Give it alone, or give the kernel.")
     traced = (first._call if isinstance(first, Traced) else first).trace(*operands, **keywords)
-    tiling = TilingExplorer.of(traced, machine)
-    if is_attention and attention.can_show(traced):
+    tiling = TilingExplorer.of(traced, machine).changed(tab)
+    if is_attention and not tab and attention.can_show(traced):
         return attention.AttentionExplorer.of(tiling).changed(view)
     return tiling
 

@@ -11,7 +11,7 @@ class Block:
     """A flat buffer in one space. An element counts as `bits` of traffic."""
 
     def __init__(self, space: str, data: Any, bits: int = 0) -> None:
-        self.space, self.data = space, np.ravel(data)
+        self.space, self.data = space, data.ravel()
         self.bits = bits or 8 * self.data.itemsize
 
 
@@ -53,6 +53,9 @@ class Strided(Cells):
         self, block: Block, offset: int, sizes: tuple[int, ...], strides: tuple[int, ...]
     ) -> None:
         self.block, self.offset, self.sizes, self.strides = block, offset, sizes, strides
+        data, step = block.data, block.data.itemsize
+        start = 0 if 0 in sizes else offset * step
+        self.view = np.ndarray(sizes, data.dtype, data, start, [step * n for n in strides])
 
     @property
     def bits(self) -> int:
@@ -69,14 +72,10 @@ class Strided(Cells):
         return True
 
     def load(self) -> Any:
-        data = self.block.data
-        if 0 in self.sizes:
-            return np.empty(self.sizes, data.dtype)
-        steps = [stride * data.itemsize for stride in self.strides]
-        return np.ndarray(self.sizes, data.dtype, data, self.offset * data.itemsize, steps)
+        return self.view
 
     def store(self, values: Any) -> None:
-        self.load()[...] = values
+        self.view[...] = values
 
     def part(self, *index: int | range) -> "Strided":
         """A number drops its axis."""

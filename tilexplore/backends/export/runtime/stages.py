@@ -10,14 +10,20 @@ import numpy as np
 from tilexplore.backends.export.runtime.memory import Block, Cells, Memory, Scattered, Strided
 
 
-def shared_tile(
-    memory: Memory, dtype: Any, sizes: tuple[int, ...], pad: int = 0, bits: int = 0
-) -> Strided:
-    """Row-major, with `pad` spare elements after each row."""
+@functools.lru_cache(maxsize=64)
+def row_major(sizes: tuple[int, ...], pad: int) -> tuple[tuple[int, ...], int]:
+    """The strides and the count of elements, with `pad` spare ones after each row."""
     strides: tuple[int, ...] = ()
     count = 1
     for size in reversed(sizes):
         count, strides = count * (size if strides else size + pad), (count, *strides)
+    return strides, count
+
+
+def shared_tile(
+    memory: Memory, dtype: Any, sizes: tuple[int, ...], pad: int = 0, bits: int = 0
+) -> Strided:
+    strides, count = row_major(sizes, pad)
     return Strided(memory.allocate("shared", dtype, count, bits), 0, sizes, strides)
 
 
