@@ -303,3 +303,40 @@ def test_another_accelerator_is_only_data():
     assert far.to("sram", core="P # 8", element="Q").to_array().tolist() == X.tolist()
     with pytest.raises(tx.Error, match="no multiple of 16"):
         far.to("sram", core="P # 8", element="Q % 2, Q / 2")
+
+
+def _hbm(array, element, **sizes):
+    return tx.npu.Tensor(array, "hbm", element=element, **sizes)
+
+
+def test_gradients_follow_the_moves():
+    def total(x):
+        return (_hbm(x, "A", A=3).to("hbm", element="2, A # 4").to_array() * np.arange(3)).sum()
+
+    assert jax.grad(total)(np.ones(3, "f4")).tolist() == [0, 1, 2]
+
+
+def test_a_tile_past_a_ragged_end_reads_zeros():
+    data = np.arange(1, 25, dtype="f4").tobytes()
+    held = tx.npu.Tensor.frombytes(data, "hbm", dtype="f32", element="Q # 24", Q=20)
+    assert held.tile("Q # 24 / 8", 1, 2).read().to_array().tolist() == [17, 18, 19, 20, 0, 0, 0, 0]
+
+
+def test_moves_that_would_lose_invent_or_trample_cells_are_refused():
+    table, row = _hbm(np.ones((6, 20), "f4"), "P, Q", P=6, Q=20), _hbm(np.ones(64, "i1"), "A", A=64)
+    index = _hbm(np.array([80, 160, 240, 320]), "K", K=4)
+    rows = table.gather(index, slice="K # 64", element="Q")
+    dm = table.to("dm", slice="P # 64", element="Q")
+    stream = dm.to("stream", time="Q # 24 / 8", packet="Q # 24 % 8")
+    ragged = _hbm(np.ones(20, "f4"), "Q # 24 % 12", chip="Q # 24 / 12", Q=20)
+    whole_row = row.to("dm", slice="1 # 64", element="A")
+    for attempt, words in [
+        (lambda: table.scatter(index.tile("K % 2", 1), rows.tile("K % 2", 1)), "skips cells"),
+        (lambda: table.gather(index, slice="K # 64", element="Q # 38 / 19"), "skips cells"),
+        (lambda: ragged.shuffle("chip", [1, 0]), "leave padding"),
+        (lambda: whole_row.tile("A", 8, 3).write(row.tile("A", 8)), "starts at byte 3"),
+        (lambda: stream.to("dm", element="Q #{!} 24"), "touching position 20"),
+        (lambda: table.tile("Q", None), "whole number"),
+    ]:
+        with pytest.raises(tx.Error, match=words):
+            attempt()

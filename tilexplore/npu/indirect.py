@@ -9,11 +9,25 @@ import numpy as np
 
 from tilexplore.errors import Error
 from tilexplore.maps import arrays
+from tilexplore.maps.pieces import name_of, uncovered
+from tilexplore.notation.mapping import as_mapping
 from tilexplore.npu import storage
 from tilexplore.npu.placement import Placement
 
 # A list of rows is held in one processing element.
 ROW_LIST_BYTES = 4096
+
+
+def _require_every_cell(placed: Placement) -> None:
+    """A cell that a mapping skips would read as 0, and so name row 0."""
+    m = placed.whole
+    extents = zip(m.outputs, m.tensor_shape, strict=True)
+    dense = as_mapping(", ".join(f"{axis} = {n}" for axis, n in extents) or "1", dict(m.axes))
+    if lack := uncovered(dense.pieces, m.pieces):
+        raise Error(
+            f"m![{m.body}] skips cells of {name_of(lack[0].key)}, but rows and indices are whole. "
+            "Tile a leading run of an axis, or reshape first."
+        )
 
 
 def looked_up(table: Placement, index: Placement, other: Placement) -> tuple[str, list[str]]:
@@ -37,6 +51,8 @@ def looked_up(table: Placement, index: Placement, other: Placement) -> tuple[str
             f"A list of rows may take {ROW_LIST_BYTES:,} bytes of a unit, and this takes "
             f"{index.unit_bytes:,}. Tile it, or use byte offsets."
         )
+    for each in (table, index, other):
+        _require_every_cell(each)
     keys, ours, theirs = (
         dict(zip(p.whole.outputs, p.whole.tensor_shape, strict=True)) for p in (index, table, other)
     )

@@ -1,10 +1,14 @@
 """Changes that need only the mappings: the placement of a tile, and of a reshape."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from tilexplore.errors import Error, integer
 from tilexplore.maps import digits as forms
+from tilexplore.maps.arrays import Ints
 from tilexplore.maps.compare import compare
 from tilexplore.maps.digits import Axis, Digit, Digits, Group
 from tilexplore.maps.mapping import Mapping
@@ -67,6 +71,18 @@ def tiled(placed: Placement, term: Any, length: Any, kind: int) -> tuple[Placeme
         f"m![{wanted.body}] is not an axis, or one digit of one, that lies whole in a level of "
         f"{placed}."
     )
+
+
+def keeps_padding(m: Mapping, stride: int, order: Sequence[int]) -> bool:
+    """Whether padding stays where it is, when the runs of `stride` positions are put in `order`."""
+    if not m.may_pad:
+        return True
+    # A mapping too large to list is judged by each run's ends.
+    places: Ints = np.arange(len(order))[:, None] * stride + np.array([0, stride - 1])
+    places = np.arange(m.size) if m.size <= 2**24 else places
+    own = places // stride % len(order)
+    others = places + (np.asarray(order)[own] - own) * stride
+    return bool(np.all(m.apply([places]).status == m.apply([others]).status))
 
 
 def _projected(digits: Digits, kept: set[Axis]) -> Digits:

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
+from tilexplore import limits
 from tilexplore.errors import Error, brief
 from tilexplore.maps import digits as forms
 from tilexplore.maps.compare import compare
-from tilexplore.maps.digits import Axis
+from tilexplore.maps.digits import BOTTOM, Axis
 from tilexplore.maps.mapping import Mapping
 from tilexplore.maps.pieces import expanded, name_of, uncovered
 from tilexplore.npu.dma import Dma, check_dma, transfer
@@ -27,7 +30,8 @@ def keeps_the_tensor(source: Placement, target: Placement) -> None:
             source,
             target,
             f"m![{theirs.body}] has no place for {name_of(lack[0].key)} from {lack[1]} on. Add it, "
-            "or take a tile first.",
+            "or take a tile first. Part of an axis keeps the axis's size, as in "
+            f"{name_of(lack[0].key)} = 4.",
         )
     shared = [
         each
@@ -101,7 +105,36 @@ def _streams(source: Placement, target: Placement) -> Sequencer:
         raise _refusal(
             source, target, f"the sequencer would run {loops}. {' '.join(loops.excesses)}"
         )
+    _spare_bottom_padding(source, target, loops)
     return loops
+
+
+def _spare_bottom_padding(source: Placement, target: Placement, loops: Sequencer) -> None:
+    buffer = (target if target.engine == "commit" else source).inner
+    if BOTTOM not in forms.kinds_in(buffer.digits):
+        return
+    touched = np.zeros(1, np.int64)
+    for size, stride in loops.loops:
+        limits.check_table(len(touched) * size, "Checking this stream against #{!} padding")
+        touched = np.unique(touched[:, None] + np.arange(size if stride else 1) * stride)
+        touched = touched[touched < buffer.size]
+    if (hit := touched[buffer.apply([touched]).status == BOTTOM]).size:
+        raise _refusal(
+            source,
+            target,
+            f"the sequencer would run {loops}, touching position {hit[0]} of m![{buffer.body}], "
+            "which must not be touched. Use # padding there, or a stream with less.",
+        )
+
+
+def check_origin(tile: Placement, origin: int) -> None:
+    """Of a tile that is written, within its unit."""
+    start, alignment = origin % tile.inner.size * tile.bits / 8, tile.tier.alignment_bytes
+    if alignment > 1 and start % alignment:
+        raise Error(
+            f"This tile starts at byte {start:g} of {tile.name}, but a write must start at a "
+            f"multiple of {alignment}. Move its start."
+        )
 
 
 def _repadded(stream: Placement, size: int) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from tilexplore import dtypes
 from tilexplore.maps import arrays
@@ -55,10 +56,19 @@ def _typed(bits: jax.Array, dtype: Any) -> jax.Array:
     return bits if bits.dtype == dtype else jax.lax.bitcast_convert_type(bits, dtype)
 
 
+@jax.custom_jvp
 def chosen(values: jax.Array, index: jax.Array, live: Any) -> jax.Array:
     """Padding is given zero bits."""
     found = _bits(values).ravel().at[index].get(mode="clip")
     return _typed(jnp.where(live, found, jnp.zeros_like(found)), values.dtype)
+
+
+@chosen.defjvp
+def _tangents_move_alike(primals: Any, tangents: Any) -> tuple[jax.Array, Any]:
+    moved, (values, index, live) = chosen(*primals), primals
+    if not jnp.issubdtype(values.dtype, jnp.inexact):
+        return moved, np.zeros(moved.shape, jax.dtypes.float0)
+    return moved, jnp.where(live, tangents[0].ravel().at[index].get(mode="clip"), 0)
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2))

@@ -265,15 +265,8 @@ class Tensor(Shown):
             )
         else:
             _, stride, count = regions.tiled(placed, what, None, TOP)
-        statuses = (
-            [int(self.mapping.apply([n * stride]).status) for n in range(count)]
-            if len(order) == count
-            else []
-        )
-        if (
-            sorted(order) != list(range(len(order)))
-            or not statuses
-            or statuses != [statuses[n] for n in order]
+        if sorted(order) != list(range(count)) or not regions.keeps_padding(
+            self.mapping, stride, order
         ):
             raise Error(
                 f"{brief(list(order))} must list each of the {count} positions of {what} once, and "

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 import numpy as np
 
-from tilexplore.errors import Error, brief
+from tilexplore.errors import Error, brief, integer
 from tilexplore.maps import arrays
 from tilexplore.maps.base import LIVE
 from tilexplore.maps.digits import BOTTOM, TOP
@@ -48,7 +48,9 @@ class Tile:
         at = arrays.as_index(start, "A tile's start")
         if np.ndim(at):
             raise Error(f"A tile has one start, not {brief(start)}. For many, use jax.vmap.")
-        tile = Tile(self._base, (*self._cuts, (term, length, at)))
+        tile = Tile(
+            self._base, (*self._cuts, (term, integer(length, "A tile's length", least=1), at))
+        )
         tile._located(TOP)
         return tile
 
@@ -70,6 +72,9 @@ class Tile:
             return base.tree_unflatten((placed,), [None])
         positions = jnp.arange(placed.whole.size)
         live = is_inside & (placed.whole.apply([positions]).status == LIVE)
+        live &= (
+            base.mapping.apply([jnp.minimum(positions + origin, len(positions) - 1)]).status == LIVE
+        )
         data = storage.chosen(storage.unpacked(base.data, base.dtype), positions + origin, live)
         return base.tree_unflatten(
             (dataclasses.replace(placed, address=None),), [storage.packed(data)]
@@ -97,6 +102,8 @@ class Tile:
                 f"{self!r}."
             )
         moved = given._moved(target)
+        if target.engine in ("dma", "commit") and not arrays.is_traced(origin):
+            rules.check_origin(target, int(origin))
         if moved._data is None or base._data is None:
             return base._with(None)
         positions = jnp.arange(placed.whole.size)
