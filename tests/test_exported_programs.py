@@ -67,8 +67,8 @@ def test_an_executable_takes_both_formats_and_every_flag(programs, tmp_path):
     done = run(program, futhark_data.dumpb(a) + futhark_data.dumpb(b), *flags)
     assert_close(next(futhark_data.loadb(done.stdout)), a @ b)
     assert [line.isdigit() for line in times.read_text().splitlines()] == [True] * 3
-    empty = run(program, b"empty([1000000000000000][0]f32) empty([0][0]f32)", "-e", "matmul")
-    assert empty.stdout == b"empty([1000000000000000][0]f32)\n"
+    empty = run(program, b"empty([1000000][0]f32) empty([0][0]f32)", "-e", "matmul")
+    assert empty.stdout == b"empty([1000000][0]f32)\n"
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_an_executable_takes_both_formats_and_every_flag(programs, tmp_path):
         (b"[1,\n 2 3] 1", ["-e", "scale"], "#0 ([]f32), at line 2, column 4"),
         (b"[1] 1 1", ["-e", "scale"], "expected the end"),
         (b"[[1]] [[1], [2]]", ["-e", "matmul"], "k is 2, but k is 1 in a"),
-        (b"empty([999999999][0]f32) empty([0][999999999]f32)", ["-e", "matmul"], "allocate"),
+        (b"empty([999999999][0]f32) empty([0][1]f32)", ["-e", "matmul"], "#0 (a) is empty"),
         (b"[1] 1", ["-e", "scale", "--tuning", __file__], "line 1: expected NAME=VALUE"),
     ],
 )

@@ -189,6 +189,7 @@ def test_what_the_kernel_read_as_a_number_is_fixed():
         {"run.bm", "run.bn"},
     )
     x = normal(9, 3)
+    assert kernels({"bm": 2, "bn": 0}).tuning == {"run.free": 1}
     assert_close(kernels({"free": 2}).run(x, x[:, 0])[0], 2 * x.mean(1))
     with pytest.raises(ValueError, match=r"run\.bm is fixed at 2"):
         kernels({"bm": 4})
@@ -210,6 +211,12 @@ def test_an_entry_point_says_which_argument_is_wrong(b, words):
         exported("split_k")["kernels"]().run(normal(2, 3), b)
 
 
+def test_a_narrow_integer_must_fit_and_fixed_sizes_are_stated():
+    with pytest.raises(ValueError, match="from -8 to 7"):
+        loaded(K.copy.trace(jnp.ones(2, "int4")))["kernels"]().run(np.array([1, 100], "i1"))
+    assert "Fixed at export: n = 7." in exported("layer_norm")["kernels"].run.__doc__
+
+
 def test_tile_sizes_must_still_divide_and_a_copy_can_be_replaced():
     file, moves = exported("split_k"), []
     with pytest.raises(ValueError, match="tiles of 3 must divide the tile of 4"):
@@ -229,7 +236,15 @@ def test_files_pass_ruff_import_only_numpy_and_hold_no_unused_support(tmp_path):
 
     odd, first = Memory.trace(normal(3, 2), 2.0), SHIPPED["copy"](3, 4, 5, 2)
     assert_close(run_exported(odd), 2 * normal(3, 2))
-    others = {name: make(3, 4, 5, 2) for name, make in SHIPPED.items()}
+
+    @tx.kernel("n -> n")
+    def guarded(x, out):
+        for block in tx.parallel(n=2):
+            out[block] = tx.apply(jax.nn.softplus, x[block]) + block.coords("n") % 4
+
+    others = {"guarded": guarded.trace((4,))} | {
+        name: make(3, 4, 5, 2) for name, make in SHIPPED.items()
+    }
     paths = [
         odd.export(tmp_path / "all.py", "server", also=others),
         first.export(tmp_path / "1 a;b.py", "executable"),

@@ -150,6 +150,10 @@ def _step(step: Step, given: Sequence[Any], source: str, scope: Scope) -> Code:
     is_whole = kind_of(source).held[0] in "iu"
     if name == "div" and is_whole:
         result = code("quotient(_, _)", *given)
+    elif name == "ne" and not is_whole and step.operands[0] == step.operands[1]:
+        result = code("np.isnan(_)", given[0])
+    elif name == "rem" and is_whole and isinstance(given[1], int):
+        result = code("np.fmod(_, _)", *given) if given[1] else given[0]
     elif name == "rem" and is_whole:
         a, b = (scope.bind(each, "operand") for each in given)
         result = code("np.where(_ == 0, _, np.fmod(_, _))", b, a, a, b)

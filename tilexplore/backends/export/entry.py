@@ -126,7 +126,7 @@ class Entry:
             for dim in self._dims(operand)
         ]
 
-    def _doc(self) -> Statement:
+    def _doc(self, fixed: Mapping[str, int]) -> Statement:
         results = [
             _spelt(
                 f"-> {each.name}",
@@ -138,7 +138,9 @@ class Entry:
         ]
         inputs = [_spelt(each.name, each.element, each.dims, each.note) for each in self.listed]
         heading = self.general.doc or f"The kernel {self.program.name}."
-        return docstring("\n".join([heading, "", *inputs, *results]))
+        held = ", ".join(f"{axis} = {size}" for axis, size in fixed.items())
+        ending = ["", f"Fixed at export: {held}."] if fixed else []
+        return docstring("\n".join([heading, "", *inputs, *results, *ending]))
 
     def _tile_sizes(self) -> None:
         scope = self.scope
@@ -202,14 +204,17 @@ class Entry:
         self._work()
         scope, unsolved = self.scope, _unsolved(self.general, self.listed)
         fixed = {axis: size for axis, size in self.program.sizes.items() if axis in unsolved}
-        given = (call("Argument", str(p.name), p.name, p.element, p.dims) for p in self.listed)
+        given = (
+            call("Argument", str(p.name), p.name, p.element, p.dims, within=p.within)
+            for p in self.listed
+        )
         read = _names_read(scope.body)
         used = [axis for axis in self.program.sizes if str(scope.sizes.get(axis)) in read]
         names = tuple(scope.sizes[axis] for axis in used)
         sizes = tuple(code("sizes[_]", axis) for axis in used)
         rows = [(names[n : n + 4], sizes[n : n + 4]) for n in range(0, len(used), 4)]
         body: Body = [
-            self._doc(),
+            self._doc(fixed),
             statement("sizes = _", call("bind_sizes", *given, fixed=fixed)),
             *(statement("_ = _", *(x if x[1:] else x[0] for x in row)) for row in rows),
             statement("memory = self.memory"),

@@ -29,14 +29,16 @@ class Parameter(NamedTuple):
     dims: tuple[int | str, ...]
     bits: int = 0
     note: str = ""
+    within: Code | None = None
 
 
 def _parameter(scope: Scope, name: str, dtype: str, dims: Any, note: str = "") -> Parameter:
     stored = "u8" if dtype == "f8e8m0" and note else elements.kind_of(dtype).stored
     notes = [note] * bool(note) + [f"each element holds one {dtype}"] * (stored != dtype)
-    return Parameter(
-        scope.names.new(name), stored, tuple(dims), elements.odd_bits(dtype), "; ".join(notes)
-    )
+    bits = elements.odd_bits(dtype)
+    low = -(2**bits // 2) * (dtype[0] == "i")
+    within = call("range", low, low + 2**bits) if bits else None
+    return Parameter(scope.names.new(name), stored, tuple(dims), bits, "; ".join(notes), within)
 
 
 def parameters_of(scope: Scope, operand: Operand, view: View | None) -> list[Parameter]:

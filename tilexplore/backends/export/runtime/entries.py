@@ -15,12 +15,16 @@ DTYPES = {
 
 
 class Argument(NamedTuple):
-    """Each of `dims` is a number, the name of a size, or several names whose product it is."""
+    """Each of `dims` is a number, the name of a size, or several names whose product it is.
+
+    An integer that is narrower than its element must lie `within` a range.
+    """
 
     name: str
     value: Any
     element: str
     dims: tuple[int | str, ...]
+    within: range | None = None
 
     def check_type(self, label: str) -> None:
         value, dtype = self.value, DTYPES[self.element]
@@ -35,6 +39,11 @@ class Argument(NamedTuple):
             raise TypeError(f"{wanted}, of dtype {dtype}, but has dtype {value.dtype}.")
         elif value.ndim != len(self.dims):
             raise TypeError(f"{wanted}, of rank {len(self.dims)}, but has shape {value.shape}.")
+        if self.within and not np.isin(value, self.within).all():
+            raise ValueError(f"{wanted}, from {self.within[0]} to {self.within[-1]}.")
+        # Loops run along an empty array's other axes, which cost its sender nothing.
+        if not np.size(value) and math.prod(filter(None, np.shape(value))) > 2**20:
+            raise ValueError(f"{label} is empty, so its other sizes may multiply to 2**20 at most.")
 
 
 def bind_sizes(*arguments: Argument, fixed: dict[str, int] | None = None) -> dict[str, int]:
@@ -90,14 +99,16 @@ class Kernels:
         if not meant:
             known = ", ".join(self.tile_sizes) or "none"
             raise ValueError(f"Unknown tuning parameter: {name}. There are: {known}.")
-        if fixed := [full for full in meant if full in self.fixed_tile_sizes]:
+        held = self.fixed_tile_sizes
+        if fixed := [full for full in meant if full in held and value not in (0, held[full])]:
             raise ValueError(
-                f"{fixed[0]} is fixed at {self.fixed_tile_sizes[fixed[0]]}, as the kernel also "
+                f"{fixed[0]} is fixed at {held[fixed[0]]}, as the kernel also "
                 "depends on its value. Export it again with another."
             )
         if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 0:
             raise ValueError(f"{name} must be a whole number, 0 or more, but is {value!r}.")
-        self.tuning.update({full: int(value) or self.tile_sizes[full] for full in meant})
+        free = (full for full in meant if full not in held)
+        self.tuning.update({full: int(value) or self.tile_sizes[full] for full in free})
 
     def entry_named(self, name: str) -> dict[str, Any]:
         """A sole entry point is also "main"."""

@@ -143,7 +143,7 @@ class Server:
         return [name for name in self.kernels.tile_sizes if name.startswith(prefix)]
 
     def do_tuning_param_class(self, name: str) -> Any:
-        if name not in self.kernels.tile_sizes:
+        if not any(name in (full, full.partition(".")[2]) for full in self.kernels.tile_sizes):
             raise ValueError(f"Unknown tuning parameter: {name}")
         return ["tile_size"]
 
