@@ -2,8 +2,10 @@
 
 import os
 
+import jax
 from hypothesis import HealthCheck, settings
 
+jax.config.update("jax_num_cpu_devices", 8)
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -32,6 +32,7 @@ LAYOUTS = [
     "!ttg.memdesc<64x64xf16, #ttg.nvmma_shared<{swizzlingByteWidth = 128, transposed = false, "
     "elementBitWidth = 16}>>",
     "axes![A = 16, B = 5]; const N: usize = 2 * 4; m![[A, B] / 4, B #{0} {N}, [A, B] % 4]",
+    "bf16[8,12] Mesh('x': 2, y=3) P(('x', y), None) ids=[5, 1, 2, 3, 4, 0]",
     "axes![P = 6, X = 3]; type T = m![X = 2]; m![2, $(P:1, {T}:2)]",
 ]
 VALUES = {

@@ -36,6 +36,7 @@ PARTS = [
     "language",
     "backends",
     "kernels",
+    "mesh",
     "ui",
     "cli",
 ]

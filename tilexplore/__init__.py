@@ -1,6 +1,6 @@
 """Explore tensor layouts and tiling in Jupyter, with a JAX core."""
 
-from tilexplore import algebra, kernels, npu
+from tilexplore import algebra, kernels, mesh, npu
 from tilexplore.errors import Error
 from tilexplore.gpu.banks import bank_conflicts
 from tilexplore.gpu.bounce import BounceTile
@@ -64,6 +64,7 @@ __all__ = [
     "load_tensor",
     "machine",
     "mapping",
+    "mesh",
     "npu",
     "parallel",
     "quantize",

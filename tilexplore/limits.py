@@ -12,6 +12,7 @@ LEAVES = 256
 RANK = 32
 TABLE_CELLS = 2**26
 TILE = 2**30
+DEVICES = 2**12
 BLOCK = 2**16
 REPLAYED_STATEMENTS = 2**20
 # What the explorer's Run button takes on: bytes of operands, and FLOPs or bytes of traffic.

@@ -11,9 +11,11 @@ KIB, MIB, GIB = 2**10, 2**20, 2**30
 WARP = 32
 # The capacity of a tier that has none to speak of.
 UNBOUNDED = 2**62
+# The tier of the other devices' memory, at the speed of one device's links in one direction.
+INTERCONNECT = "interconnect"
 
 
-def _rate(value: Any, what: str) -> float:
+def rate(value: Any, what: str) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e30:
         raise Error(f"{what} must be a positive number, but is {brief(value)}.")
     return float(value)
@@ -57,7 +59,7 @@ class Tier:
         integer(self.capacity_bytes, "A tier's capacity_bytes", least=1)
         integer(self.count, "A tier's count", least=1)
         if self.bytes_per_second is not None:
-            _rate(self.bytes_per_second, "A tier's bytes_per_second")
+            rate(self.bytes_per_second, "A tier's bytes_per_second")
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ class Machine:
                 f"A machine takes {{name: tx.Tier}} and {{dtype: FLOPs per second}}, but got "
                 f"{brief(self.tiers)} and {brief(self.peak_flops)}."
             )
-        flops = {dtypes.name_of(k): _rate(v, "A peak rate") for k, v in self.peak_flops.items()}
+        flops = {dtypes.name_of(k): rate(v, "A peak rate") for k, v in self.peak_flops.items()}
         vars(self).update(tiers=dict(self.tiers), peak_flops=flops)
         for name in (
             "max_warps",
@@ -147,9 +149,10 @@ class Machine:
 
 
 def _nvidia(
-    sms: int, shared_kib: int, l2_mib: int, bandwidth: float, clock: float
+    sms: int, shared_kib: int, l2_mib: int, bandwidth: float, clock: float, link: float
 ) -> dict[str, Tier]:
     return {
+        INTERCONNECT: Tier(UNBOUNDED, link),
         "global": Tier(80 * GIB, bandwidth),
         "l2": Tier(l2_mib * MIB),
         "shared": Tier(shared_kib * KIB, 128 * clock, sms),  # 32 banks of 4 bytes a cycle
@@ -192,7 +195,7 @@ def _rngd() -> Machine:
 _KNOWN = {
     "A100": Machine(
         "A100",
-        _nvidia(108, 164, 40, 2.039e12, 1.41e9),
+        _nvidia(108, 164, 40, 2.039e12, 1.41e9, 300e9),
         {
             "f64": 19.5e12,
             "f32": 19.5e12,
@@ -204,7 +207,7 @@ _KNOWN = {
     ),
     "H100": Machine(
         "H100",
-        _nvidia(132, 228, 50, 3.35e12, 1.98e9),
+        _nvidia(132, 228, 50, 3.35e12, 1.98e9, 450e9),
         {"f64": 67e12, "f32": 67e12, "tf32": 495e12, "f16": 989e12, "bf16": 989e12}
         | dict.fromkeys(["i8", "f8e4m3", "f8e5m2"], 1979e12),
         has_tma=True,

@@ -16,7 +16,7 @@ const TYPING_PAUSE_MS = 180;
 const fullName = ({ group, label }) => `${group} ${label}`.trim();
 
 /** @type {Maker} */
-function text(control, send) {
+function text(_, send) {
   const [label, input] = [element("span", ""), element("textarea", "")];
   Object.assign(input, { spellcheck: false, rows: 1 });
   let timer = 0;
@@ -40,7 +40,10 @@ function text(control, send) {
     element: element("label", "tx-text", label, input),
     update(now, keepValue) {
       setText(label, now.label);
-      if (!keepValue && !timer && input.value !== now.value) input.value = now.value;
+      patch(input, { ariaLabel: fullName(now) });
+      // A short field comes back respelt, which must not happen under the cursor.
+      const isInUse = now.group && input.matches(":focus");
+      if (!keepValue && !timer && !isInUse && input.value !== now.value) input.value = now.value;
       fit();
     },
   };

@@ -27,7 +27,7 @@ function handleAt({ panel: { handle }, x, y, host }, { offsetX, offsetY }) {
   const inside = [y.cell(offsetY), x.cell(offsetX)].every(
     (cell, n) => handle && cell >= handle.corner[n] && cell < handle.corner[n] + handle.size[n],
   );
-  return inside && host.hasKernel() ? handle : null;
+  return inside && host.hasKernel() && handle?.sliders.some(Boolean) ? handle : null;
 }
 
 /** Returns the cell under the pointer. @type {(view: PanelView, event: PointerEvent) => number} */

@@ -56,5 +56,12 @@ export function legendOf({ legend, marks, rules }, theme) {
       strokeRule(context, kind, theme);
     }),
   );
-  return [...(legend.colors.length ? [colorBar(legend)] : []), ...markKeys, ...ruleKeys];
+  const named = legend.names.map((name, n) =>
+    key(name, (context) => {
+      context.fillStyle = legend.colors[n];
+      context.fillRect(0, 0, SWATCH, SWATCH);
+    }),
+  );
+  const colorKeys = named.length || !legend.colors.length ? named : [colorBar(legend)];
+  return [...colorKeys, ...markKeys, ...ruleKeys];
 }

@@ -13,7 +13,7 @@
  * @typedef {{handle: Handle | null, title: string, caption: string, rows: Axis, cols: Axis, label: Part[], widest: string,
  *   address: Part[], rules: Rule[], exists: Column, colors: Column, marks: Column,
  *   labelled: Column, cells: Column}} Panel
- * @typedef {{title: string, colors: string[], ticks: [number, string][]}} Legend
+ * @typedef {{title: string, colors: string[], ticks: [number, string][], names: string[]}} Legend
  * @typedef {{label: string, text: Part[], when: Column}} Line
  * @typedef {{title: string, items: number, panels: Panel[], legend: Legend,
  *   marks: [number, string][], rules: [string, string][], lines: Line[], coords: Column[],

@@ -2,8 +2,8 @@
 
 from collections import Counter as Tally
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from tilexplore.backends import figures
 from tilexplore.backends.counting import Counter
@@ -22,7 +22,7 @@ from tilexplore.language.program import (
     Store,
     Value,
 )
-from tilexplore.machines import Machine, Occupancy
+from tilexplore.machines import INTERCONNECT, Machine, Occupancy
 
 # Beside its tiles, a thread needs about this many registers for addresses and counters.
 SPARE_REGISTERS = 24
@@ -93,7 +93,7 @@ class Cost:
     machine: Machine
     threads: int
     # The seconds that each resource would need, were it the only one.
-    _limits: dict[str, float]
+    seconds_for: dict[str, float]
     _held: Footprint = field(compare=False)
 
     @property
@@ -103,12 +103,22 @@ class Cost:
 
     @property
     def seconds(self) -> float:
-        """The roofline: the slowest of compute, global memory and shared memory, each at peak."""
-        return max(self._limits.values())
+        """The roofline: the slowest of compute and the tiers, each at its peak."""
+        return max(self.seconds_for.values())
 
     @property
     def bound(self) -> str:
-        return max(self._limits, key=self._limits.__getitem__)
+        return max(self.seconds_for, key=self.seconds_for.__getitem__)
+
+    def _plus(self, other: "Cost", times: int) -> "Cost":
+        """With another kernel's work done so many times, on the same operands."""
+        tables: dict[str, Any] = {
+            name: {
+                key: own + times * vars(other)[name][key] for key, own in vars(self)[name].items()
+            }
+            for name in ("read", "written", "read_from", "written_to", "seconds_for")
+        }
+        return replace(self, flops=self.flops + times * other.flops, **tables)
 
     @property
     def _registers_per_thread(self) -> int:
@@ -162,7 +172,9 @@ class Cost:
             for name, count in self.read_from.items()
         )
         held, fit = self.footprint, self.occupancy
+        link = INTERCONNECT in self.read and figures.traffic(self.read[INTERCONNECT])
         rows = [
+            *([("links", f"{link} sent, and as many received")] if link else []),
             ("global", f"{moved(GLOBAL)} ({operands})"),
             ("shared", moved(SHARED)),
             ("compute", f"{figures.flops(self.flops)}, {self.intensity:.3g} per global byte"),

@@ -223,8 +223,13 @@ def _prepared(traced: Program, operand: Operand, value: Value, given: jax.Array 
     return array
 
 
-def lower(traced: Program) -> Callable[..., tuple[list[jax.Array], jax.Array]]:
-    """A function from the inputs to the outputs, and to a count of faults."""
+def lower(
+    traced: Program, devices: Mapping[Level, tuple[str, ...]] | None = None
+) -> Callable[..., tuple[list[jax.Array], jax.Array]]:
+    """A function from the inputs to the outputs, and to a count of faults.
+
+    Inside shard_map, `devices` has the mesh axes whose index each such level stands for.
+    """
     for axis, size in traced.sizes.items():
         reach = max([size, *(level.reach for level in traced.levels if level.axis == axis)])
         arrays.check_jax_range(reach, f"Axis {axis}")
@@ -232,7 +237,8 @@ def lower(traced: Program) -> Callable[..., tuple[list[jax.Array], jax.Array]]:
     def run(
         sizes: Mapping[Level, int], *inputs: jax.Array | View
     ) -> tuple[list[jax.Array], jax.Array]:
-        frame = Frame({FAULTS: jnp.zeros((), "float32")}, {}, {})
+        at = {level: jax.lax.axis_index(names) for level, names in (devices or {}).items()}
+        frame = Frame({FAULTS: jnp.zeros((), "float32")}, dict(at), {})
         for (operand, value), given in zip(traced.inputs, inputs, strict=True):
             frame.arrays[value.number] = _prepared(traced, operand, value, given)
         for operand, value in traced.outputs:

@@ -47,7 +47,7 @@ def attention_split_kv(
         state = SoftmaxState.start(block, "g q", "e", _acc.dtype)
         for step in block.walk(k=bk):
             is_mine = step.index("k") // tiles_each == block.index("splits")
-            with when(is_mine & rule.reaches(step)):
+            with when(is_mine), when(rule.reaches(step), shortcut=True):
                 keys = rule.real(key[step], step, "k").stage()
                 values = rule.real(value[step], step, "k").stage()
                 state.update(rule.scores(products(queries, keys), step), values, over="k")

@@ -14,7 +14,8 @@ from tilexplore.errors import Error, brief, integer
 from tilexplore.kernels import arguments
 from tilexplore.kernels.traced import Call, Plan, Traced, call_reference
 from tilexplore.language import tracing
-from tilexplore.language.signature import Sizes, Spec, Term, parse
+from tilexplore.language.program import Program
+from tilexplore.language.signature import Operand, Sizes, Spec, Term, parse
 from tilexplore.language.tiles import runnable
 from tilexplore.maps.arrays import largest_jax_index
 
@@ -207,11 +208,23 @@ class Kernel:
         sizes = Sizes(self._terms, specs, stated)
         types = self._output_types([specs[name].dtype for name in present if name in self._inputs])
         operands = [sizes.operand(name, types.get(name, "")) for name in present]
-        absent = dict.fromkeys(self._terms.keys() - present)
-        batch = [axis for (axis,) in sizes.batch]
-        return Plan(
-            tracing.trace(self._function, operands, sizes.sizes, batch, {**settings, **absent})
-        )
+        return Plan(self._retrace(operands, sizes.sizes, settings))
+
+    def _retrace(
+        self,
+        operands: Sequence[Operand],
+        sizes: Mapping[str, int],
+        keywords: Mapping[str, Any],
+        **options: Any,
+    ) -> Program:
+        """`options` are those of `tracing.trace`."""
+        settings = {name: keywords[name] for name in self._defaults}
+        absent = dict.fromkeys(self._terms.keys() - {each.name for each in operands})
+        batch = {axis for each in operands for axis in each.axes} - {
+            axis for term in self._terms.values() for axis in term.axes
+        }
+        ordered = sorted(batch, key=lambda axis: (len(axis), axis))
+        return tracing.trace(self._function, operands, sizes, ordered, settings | absent, **options)
 
     def _output_types(self, inputs: Sequence[str]) -> dict[str, str]:
         outputs, stated = [name for name in self._terms if name not in self._inputs], self._dtype

@@ -62,7 +62,7 @@ def attention(
         queries = rule.queries(query[block], block).stage()
         state = SoftmaxState.start(block, "q", "e", exact(query.dtype))
         for step in block.walk(k=bk):
-            with when(rule.reaches(step)):
+            with when(rule.reaches(step), shortcut=True):
                 keys = rule.real(key[step], step, "k").stage()
                 values = rule.real(value[step], step, "k").stage()
                 scores = rule.scores(products(queries, keys), step)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tilexplore.backends.export.entry import General
 from tilexplore.errors import Error
-from tilexplore.language import listing, tracing
+from tilexplore.language import listing
 from tilexplore.language.freedom import Freedom, TileSize
 from tilexplore.language.indices import Level
 from tilexplore.language.program import Program, Store
@@ -18,20 +18,8 @@ if TYPE_CHECKING:
 
 
 def _retraced(traced: "Traced", changes: Mapping[str, Any]) -> tuple[Program, Freedom]:
-    kernel, program, freedom = traced._call.kernel, traced._program, Freedom()
-    absent = dict.fromkeys(kernel._terms.keys() - {each.name for each in program.operands})
-    settings = {name: traced.keywords[name] for name in kernel._defaults} | absent | dict(changes)
-    batch = list(
-        dict.fromkeys(
-            axis
-            for each in program.operands
-            for axis in each.axes
-            if axis not in kernel._terms[each.name].axes
-        )
-    )
-    again = tracing.trace(
-        kernel._function, program.operands, program.sizes, batch, settings, freedom
-    )
+    program, freedom, keywords = traced._program, Freedom(), {**traced.keywords, **changes}
+    again = traced._call.kernel._retrace(program.operands, program.sizes, keywords, freedom=freedom)
     return again, freedom
 
 

@@ -75,7 +75,7 @@ def attention_keys_outer(
         for columns in head.walk(k=bk):
             keys, values = key[columns].stage(), value[columns].stage()
             for step in columns.walk(q=bq):
-                with when((columns.index("k") == 0) | rule.reaches(step)):
+                with when((columns.index("k") == 0) | rule.reaches(step), shortcut=True):
                     state = SoftmaxState.start(step, "q", "e", _top.dtype)
                     state.total[...] = _total[step]
                     state.top[...] = apply(online.masked, _top[step], state.total > 0)

@@ -18,6 +18,7 @@ from tilexplore.backends.cost import Cost
 from tilexplore.backends.export import module
 from tilexplore.backends.replay import Replay
 from tilexplore.errors import Error, brief
+from tilexplore.kernels import gathering
 from tilexplore.kernels.arguments import Data
 from tilexplore.kernels.general import generalised
 from tilexplore.language import listing, sites
@@ -100,7 +101,13 @@ class Traced:
         return list(self._data)
 
     def _outputs(self) -> list[jax.Array]:
-        outputs, faults = self._plan.function(*self._inputs())
+        for (operand, _), data in zip(self._program.inputs, inputs := self._inputs(), strict=True):
+            gathering.require_whole(data, operand.name)
+        outputs, faults = self._plan.function(*inputs)
+        self._report(faults)
+        return list(outputs)
+
+    def _report(self, faults: Any) -> None:
         if takes := self._plan.strict_takes:
             rule = "A position given to take is outside its tile, and nothing wraps round."
             if arrays.is_traced(faults):
@@ -109,13 +116,15 @@ class Traced:
                 others = "".join(f"\n  or {take.site}" for take in takes[1:])
                 error = sites.refusal(f"{rule} Fix the positions, or pass fill=.", takes[0].site)
                 raise type(error)(f"{error}{others}")
-        return list(outputs)
 
     def _run(self) -> Any:
+        return self._returned(self._outputs())
+
+    def _returned(self, outputs: Sequence[jax.Array]) -> Any:
         names = [operand.name for operand, _ in self._program.results]
         results = [
             self._destinations[name].write(output) if name in self._destinations else output
-            for name, output in zip(names, self._outputs(), strict=True)
+            for name, output in zip(names, outputs, strict=True)
         ]
         if self._shape is not None and not self._destinations:
             return results[0].reshape(self._shape)

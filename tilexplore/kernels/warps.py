@@ -77,7 +77,7 @@ def attention_warps(
         queries = query[block].stage()
         whole = SoftmaxState.start(block, "q", "e", exact(query.dtype))
         for step in block.walk(k=bk):
-            with when(rule.reaches(step)):
+            with when(rule.reaches(step), shortcut=True):
                 keys, values = key[step].stage(), value[step].stage()
                 for warp in step.parallel(q=SIDE):
                     for tile in warp.walk(k=SIDE):

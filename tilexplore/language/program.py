@@ -275,8 +275,11 @@ class Loop(Located):
 
 @dataclass(frozen=True)
 class When(Located):
+    """A shortcut skips only work that would change nothing."""
+
     test: Expression
     body: tuple["Statement", ...]
+    is_shortcut: bool = False
 
 
 Leaf: TypeAlias = Load | Store | Apply | Coords | Scalar | Contract | Reduce

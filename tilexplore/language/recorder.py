@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 from tilexplore.errors import Error, brief
 from tilexplore.language import races, sites
 from tilexplore.language.freedom import Freedom
-from tilexplore.language.indices import Edge, Expression, Level
+from tilexplore.language.indices import Edge, Expression, Level, combine
 from tilexplore.language.program import Dim, Loop, Statement, Value
 from tilexplore.language.sites import Site
 
@@ -49,9 +49,24 @@ class Symbol:
         return None
 
 
+class Shard(NamedTuple):
+    """One device's part of an axis starts at `origin`, and the whole axis has this `size`."""
+
+    origin: Expression
+    size: int
+
+
 class Recorder:
-    def __init__(self, code: CodeType, sizes: Mapping[str, int], freedom: Freedom | None) -> None:
-        self.code, self.sizes, self.freedom = code, sizes, freedom
+    """`sizes` are one device's, but the kernel sees those of the whole mesh."""
+
+    def __init__(
+        self,
+        code: CodeType,
+        sizes: Mapping[str, int],
+        freedom: Freedom | None,
+        shards: Mapping[str, Shard],
+    ) -> None:
+        self.code, self.sizes, self.freedom, self.shards = code, sizes, freedom, shards
         self.scopes = [Scope("a kernel", sites.definition(code), {})]
         self.names: dict[int, str] = {}
         # How many stores each buffer has had, to tell when a part of it is out of date.
@@ -81,15 +96,23 @@ class Recorder:
         size = self.extent(axis)
         if self.freedom:
             self.freedom.read.add(axis)
-        return size
+        return self.shards[axis].size if axis in self.shards else size
 
     def edge(self, dim: Dim, *, is_stop: bool) -> Expression:
         expression = dim.stop if is_stop else dim.start
+        if shard := self.shards.get(dim.axis):
+            return combine("+", shard.origin, expression) if dim.cut else shard.size * is_stop
         if self.freedom is None or (dim.cut is None and not is_stop):
             return expression
         edge = Edge("+", expression, 0)
         edge.axis, edge.level, edge.is_stop = dim.axis, dim.cut, is_stop
         return edge
+
+    def index(self, dim: Dim) -> Expression:
+        level, shard = dim.cut, self.shards.get(dim.axis)
+        if level and shard and not level.outer:
+            return combine("+", combine("//", shard.origin, level.tile), level)
+        return level or 0
 
     def check_races(self, loop: Loop) -> None:
         alone = races.check(loop, self.names)

@@ -62,7 +62,7 @@ class Region(Box):
     @property
     def index(self) -> "ByAxis":
         """Which tile this is along an axis, within the region that it was cut from."""
-        return ByAxis(lambda axis: self._dim(axis).cut or 0)
+        return ByAxis(lambda axis: current().index(self._dim(axis)))
 
     def coords(self, axis: str) -> Tile:
         """The absolute position of each cell along an axis, as an i32 tile."""
@@ -71,6 +71,8 @@ class Region(Box):
             return as_tile(self.start(axis))
         result = recorder.value((dim,), "i32")
         recorder.emit(Coords(result, site=recorder.site()))
+        if shard := recorder.shards.get(axis):
+            return as_tile(Tile(result) + Position(shard.origin))
         return Tile(result)
 
     def _dims(self, axes: Any) -> tuple[Dim, ...]:

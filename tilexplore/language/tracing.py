@@ -5,13 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from jax.extend import core
+from jax.sharding import AbstractMesh, use_abstract_mesh
 
 from tilexplore.errors import Error, brief
 from tilexplore.language import parts, sites
 from tilexplore.language.freedom import Freedom
 from tilexplore.language.indices import Level
 from tilexplore.language.program import GLOBAL, Dim, Loop, Part, Program, Statement
-from tilexplore.language.recorder import Recorder, recording
+from tilexplore.language.recorder import Recorder, Shard, recording
 from tilexplore.language.signature import Operand
 from tilexplore.language.tiles import Tile
 
@@ -25,10 +26,11 @@ def trace(
     batch: Sequence[str],
     keywords: Mapping[str, Any],
     freedom: Freedom | None = None,
+    shards: Mapping[str, Shard] | None = None,
 ) -> Program:
     """`keywords` has the parameters that are no operands. The `batch` axes loop around it all."""
     code = function.__code__
-    recorder = Recorder(code, sizes, freedom)
+    recorder = Recorder(code, sizes, freedom, shards or {})
     values = tuple(
         recorder.value(
             tuple(Dim(axis, sizes[axis]) for axis in each.axes),
@@ -45,8 +47,9 @@ def trace(
     levels = tuple(
         Level(recorder.number(), axis, sizes[axis], 1, True, True, None) for axis in batch
     )
-    # Outside any jit around the call, so that jnp.sqrt(64.0) in the kernel is a plain number.
-    with core.take_current_trace(), recording(recorder):
+    # Outside any jit or mesh around the call, so that jnp.sqrt(64.0) is a plain number.
+    no_mesh = use_abstract_mesh(AbstractMesh((), ()))
+    with core.take_current_trace(), no_mesh, recording(recorder):
         scope = recorder.open("a kernel", levels)
         tiles = {
             operand.name: Tile(parts.cut(Part(value, value.dims), scope.cuts))

@@ -24,9 +24,13 @@ def parallel(axes: str = "", /, **tiles: int) -> Tiling:
 
 
 class when:
-    """`with tx.when(test):` runs its body only for the tiles whose position passes the test."""
+    """`with tx.when(test):` runs its body only for the tiles whose position passes the test.
 
-    def __init__(self, test: Any) -> None:
+    `shortcut=True` promises that the body would change nothing in the others.
+    """
+
+    def __init__(self, test: Any, *, shortcut: bool = False) -> None:
+        self._is_shortcut = bool(shortcut)
         self._test = expression_of(test, "The test of tx.when")
         if not indices.is_test(self._test):
             raise Error(
@@ -60,7 +64,7 @@ class when:
                 f"the test. Make {name} a buffer with block.full, and write {name}[...] = there."
             )
         if self._test is not False:
-            recorder.emit(When(self._test, body, site=self._scope.site))
+            recorder.emit(When(self._test, body, self._is_shortcut, site=self._scope.site))
 
 
 def size(axis: str) -> int:

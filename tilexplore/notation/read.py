@@ -4,11 +4,14 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from jax.sharding import NamedSharding
+
 from tilexplore import dtypes
 from tilexplore.errors import Error, brief, integer, integers
 from tilexplore.maps import tree
 from tilexplore.maps.base import Map
-from tilexplore.notation import cpp, cute, mapping, strided, triton, xla
+from tilexplore.maps.sharding import Sharded
+from tilexplore.notation import cpp, cute, mapping, sharding, strided, triton, xla
 from tilexplore.notation.parsing import Reading
 from tilexplore.notation.source import MAPPING, NAMES_STRIDES, clean
 
@@ -42,9 +45,10 @@ def layout(
     )
     if reading.values:
         raise Error(f"values={list(reading.values)} was given, but {m} has no ? left to fill.")
-    if reading.shape is not None and tuple(map(tree.size, tree.modes(shape))) != m.extents:
+    extents = m.target if isinstance(m, Sharded) else m.extents
+    if reading.shape is not None and tuple(map(tree.size, tree.modes(shape))) != extents:
         raise Error(
-            f"{m} has shape {m.extents}, but shape={shape} was given. Drop shape=; "
+            f"{m} has shape {extents}, but shape={shape} was given. Drop shape=; "
             "or, for a thread-value layout, use tx.fragment(text, shape=...)."
         )
     return m
@@ -61,6 +65,8 @@ def _from_text(reading: Reading) -> Map:
     if MAPPING.search(text):
         found: Map = mapping.read(reading)
         return found
+    if sharding.RECOGNISE.search(text):
+        return sharding.read_whole(reading)
     if triton.RECOGNISE.search(text):
         return triton.read(reading)
     if cpp.RECOGNISE.search(text):
@@ -77,7 +83,9 @@ def _from_text(reading: Reading) -> Map:
 
 
 def _from_object(value: Any, reading: Reading) -> Map:
-    m = value if isinstance(value, Map) else strided.from_array(value)
+    if isinstance(value, NamedSharding):
+        return sharding.from_sharding(value, reading.shape, reading.dtype)
+    m = value if isinstance(value, Map) else sharding.from_array(value) or strided.from_array(value)
     if m is None and isinstance(value, tuple | list) and reading.shape is not None:
         shape, strides = tree.modes(reading.shape), integers(value, "A stride")
         m = strided.from_bytes(integers(shape, "An extent"), strides, reading.dtype)

@@ -77,7 +77,7 @@ def _blank(text: str, start: int, stop: int) -> str:
     return text[:start] + " " * (stop - start) + text[stop:]
 
 
-def clean(original: str, *, is_mapping: bool = False) -> Source:
+def clean(original: str, *, is_mapping: bool = False, is_labelled: bool = True) -> Source:
     """In a mapping, # pads and = resizes, so neither starts a comment or ends a label.
 
     >>> clean("sA: `(4,8):(1,4)`;").text
@@ -91,7 +91,7 @@ def clean(original: str, *, is_mapping: bool = False) -> Source:
     plain = "".join(map(_plain, original))
     is_mapping = is_mapping or bool(MAPPING.search(plain))
     text = (_MAPPING_NOISE if is_mapping else _NOISE).sub(lambda noise: " " * len(noise[0]), plain)
-    for _ in range(0 if is_mapping else 4):
+    for _ in range(4 if is_labelled and not is_mapping else 0):
         text = text.rstrip(" \r\n;,.").ljust(len(original))
         body, start = text.strip(), len(text) - len(text.lstrip())
         label = _WORDS.match(text) or _LABEL.match(text)

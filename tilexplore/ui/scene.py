@@ -108,11 +108,15 @@ class Panel:
 
 @dataclass(frozen=True, eq=False)
 class Legend:
-    """Colour n of the panels is `colors[n - 1]`. The bar is labelled at fractions of its length."""
+    """Colour n of the panels is `colors[n - 1]`. The bar is labelled at fractions of its length.
+
+    Colours that have `names` get a key each, and no bar.
+    """
 
     title: str
     colors: Sequence[str]
     ticks: Sequence[tuple[float, str]] = ()
+    names: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from jax.sharding import NamedSharding
+
 from tilexplore import kernels
 from tilexplore.errors import Error
 from tilexplore.gpu import fragments
@@ -17,8 +19,11 @@ from tilexplore.kernels.traced import Traced
 from tilexplore.maps.base import Map
 from tilexplore.maps.mapping import Mapping as Mapped
 from tilexplore.maps.mapping import Sliding
+from tilexplore.maps.sharding import Sharded
 from tilexplore.maps.threads import is_held
-from tilexplore.notation import triton
+from tilexplore.mesh.sharded import MeshKernel, MeshTraced
+from tilexplore.mesh.transfers import Transfer
+from tilexplore.notation import sharding, triton
 from tilexplore.notation.read import layout
 from tilexplore.notation.source import MAPPING
 from tilexplore.npu.allocator import Allocator
@@ -36,6 +41,9 @@ from tilexplore.ui.explorers.fragment import FragmentExplorer
 from tilexplore.ui.explorers.im2col import Im2colExplorer
 from tilexplore.ui.explorers.journey import JourneyExplorer
 from tilexplore.ui.explorers.layout import LayoutExplorer
+from tilexplore.ui.explorers.mesh import kernel as on_mesh
+from tilexplore.ui.explorers.mesh.sharding import ShardingExplorer
+from tilexplore.ui.explorers.mesh.transfer import TransferExplorer
 from tilexplore.ui.explorers.npu.dma import DmaExplorer
 from tilexplore.ui.explorers.npu.hierarchy import AllocatorExplorer, HierarchyExplorer
 from tilexplore.ui.explorers.npu.mapping import MappingExplorer
@@ -54,6 +62,7 @@ BY_TYPE: dict[type, Opener] = {
     Mapped: MappingExplorer.of,
     Sliding: MappingExplorer.of,
     Dma: DmaExplorer.of,
+    Transfer: TransferExplorer.of,
     Allocator: AllocatorExplorer.of,
 }
 
@@ -71,10 +80,18 @@ def _is_quantizing(objects: Sequence[Any]) -> bool:
     return isinstance(second, Scheme) or (isinstance(second, str) and second.isidentifier())
 
 
+def _is_sharding(obj: Any) -> bool:
+    if isinstance(obj, str):
+        return bool(sharding.RECOGNISE.search(obj))
+    return isinstance(obj, Sharded | NamedSharding) or sharding.from_array(obj) is not None
+
+
 def _opener(objects: Sequence[Any], options: Mapping[str, Any]) -> Opener:
     first = objects[0]
     if _is_quantizing(objects):
         return QuantizationExplorer.of
+    if _is_sharding(first):
+        return TransferExplorer.of if objects[1:] else ShardingExplorer.of
     if isinstance(first, Tensor):
         return HierarchyExplorer.of
     if objects[1:]:
@@ -104,6 +121,13 @@ def _shown(obj: Any) -> Any:
     return fragments.fragment(obj) if fragments.is_name(obj) else obj
 
 
+def _traced(first: Any, operands: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    is_traced = isinstance(first, Traced | MeshTraced)
+    if is_traced and operands:
+        raise Error("A traced kernel has its operands already. Give it alone, or give the kernel.")
+    return (first._call if is_traced else first).trace(*operands, **keywords)
+
+
 def _for_kernel(first: Kernel | Traced, *operands: Any, **keywords: Any) -> Explorer:
     """All options but `machine`, `tab` and attention's controls, are the kernel's own."""
     machine = keywords.pop("machine", "H100")
@@ -112,18 +136,24 @@ def _for_kernel(first: Kernel | Traced, *operands: Any, **keywords: Any) -> Expl
     view = {
         name: keywords.pop(name) for name in attention.OPTIONS if is_attention and name in keywords
     }
-    if isinstance(first, Traced) and operands:
-        raise Error("A traced kernel has its operands already. Give it alone, or give the kernel.")
-    traced = (first._call if isinstance(first, Traced) else first).trace(*operands, **keywords)
+    traced = _traced(first, operands, keywords)
     tiling = TilingExplorer.of(traced, machine).changed(tab)
     if is_attention and not tab and attention.can_show(traced):
         return attention.AttentionExplorer.of(tiling).changed(view)
     return tiling
 
 
+def _for_mesh(first: MeshKernel | MeshTraced, *operands: Any, **keywords: Any) -> Explorer:
+    machine = keywords.pop("machine", "H100")
+    view = {name: keywords.pop(name) for name in on_mesh.OPTIONS if name in keywords}
+    return on_mesh.MeshExplorer.of(_traced(first, operands, keywords), machine).changed(view)
+
+
 def explorer_for(*objects: Any, **options: Any) -> Explorer:
     if objects and isinstance(objects[0], Kernel | Traced):
         return _for_kernel(*objects, **options)
+    if objects and isinstance(objects[0], MeshKernel | MeshTraced):
+        return _for_mesh(*objects, **options)
     # What a two-object explorer gives as its value opens it again.
     if (
         len(objects) == 1
@@ -149,6 +179,8 @@ def suited(explorer: Explorer) -> Explorer:
         return explorer
     if isinstance(explorer.value, Mapped | Sliding):
         return MappingExplorer.of(explorer.value)
+    if isinstance(explorer.value, Sharded):
+        return ShardingExplorer.of(explorer.value)
     if is_held(explorer.value) == isinstance(explorer, FragmentExplorer):
         return explorer
     other = (

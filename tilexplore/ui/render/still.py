@@ -159,7 +159,7 @@ def _legend(axes: Axes, scene: Scene, y: float, right: float, theme: Theme) -> f
     legend, x = scene.legend, float(MARGIN)
     caption(axes, legend.title, x, y, 11, theme.ink)
     x += glyphs.width(legend.title, 11) + 10
-    count = len(legend.colors)
+    count = 0 if legend.names else len(legend.colors)
     bar = min(BAR, 24 * count)
     edges = x + bar * np.arange(count) / max(count, 1)
     style: dict[str, Any] = {
@@ -171,7 +171,11 @@ def _legend(axes: Axes, scene: Scene, y: float, right: float, theme: Theme) -> f
     for place, text in legend.ticks:
         side = "left" if place == 0 else "right" if place == 1 else "center"
         caption(axes, text, x + place * bar, y + 15, 10, theme.faint, ha=side)
-    x += bar + GAP
+    x += bar + GAP * bool(count)
+    for color, name in zip(legend.colors, legend.names, strict=False):
+        still_panel.draw_boxes(axes, [x], [y - 8], (16, 16), facecolors=color)
+        caption(axes, name, x + 22, y, 11, theme.ink)
+        x += glyphs.width(name, 11) + 40
     for key, text in [*scene.mark_keys().items(), *scene.rule_keys().items()]:
         if x + 22 + glyphs.width(text, 11) > right:
             x, y = MARGIN, y + 32

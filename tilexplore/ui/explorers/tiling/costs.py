@@ -84,7 +84,7 @@ def roofline(cost: Cost) -> Card:
     caption = (
         f"modelled on {cost.machine.name}: {figures.seconds(cost.seconds)}, {cost.bound}-bound"
     )
-    speed, computing = bandwidth(cost.machine, GLOBAL), cost._limits["compute"]
+    speed, computing = bandwidth(cost.machine, GLOBAL), cost.seconds_for["compute"]
     if not computing or not math.isfinite(speed):
         note = "With no tx.dot there are no FLOPs to count, so memory alone sets the time."
         lines = charts.paragraphs(

@@ -1,0 +1,169 @@
+"""What each device does, for one tracing of a kernel on one placement."""
+
+import dataclasses
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import NamedSharding, PartitionSpec
+
+from tilexplore import dtypes
+from tilexplore.backends import cost, counting, xla
+from tilexplore.backends.cost import Cost
+from tilexplore.kernels.traced import Traced
+from tilexplore.language import indices
+from tilexplore.language.indices import Expression, Level
+from tilexplore.language.program import Program
+from tilexplore.language.recorder import Shard
+from tilexplore.machines import Machine
+from tilexplore.maps import arrays
+from tilexplore.mesh import collectives, merging
+from tilexplore.mesh.placement import Placement
+from tilexplore.notation.sharding import names_in
+
+
+class MeshPlan(ABC):
+    """`whole` is the Program of a single device that did it all."""
+
+    def __init__(self, traced: Traced, placement: Placement) -> None:
+        self.whole, self.placement = traced._program, placement
+        self.kernel, self.keywords = traced._call.kernel, traced.keywords
+        self.sizes = placement.local_sizes(self.whole)
+        self.operands = [placement.local(each, self.sizes) for each in self.whole.operands]
+        for axis in placement.axes:
+            arrays.check_jax_range(self.whole.sizes[axis], f"Axis {axis}")
+
+    @abstractmethod
+    def on_device(self, *inputs: Any) -> tuple[Sequence[jax.Array], Any]:
+        """From a device's blocks of the inputs to those of the results, and a count of faults."""
+
+    @abstractmethod
+    def program_of(self, device: int) -> Program: ...
+
+    @abstractmethod
+    def cost_of(self, device: int, machine: Machine, threads: int | None) -> Cost: ...
+
+    @property
+    @abstractmethod
+    def busiest(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def exchanges(self) -> dict[str, int]:
+        """The bytes that each device sends, and as many it receives, by what they are for."""
+
+    @cached_property
+    def function(self) -> Callable[..., Any]:
+        mesh, spec = self.placement.mesh, self.placement.spec
+        specs = tuple(spec(each) for each, _ in self.whole.inputs)
+        mapped = jax.shard_map(
+            self.on_device,
+            mesh=mesh,
+            in_specs=specs,
+            out_specs=([spec(each) for each, _ in self.whole.results], PartitionSpec()),
+            check_vma=False,
+        )
+
+        def typed(array: Any, spec: PartitionSpec) -> Any:
+            """shard_map takes an explicit axis only if the array's type has it already."""
+            own = (tuple(n for n in names_in(e) if n in mesh.explicit_axes) or None for e in spec)
+            return jax.reshard(array, NamedSharding(mesh, PartitionSpec(*own)))
+
+        def run(*inputs: Any) -> Any:
+            return mapped(*(map(typed, inputs, specs) if mesh.explicit_axes else inputs))
+
+        return jax.jit(run)
+
+
+class Split(MeshPlan):
+    """Each device runs the kernel on its own blocks, and parts of results are merged at the end."""
+
+    def __init__(self, traced: Traced, placement: Placement) -> None:
+        super().__init__(traced, placement)
+        # A mesh is one more level of tiling, whose loop JAX runs.
+        self.levels = {
+            axis: Level(-1 - n, f"{axis} device", placement.count(axis), 1, False, True, None)
+            for n, axis in enumerate(placement.axes)
+        }
+        first = self._traced(self.levels)
+        self.merges = [
+            (name, monoid, axis)
+            for axis in placement.axes
+            for name, monoid in merging.merges(first, axis).items()
+        ]
+        # Parts stay in f32 until they are merged, so that a narrow result is rounded once.
+        summed = {name for name, monoid, _ in self.merges if monoid in ("sum", "prod")}
+        self.operands = [
+            dataclasses.replace(each, dtype="f32")
+            if each.name in summed and _is_narrow(each.dtype)
+            else each
+            for each in self.operands
+        ]
+        self.local = self._traced(self.levels) if summed else first
+
+    def _traced(self, positions: Mapping[str, Expression]) -> Program:
+        shards = {
+            axis: Shard(indices.combine("*", positions[axis], self.sizes[axis]), size)
+            for axis, size in self.whole.sizes.items()
+            if axis in self.levels
+        }
+        found: Program = self.kernel._retrace(
+            self.operands, self.sizes, self.keywords, shards=shards
+        )
+        return found
+
+    def on_device(self, *inputs: Any) -> tuple[Sequence[jax.Array], Any]:
+        placement = self.placement
+        names = {level: placement.names(axis) for axis, level in self.levels.items()}
+        outputs, faults = xla.lower(self.local, names)(*inputs)
+        results = {each.name: x for (each, _), x in zip(self.whole.results, outputs, strict=True)}
+        for name, monoid, axis in self.merges:
+            results[name] = collectives.merged(results[name], monoid, placement.names(axis))
+        if xla.can_fault(self.local.body):
+            faults = jax.lax.psum(faults, placement.mesh.axis_names)
+        types = {each.name: dtypes.numpy_dtype(each.dtype) for each, _ in self.whole.results}
+        return [x.astype(types[name]) for name, x in results.items()], faults
+
+    def program_of(self, device: int) -> Program:
+        return self._traced(self.placement.positions(device))
+
+    def cost_of(self, device: int, machine: Machine, threads: int | None) -> Cost:
+        return cost.cost(self.program_of(device), machine, threads)
+
+    @cached_property
+    def busiest(self) -> int:
+        """Devices differ only in which tiles pass a test. This one has the most that do."""
+        passes = np.zeros([level.tiles for level in self.levels.values()], np.int64)
+        own = list(self.levels.values())
+        for tests in {counting.tests_on(path) for _, path in self.local.leaves}:
+            involved = {level for test in tests for level in indices.levels_in(test)}
+            if involved.intersection(own):
+                levels = [*own, *counting.innermost(involved.difference(own)).values()]
+                passed = counting.passing(tests, counting.grid_of(levels))
+                passes += passed.sum(tuple(range(len(own), len(levels))))
+        if not passes.any():
+            return 0
+        positions = self.placement.positions(np.arange(self.placement.mesh.size))
+        return int(np.argmax(passes[tuple(positions[axis] for axis in self.levels)]))
+
+    @property
+    def exchanges(self) -> dict[str, int]:
+        local = {each.name: each for each in self.operands}
+        return {
+            f"{monoid} of {name} over {axis}": collectives.merge_bytes(
+                math.prod(local[name].shape),
+                dtypes.numpy_dtype(local[name].dtype),
+                monoid,
+                self.placement.count(axis),
+            )
+            for name, monoid, axis in self.merges
+        }
+
+
+def _is_narrow(dtype: str) -> bool:
+    return jnp.issubdtype(dtypes.numpy_dtype(dtype), jnp.floating) and dtypes.bits_of(dtype) < 32

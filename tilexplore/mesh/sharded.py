@@ -1,0 +1,182 @@
+"""`tx.mesh.shard` and `tx.mesh.ring_attention`: a kernel on a mesh, and its tracing."""
+
+import dataclasses
+import re
+import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+from jax.sharding import Mesh, NamedSharding
+
+from tilexplore import machines
+from tilexplore.backends import cost
+from tilexplore.backends.cost import Cost
+from tilexplore.errors import Error, brief, integer
+from tilexplore.kernels import gathering
+from tilexplore.kernels.decorator import Kernel
+from tilexplore.kernels.flash import attention
+from tilexplore.kernels.traced import Call, Plan, Traced
+from tilexplore.language.signature import Operand
+from tilexplore.machines import INTERCONNECT, Machine
+from tilexplore.maps import arrays
+from tilexplore.maps.sharding import Sharded
+from tilexplore.mesh.placement import Placement
+from tilexplore.mesh.plans import MeshPlan, Split
+from tilexplore.mesh.ring import Ring
+from tilexplore.mesh.transfers import Transfer
+from tilexplore.views.view import View
+
+# Compiled for as long as the kernel remembers that tracing.
+_PLANS: "weakref.WeakKeyDictionary[Plan, dict[Any, MeshPlan]]" = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True, repr=False)
+class MeshKernel:
+    """Call it, or `trace` it, as you would the kernel."""
+
+    _kernel: Kernel
+    _placement: Placement
+    _method: type[MeshPlan]
+
+    def __call__(self, *operands: Any, **keywords: Any) -> Any:
+        return self.trace(*operands, **keywords)._run()
+
+    def trace(self, *operands: Any, **keywords: Any) -> "MeshTraced":
+        whole, key = self._kernel.trace(*operands, **keywords), (self._method, self._placement)
+        if whole._destinations:
+            raise Error(
+                f"On a mesh, {min(whole._destinations)} cannot be written through a view. Let the "
+                "kernel return it."
+            )
+        for (operand, _), data in zip(whole._program.inputs, whole._data, strict=True):
+            if isinstance(data, View) and any(self._placement.spec(operand)):
+                raise Error(
+                    f"{operand.name} is a view, so devices cannot share it out. Pass its read(), "
+                    "or "
+                    f"keep its axes ({', '.join(operand.axes)}) off the mesh."
+                )
+        known = _PLANS.setdefault(whole._plan, {})
+        if key not in known:
+            known[key] = self._method(whole, self._placement)
+        return MeshTraced(whole, known[key], Call(self, operands, keywords))
+
+    def __repr__(self) -> str:
+        name = "ring attention" if self._method is Ring else self._kernel.__name__
+        return f"<{name} on {self._placement.mesh.size} devices: {self._placement}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MeshTraced:
+    _whole: Traced
+    _plan: MeshPlan
+    _call: Call
+
+    @property
+    def keywords(self) -> Mapping[str, Any]:
+        return self._whole.keywords
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return self._whole.sizes
+
+    @property
+    def shardings(self) -> dict[str, NamedSharding]:
+        """Where each input is wanted, and where each result will be."""
+        operands = (each for each in self._plan.whole.operands if not each.is_workspace)
+        return {each.name: self._plan.placement.sharding(each) for each in operands}
+
+    def __repr__(self) -> str:
+        lines = [f"{name}: {each.spec}" for name, each in self.shardings.items()]
+        sent = [f"sends {count:,} bytes: {what}" for what, count in self._plan.exchanges.items()]
+        return "\n  ".join([repr(self._call.kernel), *lines, *(sent or ["sends nothing"])])
+
+    def _device(self, device: Any) -> int:
+        chosen = self._plan.busiest if device is None else integer(device, "device", least=0)
+        if chosen >= (count := self._plan.placement.mesh.size):
+            raise Error(f"device={chosen}, but the mesh has devices 0 to {count - 1}.")
+        return chosen
+
+    def cost(
+        self,
+        machine: str | Machine = "H100",
+        *,
+        threads: int | None = None,
+        device: int | None = None,
+        link_bytes_per_second: float | None = None,
+    ) -> Cost:
+        """That of one device, by default the busiest, with the interconnect as one more tier."""
+        model, sent = machines.machine(machine), sum(self._plan.exchanges.values())
+        own = self._plan.cost_of(self._device(device), model, threads)
+        speed = cost.bandwidth(model, INTERCONNECT)
+        if link_bytes_per_second is not None:
+            speed = machines.rate(link_bytes_per_second, "link_bytes_per_second")
+        # A link carries both ways at once.
+        return dataclasses.replace(
+            own,
+            read=own.read | {INTERCONNECT: sent},
+            written=own.written | {INTERCONNECT: sent},
+            seconds_for=own.seconds_for | {INTERCONNECT: sent / speed},
+        )
+
+    def _placed(self, operand: Operand, data: Any) -> Any:
+        placement = self._plan.placement
+        wanted = placement.sharding(operand)
+
+        def objection(found: Sharded) -> str | None:
+            needed = dataclasses.replace(placement.map(operand), dtype=found.dtype)
+            if found.ids == tuple(range(len(needed.ids))) and arrays.is_traced(data):
+                found = dataclasses.replace(found, ids=needed.ids)  # a type has no devices
+            is_alike = (found.target, set(found.ids)) == (needed.target, set(needed.ids))
+            if is_alike and not Transfer(found, needed).total_bytes:
+                return None
+            return (
+                f"{operand.name} lies as {brief(str(found))}, but is needed as {wanted.spec}, so "
+                "it must move between devices. Choose axes to match, or move it yourself: "
+                f'jax.device_put(x, kernel.trace(...).shardings["{operand.name}"]).'
+            )
+
+        gathering.watch(data, objection)
+        return data if arrays.is_traced(*jax.tree.leaves(data)) else jax.device_put(data, wanted)
+
+    def _run(self) -> Any:
+        whole, mesh = self._whole, self._plan.placement.mesh
+        if not isinstance(mesh, Mesh):
+            raise Error(
+                f"The mesh {dict(mesh.shape)} is imagined, which is enough for trace(...).cost() "
+                "and tx.explore. To run, give one from jax.make_mesh."
+            )
+        operands = (each for each, _ in whole._program.inputs)
+        outputs, faults = self._plan.function(*map(self._placed, operands, whole._inputs()))
+        whole._report(faults)
+        return whole._returned(outputs)
+
+
+def shard(kernel: Kernel, mesh: Any, /, **axes: str | tuple[str, ...]) -> MeshKernel:
+    """Run a kernel on a mesh, with some of its axes shared out: `shard(matmul, mesh, m="x")`.
+
+    >>> import tilexplore as tx
+    >>> shard(tx.kernels.matmul, {"x": 2, "y": 4}, m="x", k="y").trace((8, 16), (16, 4))
+    <matmul on 8 devices: m=x, k=y>
+      a: P('x', 'y')
+      b: P('y', None)
+      c: P('x', None)
+      sends 96 bytes: sum of c over k
+    """
+    if not isinstance(kernel, Kernel):
+        raise Error(f"shard takes a function with @tx.kernel, then a mesh; got {brief(kernel)}.")
+    return MeshKernel(kernel, Placement.of(mesh, axes), Split)
+
+
+def ring_attention(mesh: Any, /, ring: Any, **axes: str | tuple[str, ...]) -> MeshKernel:
+    """Attention with its queries and keys both shared out along the mesh axis `ring`.
+
+    `axes` may also share out the key heads `h`, and the batch axes `batch0` and so on.
+    """
+    if other := [axis for axis in axes if not re.fullmatch(r"h|batch\d+", axis)]:
+        raise Error(f"Beside its ring, attention shares out h and batch0, but not {other[0]}.")
+    placement = Placement.of(mesh, {"q": ring, **axes})
+    if not (names := placement.names("q")):
+        raise Error('A ring needs a mesh axis, as in ring_attention(mesh, "x").')
+    return MeshKernel(attention, Placement(placement.mesh, (*placement.named, ("k", names))), Ring)

@@ -1,0 +1,1 @@
+"""Shardings, the transfers between them, and kernels on a mesh."""

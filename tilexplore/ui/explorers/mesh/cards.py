@@ -1,0 +1,105 @@
+"""A kernel on a mesh, as cards: its operands' blocks, the ring, and where the time goes."""
+
+import math
+
+import numpy as np
+
+from tilexplore.backends import figures
+from tilexplore.backends.cost import Cost
+from tilexplore.language.signature import Operand
+from tilexplore.machines import INTERCONNECT
+from tilexplore.maps.sharding import Sharded, spec_text
+from tilexplore.mesh.plans import MeshPlan
+from tilexplore.mesh.ring import Ring
+from tilexplore.ui import charts
+from tilexplore.ui.charts import GOOD, READ, ROW, WRITTEN, Bar
+from tilexplore.ui.drawing import Boxes, Card, Label, Lines, Point, Shape, text_width
+
+SIDE, WIDTH, MOST_LINES = 132, 290, 32
+
+
+def _lattice(left: float, width: float, height: float, rows: int, cols: int) -> list[Shape]:
+    down, across = (np.arange(0, n, -(-n // MOST_LINES))[1:] / n for n in (rows, cols))
+    lines: list[list[Point]] = [[(left, y), (left + width, y)] for y in (down * height).tolist()]
+    lines += [[(x, 0), (x, height)] for x in (left + across * width).tolist()]
+    return [Lines(lines, "faint", 0.6), Boxes([(left, 0, width, height)], stroke="faint")]
+
+
+def operand(own: Operand, m: Sharded, device: int) -> Card:
+    """The last axis goes across, and the others down."""
+    rows, cols = math.prod(m.cuts[:-1]), m.cuts[-1]
+    row, col = divmod(int(np.ravel_multi_index(m.block_of(device), m.cuts)), cols)
+    wide, high = SIDE / cols, SIDE / rows
+    copies = len(m.ids) // (rows * cols)
+    notes = [
+        f"{'×'.join(map(str, m.block))} on a device",
+        f"{copies:,} {'parts or ' * own.output}copies of each" if copies > 1 else "no copies",
+    ]
+    shapes: list[Shape] = [
+        Boxes([(1, 0, SIDE, SIDE)], "blank"),
+        Boxes(
+            [(1 + col * wide, row * high, max(wide, 2), max(high, 2))],
+            WRITTEN if own.output else READ,
+        ),
+        *_lattice(1, SIDE, SIDE, rows, cols),
+        *(Label((0, SIDE + 12 + 15 * n), note, "faint") for n, note in enumerate(notes)),
+    ]
+    axes = " ".join(g[0] if len(g) == 1 else f"({' '.join(g)})" for g in own.groups)
+    width = max(SIDE + 2, *map(text_width, [*notes, spec_text(m.spec)]))
+    return Card(f"{own.name}: {axes}", spec_text(m.spec), width, SIDE + 36, shapes)
+
+
+def ring(plan: Ring, device: int, step: int) -> Card:
+    """The blocks of the score matrix: a row for each device's queries."""
+    count, left, size = plan.count, 52, SIDE + 20
+    cell, group = size / count, -(-count // (2 * MOST_LINES))
+    row, col = np.indices((count, count))[:, ::group, ::group]
+    age, is_hidden = (row - col) % count, (col > row) & plan.is_causal
+    shapes: list[Shape] = [Boxes([(left, 0, size, size)], "blank")]
+    for chosen, color, opacity in [
+        (is_hidden, "grey", 1),
+        (~is_hidden & (age <= step), READ, 0.3),
+        (~is_hidden & (age <= step) & (age > step - group), READ, 1),
+    ]:
+        corners = zip(row[chosen].tolist(), col[chosen].tolist(), strict=True)
+        boxes = [(left + c * cell, r * cell, group * cell, group * cell) for r, c in corners]
+        shapes.append(Boxes(boxes, color, opacity=opacity))
+    own = plan.placement.positions(device)["q"]
+    held = (own - step) % count
+    shapes += [
+        *_lattice(left, size, size, *[count if count <= 16 else 1] * 2),
+        Boxes([(left, own * cell, size, max(cell, 2))], stroke="ink", thickness=1.5),
+        Label((left - 6, size / 2), "queries", "faint", "end"),
+        Label((left + size / 2, size + 10), "keys", "faint", "middle"),
+    ]
+    doing = "skips" if plan.is_causal and held > own else "attends to"
+    caption = f"device {device} {doing} key block {held}"
+    return Card(
+        f"Scores, after {step} of {count - 1} passes", caption, left + size + 2, size + 18, shapes
+    )
+
+
+def traffic(plan: MeshPlan, cost: Cost) -> Card:
+    def bar(label: str, read: int, written: int, *, bold: bool = True) -> Bar:
+        return Bar(label, [(read, READ), (written, WRITTEN)], figures.traffic(read + written), bold)
+
+    tiers = [INTERCONNECT, *(tier for tier in cost.read if tier != INTERCONNECT)]
+    listed = [bar(tier, cost.read[tier], cost.written[tier]) for tier in tiers]
+    most = max(cost.read[tier] + cost.written[tier] for tier in tiers)
+    texts = [f"It sends {figures.traffic(n)}: {what}." for what, n in plan.exchanges.items()]
+    notes = charts.paragraphs(
+        [(text, "faint") for text in texts or ["It sends nothing."]], WIDTH, len(listed) * ROW + 6
+    )
+    height = len(listed) * ROW + 8 + 16 * len(notes)
+    shapes = [*charts.bars(listed, most, WIDTH), *notes]
+    return Card("Traffic", "counted, with no cache", WIDTH, height, shapes)
+
+
+def time(cost: Cost) -> Card:
+    order = [INTERCONNECT, *(name for name in cost.seconds_for if name != INTERCONNECT)]
+    listed = [
+        Bar(name, [(seconds, GOOD)], figures.seconds(seconds), name == cost.bound)
+        for name, seconds in zip(order, map(cost.seconds_for.__getitem__, order), strict=True)
+    ]
+    caption = f"modelled on {cost.machine.name}: {cost.bound}-bound"
+    return Card("Time", caption, WIDTH, len(listed) * ROW, charts.bars(listed, cost.seconds, WIDTH))

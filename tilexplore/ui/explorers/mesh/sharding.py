@@ -1,0 +1,139 @@
+"""Which device holds which block, and where a cell lies in that device's memory."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tilexplore import dtypes
+from tilexplore.backends import figures
+from tilexplore.errors import Error, brief
+from tilexplore.maps import tree
+from tilexplore.maps.base import LIVE, Map
+from tilexplore.maps.layout import Layout
+from tilexplore.maps.sharding import Sharded
+from tilexplore.mesh.transfers import as_sharded
+from tilexplore.notation.read import layout
+from tilexplore.ui import board, space
+from tilexplore.ui.controls import Control
+from tilexplore.ui.explorers.mesh import boards, editing
+from tilexplore.ui.scene import Axis, Mark, Panel, Scene
+
+# The corner of a block that is followed into memory.
+ROWS, COLUMNS = 8, 16
+
+
+@dataclass(frozen=True)
+class ShardingExplorer:
+    """Items are the devices, and then cells of one. `within` is its layout, if not row-major."""
+
+    value: Sharded
+    device: int = 0
+    within: str | Map = ""
+
+    @classmethod
+    def of(
+        cls, obj: Any, *, shape: Any = None, dtype: Any = None, device: int = 0, within: Any = ""
+    ) -> "ShardingExplorer":
+        return cls(as_sharded(obj, shape, dtype)).changed({"device": device, "within": within})
+
+    def changed(self, changes: Mapping[str, Any]) -> "ShardingExplorer":
+        m, within = editing.edited(self.value, changes), changes.get("within", self.within)
+        if not m.size:
+            raise Error(f"{m} has no cells to show. Give each axis at least one.")
+        return ShardingExplorer(m, editing.chosen_device(changes, self.device, len(m.ids)), within)
+
+    def _layout(self) -> Map:
+        block = self.value.block
+        if isinstance(self.within, str) and not self.within.strip():
+            return Layout(block, tree.row_major(block))
+        found = layout(self.within)
+        found.require_offsets("The layout within a device")
+        if found.extents != block:
+            raise Error(
+                f"A device's block has shape {block}, but {brief(str(found))} has {found.extents}. "
+                "Change it, or clear it for row-major."
+            )
+        return found
+
+    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
+        return [
+            *editing.texts(self.value, spec=self.value),
+            boards.device_slider(self.device, len(self.value.ids)),
+            Control("text", "within", "layout", str(self.within or ""), "look inside"),
+        ]
+
+    def scene(self) -> Scene:
+        m, within, count = self.value, self._layout(), len(self.value.ids)
+        corner = [min(n, most) for n, most in zip(m.block[::-1], (COLUMNS, ROWS), strict=False)]
+        shown = [*[1] * (len(m.block) - 2), *corner[::-1]]
+        local = [np.pad(each.ravel(), (count, 0)) for each in np.indices(shown)]
+        devices = np.concatenate([np.arange(count), np.full(math.prod(shown), self.device)])
+        is_cell = np.arange(len(devices)) >= count
+        colors, legend = boards.by_block(m, devices)
+        lines = [*m.device_steps(devices), boards.holds(m, "holds", devices)]
+        inner = [*m.steps([devices, *local])[-2:], *within.steps(local)]
+        lines += [dataclasses.replace(line, when=line.when & is_cell) for line in inner]
+        return Scene(
+            str(m),
+            [
+                boards.blocks(m, "tensor", devices, colors),
+                boards.mesh(m, "devices, by their block", devices, colors, self.device),
+                *self._inside(within, shown, local, is_cell, colors),
+            ],
+            legend,
+            lines,
+            [devices, *local],
+            self._facts(),
+            {Mark.ALIAS: "replicated", "box": "the device shown inside"},
+        )
+
+    def _inside(
+        self, within: Map, shown: list[int], local: Any, is_cell: Any, colors: Any
+    ) -> list[Panel]:
+        m, ((offsets,), status) = self.value, within.apply(local)
+        cell, real = m.apply([self.device, *local])
+        offsets, is_placed = offsets + 0 * colors, is_cell & (status == LIVE)
+        marks = np.where(real == LIVE, Mark.NONE, Mark.PADDING)
+        ticks = [board.ticks(np.unique(each)) for each in cell[-2:]]
+        down = Axis(m.outputs[-2], ticks[0]) if ticks[1:] else Axis("", [""])
+        numbers = np.arange(math.prod(shown))
+        grid = board.Board(down, Axis(m.outputs[-1], ticks[-1]), (numbers,), numbers >= 0)
+        part = "" if tuple(shown) == m.block else "a corner of "
+        width = board.line_width(min(within.cosize, 256), [m.block[-1]])
+        memory = space.line("offset", offsets[is_placed], within.bounds[0], width)
+        return [
+            grid.holding(
+                f"device {self.device}",
+                f"{part}its block, with offsets",
+                [np.ravel_multi_index(local, shown)],
+                colors,
+                [offsets],
+                live=is_cell,
+                marks=marks,
+            ),
+            memory.holding(
+                "its memory",
+                "each slot's cell",
+                [offsets],
+                colors,
+                cell,
+                live=is_placed,
+                marks=marks,
+                empty=Mark.ELSEWHERE if part else Mark.HOLE,
+                address="offset ",
+            ),
+        ]
+
+    def _facts(self) -> list[str]:
+        m, copies = self.value, len(self.value.ids) // math.prod(self.value.cuts)
+        size = m.dtype and figures.capacity(math.prod(m.block) * dtypes.bits_of(m.dtype) / 8)
+        return [
+            f"{len(m.ids):,} devices",
+            f"blocks of {'×'.join(map(str, m.block))}" + f", {size} each" * bool(size),
+            f"{copies:,} copies, along {' and '.join(m.copying)}" if copies > 1 else "no copies",
+            *(["it does not divide, so JAX needs it padded"] * m.may_pad),
+        ]
