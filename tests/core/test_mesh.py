@@ -19,6 +19,7 @@ from jax.sharding import PartitionSpec as P
 import tilexplore as tx
 from tests.core.kernel_helpers import assert_close, assert_same_function, normal
 
+pytestmark = pytest.mark.filterwarnings("error:.*between devices")
 K, shard = tx.kernels, tx.mesh.shard
 DEVICES = jax.devices("cpu")
 MESH = Mesh(np.reshape(DEVICES[::-1], (2, 4)), ("x", "y"))
@@ -134,8 +135,20 @@ JOINS = [
     lambda a, b: b - a,
     lambda a, b: a / 2 + b,
     lambda a, b: b,
+    lambda a, b: jnp.where(b > 0, a + b, a),
+    lambda a, b: jnp.where(a > 0, a + b, a),
 ]
-ENDINGS = [None, jnp.negative, jnp.abs, lambda x: x + 1, lambda x: 3 * x, jax.nn.relu, jnp.int32]
+ENDINGS = [
+    None,
+    jnp.negative,
+    jnp.abs,
+    lambda x: x + 1,
+    lambda x: 3 * x,
+    jax.nn.relu,
+    lambda x: x / 127,
+    lambda x: -2 * x,
+    jnp.int32,
+]
 
 
 @tx.kernel("m n -> m")
@@ -158,6 +171,18 @@ def test_a_kernel_is_right_on_a_mesh_or_refused(term, join, ending, first, bn):
         assert "test_mesh.py" in str(error)
     else:
         assert_close(traced._run(), any_fold.trace(x, **keywords).replay().outputs["out"])
+
+
+@tx.kernel("m k -> m", dtype=lambda x: "bfloat16" if x == np.float32 else "float32")
+def summed(x, out, *, before=None, after=None):
+    total = (x.astype(out.dtype) if before else x).sum("k")
+    out[...] = after(total) if after else total
+
+
+def test_the_kernel_sees_its_own_output_type_and_a_scaled_max_merges():
+    assert shard(summed, MESH, k="x")(np.array([[257, -256] * 2], "f4"), before=True).item() == 0
+    options = {"how": "max", "then": lambda top: top / 127}
+    assert_close(shard(folded, MESH, n="y")(B, **options), folded(B, **options))
 
 
 @tx.kernel("n -> n")
@@ -183,6 +208,9 @@ def reversed_(x, out):
         (K.attention, {"k": "y"}, heads(8), {}, "ring_attention"),
         (folded, {"n": "y"}, [B], {"then": jnp.tanh}, r"(?s)second kernel.*out\[block\] ="),
         (folded, {"n": "y"}, [B], {"first": 1.0}, "result over all of n"),
+        (summed, {"k": "y"}, [B], {"after": lambda x: x.astype("f16")}, "no cast but"),
+        (summed, {"k": "y"}, [np.ones((2, 4), "u4")], {}, "no cast but"),
+        (summed, {"k": "y"}, [np.ones((2, 4), "c8")], {}, "no cast but"),
         (running, {"n": "y"}, [(8,)], {}, "result over all of n"),
         (reversed_, {"n": "y"}, [(8,)], {}, "another device may hold it"),
         (positions, {"n": "y"}, [B], {}, "tiles of 2 do not divide the 3"),
@@ -210,6 +238,12 @@ def test_nothing_is_gathered_silently():
             jax.jit(kernel)(A, b)
     with pytest.raises(tx.Error, match="plain call gathers"):
         jax.jit(K.matmul)(A, jax.device_put(B, NamedSharding(EXPLICIT, P("y"))))
+    by_rows, whole = shard(K.matmul, MESH, m="x"), NamedSharding(MESH, P())
+    with pytest.warns(UserWarning, match="must move"):
+        jax.jit(by_rows, in_shardings=(whole, NamedSharding(MESH, P("y"))))(A, B)
+    with pytest.raises(tx.Error, match="batch0="):
+        batch = jax.device_put(A, NamedSharding(EXPLICIT, P("x")))
+        jax.jit(jax.vmap(shard(K.matmul, EXPLICIT, m="y"), (0, None)))(batch, B)
     for mesh in (MESH, EXPLICIT):
         assert_close(K.matmul(A, jax.device_put(B, NamedSharding(mesh, P()))), A @ B)
     with pytest.raises(tx.Error, match="imagined"):
@@ -223,6 +257,11 @@ def test_ring_attention_equals_attention_and_only_passes_blocks_on(causal):
     ours, theirs = (functools.partial(each, **options) for each in (ring, K.attention))
     assert_same_function(ours, theirs, *operands)
     assert collectives(ring, *operands, **options) == {"collective-permute"}
+
+
+def test_a_ring_may_take_mesh_axes_in_any_order():
+    ring = functools.partial(tx.mesh.ring_attention(MESH, ("y", "x")), causal=True)
+    assert_close(ring(*heads(16)), K.attention(*heads(16), causal=True))
 
 
 def test_a_ring_in_bf16_on_explicit_axes_and_its_refusals():

@@ -6,7 +6,7 @@ scatters: a loop maps over the tiles of each buffer that it cuts and writes, and
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -224,11 +224,14 @@ def _prepared(traced: Program, operand: Operand, value: Value, given: jax.Array 
 
 
 def lower(
-    traced: Program, devices: Mapping[Level, tuple[str, ...]] | None = None
+    traced: Program,
+    devices: Mapping[Level, tuple[str, ...]] | None = None,
+    wide: Collection[str] = (),
 ) -> Callable[..., tuple[list[jax.Array], jax.Array]]:
     """A function from the inputs to the outputs, and to a count of faults.
 
-    Inside shard_map, `devices` has the mesh axes whose index each such level stands for.
+    Inside shard_map, `devices` has the mesh axes whose index each such level stands for. The
+    outputs named in `wide` are kept, and given, in f32.
     """
     for axis, size in traced.sizes.items():
         reach = max([size, *(level.reach for level in traced.levels if level.axis == axis)])
@@ -243,7 +246,9 @@ def lower(
             frame.arrays[value.number] = _prepared(traced, operand, value, given)
         for operand, value in traced.outputs:
             shape = operand.split_shape(traced.sizes)
-            frame.arrays[value.number] = jnp.zeros(shape, dtypes.numpy_dtype(value.dtype))
+            frame.arrays[value.number] = jnp.zeros(
+                shape, dtypes.numpy_dtype("f32" if operand.name in wide else value.dtype)
+            )
         Lowering(sizes).body(traced.body, frame)
         outputs = [frame.arrays[value.number].reshape(each.shape) for each, value in traced.results]
         return outputs, jax.lax.stop_gradient(frame.arrays[FAULTS])

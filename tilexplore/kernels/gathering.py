@@ -11,28 +11,47 @@ from tilexplore.errors import Error
 from tilexplore.maps.sharding import Sharded
 from tilexplore.notation import sharding
 
+Objection = Callable[[Sharded], str | None]
 
-def watch(operand: Any, objection: Callable[[Sharded], str | None]) -> None:
+
+def watch(operand: Any, objection: Objection, *, is_on_a_mesh: bool = False) -> None:
     """Refuse an operand that is split, if there is an objection to how.
 
     Under jit, automatic mesh axes are settled only by the compiler, which can warn but not raise.
     """
     for array in jax.tree.leaves(operand):
-        if (found := sharding.from_array(array)) is not None:
-            if max(found.cuts) > 1 and (problem := objection(found)):
-                raise Error(problem)
-        elif isinstance(array, jax.core.Tracer) and array.ndim:
+        found = sharding.from_array(array)
+        if found is not None and max(found.cuts) > 1 and (problem := objection(found)):
+            raise Error(problem)
+        if isinstance(array, jax.core.Tracer):
+            mapped = _mapped_axes(array)
+            if is_on_a_mesh and any(mapped):
+                raise Error(
+                    f"vmap runs over an axis that lies on {next(filter(None, mapped))}, and JAX "
+                    "would gather it. Give the kernel that axis instead: start its signature with "
+                    '"...", and name batch0= with its other axes.'
+                )
             mesh = jax.typeof(array).sharding.mesh
-            if mesh.size > 1 and mesh.are_all_axes_auto:
-                _warn_when_compiled(array, objection)
+            if array.ndim and not mesh.manual_axes and (is_on_a_mesh or mesh.auto_axes):
+                _warn_when_compiled(array, len(mapped), objection)
 
 
-def _warn_when_compiled(array: Any, objection: Callable[[Sharded], str | None]) -> None:
+def _mapped_axes(array: Any) -> list[Any]:
+    """For each axis that a vmap hides, the explicit mesh axes that it lies on."""
+    found = []
+    while isinstance(array, jax.core.Tracer):
+        if isinstance(axis := getattr(array, "batch_dim", None), int):
+            found.append(jax.typeof(array.val).sharding.spec[axis])
+        array = getattr(array, "val" if hasattr(array, "batch_dim") else "primal", None)
+    return found
+
+
+def _warn_when_compiled(array: Any, hidden: int, objection: Objection) -> None:
     shape, dtype = array.shape, array.dtype
 
     def settled(chosen: Any) -> None:
-        if isinstance(chosen, NamedSharding):
-            own = PartitionSpec(*tuple(chosen.spec)[-len(shape) :])  # vmap adds leading axes
+        if isinstance(chosen, NamedSharding) and len(chosen.spec) <= hidden + len(shape):
+            own = PartitionSpec(*tuple(chosen.spec)[hidden:])
             found = sharding.from_sharding(NamedSharding(chosen.mesh, own), shape, dtype)
             if max(found.cuts) > 1 and (problem := objection(found)):
                 warnings.warn(problem, stacklevel=1)
@@ -45,6 +64,7 @@ def require_whole(operand: Any, name: str) -> None:
         operand,
         lambda found: (
             f"{name} is split across devices, as {found}, so a plain call gathers all of it on "
-            "each. Name the axes with tx.mesh.shard(kernel, mesh, ...), or gather it yourself."
+            "each. Name the axes with tx.mesh.shard(kernel, mesh, ...), call it inside a "
+            "shard_map, or gather it yourself."
         ),
     )

@@ -192,7 +192,8 @@ def _explained(local: Program, axis: str, failure: Unmergeable) -> tuple[str, Si
         else:
             problem = (
                 f"This needs a result over all of {axis}, and each device has only a part. Parts "
-                "merge exactly only if they reach the output as a sum, product, max or min."
+                "merge exactly only if they reach the output as a sum, product, max or min, "
+                "with at most a scale after it, and no cast but the store's."
             )
         is_attention = axis == "k" and {"q", "d"} <= local.sizes.keys()
         ring = " For attention, use tx.mesh.ring_attention." * is_attention

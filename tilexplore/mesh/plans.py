@@ -1,6 +1,5 @@
 """What each device does, for one tracing of a kernel on one placement."""
 
-import dataclasses
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -8,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
@@ -24,6 +22,7 @@ from tilexplore.machines import Machine
 from tilexplore.maps import arrays
 from tilexplore.mesh import collectives, merging
 from tilexplore.mesh.placement import Placement
+from tilexplore.mesh.shares import is_narrow
 from tilexplore.notation.sharding import names_in
 
 
@@ -90,21 +89,15 @@ class Split(MeshPlan):
             axis: Level(-1 - n, f"{axis} device", placement.count(axis), 1, False, True, None)
             for n, axis in enumerate(placement.axes)
         }
-        first = self._traced(self.levels)
+        self.local = self._traced(self.levels)
         self.merges = [
             (name, monoid, axis)
             for axis in placement.axes
-            for name, monoid in merging.merges(first, axis).items()
+            for name, monoid in merging.merges(self.local, axis).items()
         ]
         # Parts stay in f32 until they are merged, so that a narrow result is rounded once.
         summed = {name for name, monoid, _ in self.merges if monoid in ("sum", "prod")}
-        self.operands = [
-            dataclasses.replace(each, dtype="f32")
-            if each.name in summed and _is_narrow(each.dtype)
-            else each
-            for each in self.operands
-        ]
-        self.local = self._traced(self.levels) if summed else first
+        self.wide = {e.name for e in self.operands if e.name in summed and is_narrow(e.dtype)}
 
     def _traced(self, positions: Mapping[str, Expression]) -> Program:
         shards = {
@@ -120,7 +113,7 @@ class Split(MeshPlan):
     def on_device(self, *inputs: Any) -> tuple[Sequence[jax.Array], Any]:
         placement = self.placement
         names = {level: placement.names(axis) for axis, level in self.levels.items()}
-        outputs, faults = xla.lower(self.local, names)(*inputs)
+        outputs, faults = xla.lower(self.local, names, self.wide)(*inputs)
         results = {each.name: x for (each, _), x in zip(self.whole.results, outputs, strict=True)}
         for name, monoid, axis in self.merges:
             results[name] = collectives.merged(results[name], monoid, placement.names(axis))
@@ -157,13 +150,9 @@ class Split(MeshPlan):
         return {
             f"{monoid} of {name} over {axis}": collectives.merge_bytes(
                 math.prod(local[name].shape),
-                dtypes.numpy_dtype(local[name].dtype),
+                dtypes.numpy_dtype("f32" if name in self.wide else local[name].dtype),
                 monoid,
                 self.placement.count(axis),
             )
             for name, monoid, axis in self.merges
         }
-
-
-def _is_narrow(dtype: str) -> bool:
-    return jnp.issubdtype(dtypes.numpy_dtype(dtype), jnp.floating) and dtypes.bits_of(dtype) < 32

@@ -50,8 +50,12 @@ class Ring(MeshPlan):
         return attention.trace(q, k, v, lse=True, **options)
 
     def _passed_on(self, blocks: Any) -> Any:
-        pairs = [(n, (n + 1) % self.count) for n in range(self.count)]
-        return jax.lax.ppermute(blocks, self.names, pairs)
+        # ppermute counts devices in the mesh's order of axes, whatever order it is given.
+        sizes = self.placement.mesh.shape
+        ordered = tuple(name for name in sizes if name in self.names)
+        numbers = np.arange(self.count).reshape([sizes[name] for name in ordered])
+        ring = numbers.transpose([ordered.index(name) for name in self.names]).ravel().tolist()
+        return jax.lax.ppermute(blocks, ordered, list(zip(ring, ring[1:] + ring[:1], strict=True)))
 
     def _if_visible(self, step: Any, work: Callable[[Any], Any], state: Any) -> Any:
         """After `step` passes a device holds the keys from that many places back, or wrapped."""

@@ -53,7 +53,8 @@ class MeshKernel:
         for (operand, _), data in zip(whole._program.inputs, whole._data, strict=True):
             if isinstance(data, View) and any(self._placement.spec(operand)):
                 raise Error(
-                    f"{operand.name} is a view, so devices cannot share it out. Pass its read(), "
+                    f"{operand.name} is a view, as a convolution's patches are, so devices cannot "
+                    f"share it out. Pass an array, "
                     "or "
                     f"keep its axes ({', '.join(operand.axes)}) off the mesh."
                 )
@@ -137,7 +138,7 @@ class MeshTraced:
                 f'jax.device_put(x, kernel.trace(...).shardings["{operand.name}"]).'
             )
 
-        gathering.watch(data, objection)
+        gathering.watch(data, objection, is_on_a_mesh=True)
         return data if arrays.is_traced(*jax.tree.leaves(data)) else jax.device_put(data, wanted)
 
     def _run(self) -> Any:

@@ -6,6 +6,7 @@ The rules are sound and not complete: None means that no merge is known to be ex
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tilexplore import dtypes
 from tilexplore.language import primitives
 from tilexplore.language.formula import Constant, Step
 from tilexplore.language.program import Value
@@ -22,9 +23,10 @@ class Share(NamedTuple):
     buffer: Value | None = None
 
 
-# The first three are alike on all devices. OWN differs, and is right for the device's own cells.
-ZERO, ONE, SAME, OWN = map(Share, ("zero", "one", "same", "own"))
-ALIKE, SETTLED = (ZERO, ONE, SAME), (ZERO, ONE, SAME, OWN)
+# The first four are alike on all devices. OWN differs, and is right for the device's own cells.
+ZERO, ONE, POSITIVE, SAME, OWN = map(Share, ("zero", "one", "positive", "same", "own"))
+ALIKE = (ZERO, ONE, POSITIVE, SAME)
+SETTLED = (*ALIKE, OWN)
 # Folding copies of these gives them back.
 _IDEMPOTENT = {"sum": (ZERO,), "prod": (ZERO, ONE), "max": ALIKE, "min": ALIKE}
 _MONOIDS = {"add": "sum", "add_any": "sum", "sub": "sum", "mul": "prod", "max": "max", "min": "min"}
@@ -35,7 +37,9 @@ def part(monoid: str) -> Share:
 
 
 def of_constant(number: Constant) -> Share:
-    return ZERO if number.value == 0 else ONE if number.value == 1 else SAME
+    if number.value in (0, 1):
+        return ONE if number.value else ZERO
+    return POSITIVE if number.dtype[0] != "c" and 0 < number.value < float("inf") else SAME
 
 
 def settled(shares: Sequence[Share]) -> Share | None:
@@ -55,11 +59,22 @@ def either(*shares: Share) -> Share | None:
     return settled(shares)
 
 
+def is_narrow(dtype: str) -> bool:
+    return (dtype[0] == "f" or dtype == "bf16") and dtypes.bits_of(dtype) < 32
+
+
 def cast(share: Share, source: str, target: str) -> Share | None:
-    """Rounding to a float is let through. Whole numbers wrap alike, but lose their order."""
-    are_whole = source[0] in "iu" and target[0] in "iu"
-    keeps = target[0] in "fc" or target == "bf16" or (are_whole and share.monoid in ("sum", "prod"))
-    return share if share in SETTLED or source == target or keeps else None
+    """Rounding keeps order, and is let through. Whole numbers wrap alike if they do not widen, and
+    signed ones of 32 bits are taken not to overflow."""
+    if share in SETTLED or source == target:
+        return share
+    is_float, is_whole = target[0] in "fc" or target == "bf16", source[0] in "iu"
+    if source[0] == "c" or share.monoid in ("max", "min"):
+        return share if is_float and source[0] != "c" else None
+    if is_whole and target[0] in "iu" and dtypes.bits_of(target) <= dtypes.bits_of(source):
+        return share if share.monoid else None
+    is_kept = source in ("i32", "i64") and target != "bool" if is_whole else is_float
+    return share if is_kept else None
 
 
 def folded(monoid: str, a: Share, b: Share, terms: Sequence[Share]) -> Share | None:
@@ -84,16 +99,27 @@ def of_step(
     """`source` is the type of its first operand."""
     name, first = step.primitive, given[0]
     if name in primitives.CASTS:
-        return cast(first, source, step.dtype)
+        # Rounding each part of a sum could lose all of it, or overflow.
+        is_lossy = is_narrow(step.dtype) and source != step.dtype and first == part("sum")
+        return None if is_lossy else cast(first, source, step.dtype)
     if found := settled(given):
         return found
     if name in ("or", "and") and source == "bool":
         name = "max" if name == "or" else "min"
     if name == "sub" and given[1] not in (*SETTLED, part("sum")):
         return None
+    extremes = [each for each in given[: 1 + (name == "mul")] if each in (part("max"), part("min"))]
+    if name in ("mul", "div") and source[0] not in "iu" and extremes and POSITIVE in given:
+        return extremes[0]
     if name in _MONOIDS:
         return folded(_MONOIDS[name], first, given[1], terms)
     is_linear = name == "neg" or (name == "div" and source[0] not in "iu" and given[1] in ALIKE)
     if is_linear and first == part("sum"):
         return first
-    return either(*given[1:]) if name == "select_n" and first in ALIKE else None
+    if name != "select_n":
+        return None
+    cases = set(given[1:])
+    grown = max(cases, key=lambda each: each.monoid)
+    if grown.kind == "carry" and cases <= {grown, grown._replace(monoid="")}:
+        return grown if first in (*terms, *ALIKE) else None  # a term is added, or is not
+    return either(*cases) if first in ALIKE else None
