@@ -9,7 +9,7 @@ lab: $(VENV)/.lab
 	$(BIN)/tilexplore lab $(ARGS)
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
 
 # The JavaScript checks also need Node.js.
 lint: $(VENV)/.test .ci/node_modules

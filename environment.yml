@@ -10,9 +10,14 @@ dependencies:
   - jupyterlab>=4.4
   - lark>=1.2
   - matplotlib-base>=3.9
+  - mistune>=3
   - ml_dtypes>=0.5
+  - nbclient>=0.10
   - numpy>=2.0
+  - pillow>=10
+  - pygments>=2.15
   - safetensors>=0.5
+  - tqdm>=4.66
   - pip
   - pip:
       - --editable .

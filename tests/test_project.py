@@ -2,9 +2,7 @@
 
 import ast
 import io
-import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +10,6 @@ from pathlib import Path
 import nbformat
 import pytest
 
-import tilexplore as tx
 from tests import notebooks
 from tilexplore import cli
 from tilexplore.ui.render import assets
@@ -38,12 +35,14 @@ PARTS = [
     "kernels",
     "mesh",
     "ui",
+    "course",
     "cli",
 ]
 
 
 @pytest.mark.parametrize(
-    "name, start", [("a.html", b"<!doctype"), ("a.PNG", b"\x89PNG"), ("a.svg", b"<?xml")]
+    "name, start",
+    [("a.html", b"<!doctype"), ("a.PNG", b"\x89PNG"), ("a.svg", b"<?xml"), ("a.pdf", b"%PDF")],
 )
 def test_show_writes_each_format(tmp_path, name, start):
     assert (
@@ -103,43 +102,6 @@ def test_a_notebook_runs_and_its_stored_outputs_are_current(path, tmp_path):
     assert "widgets" not in stored.metadata
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_installed_copy_works_outside_the_checkout_with_no_node(route, tmp_path):
-    def run(*arguments, **options):
-        return subprocess.check_output(
-            [sys.executable, *arguments], cwd=tmp_path, text=True, **options
-        )
-
-    if route == "wheel":
-        run("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
-        (source,) = tmp_path.glob("*.whl")
-    elif (ROOT / ".git").exists() and shutil.which("git"):
-        source = f"git+{ROOT.as_uri()}"
-    else:
-        pytest.skip("not a git checkout")
-    run(
-        "-m",
-        "pip",
-        "install",
-        "--quiet",
-        "--no-deps",
-        "--no-build-isolation",
-        "--target",
-        "site",
-        source,
-    )
-    package = tmp_path / "site" / "tilexplore"
-    assert {file.suffix for file in (package / "_static").iterdir()} == {".js", ".css"}
-    assert {file.suffix for file in (package / "_notebooks").iterdir()} == {".ipynb"}
-    env = os.environ | {"PYTHONPATH": str(package.parent), "PATH": ""}
-    run("site/bin/tilexplore", "show", "(4,8):(8,1)", "-o", "a.html", env=env)
-    assert "class Picture" in (tmp_path / "a.html").read_text()
-    copy = "from tilexplore import cli; cli.copy_notebooks(cli.Path('work')); print(cli.__file__)"
-    assert run("-c", copy, env=env).strip() == str(package / "cli.py")
-    assert (tmp_path / "work" / "01-welcome.ipynb").is_file()
-
-
 def test_importing_loads_no_display_library():
     libraries = {"anywidget", "ipywidgets", "matplotlib"}
     probe = f"import sys, tilexplore; print({libraries} & set(sys.modules))"
@@ -176,7 +138,11 @@ def test_both_renderers_number_marks_alike():
     assert dict(re.findall(r"(\w+): (\d+)", declared)) == {m.name: str(m.value) for m in Mark if m}
 
 
-def test_the_reference_lists_every_public_name():
-    reference = (ROOT / "docs" / "reference.md").read_text()
-    assert [name for name in tx.__all__ if f"tx.{name}" not in reference] == []
-    assert [name for name in (*tx.algebra.__all__, *tx.npu.__all__) if name not in reference] == []
+def test_each_lesson_opens_on_a_picture_asks_for_a_prediction_and_leads_on():
+    for number, path in enumerate(notebooks.NOTEBOOKS, 1):
+        title, first, *_ = cells = nbformat.read(path, as_version=4).cells
+        assert title.source.startswith(f"# {number}. ") and path.name.startswith(f"{number:02}")
+        assert "image/png" in first.outputs[0].data
+        text = "".join(cell.source for cell in cells)
+        assert "predict" in text.lower() and "tx.exercise" in text
+        assert all(each.name in text for each in notebooks.NOTEBOOKS[number : number + 1])

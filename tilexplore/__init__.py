@@ -1,6 +1,9 @@
 """Explore tensor layouts and tiling in Jupyter, with a JAX core."""
 
 from tilexplore import algebra, kernels, mesh, npu
+from tilexplore.course.catalogue import exercise
+from tilexplore.course.exercises import Exercise
+from tilexplore.course.judging import Wrong
 from tilexplore.errors import Error
 from tilexplore.gpu.banks import bank_conflicts
 from tilexplore.gpu.bounce import BounceTile
@@ -31,6 +34,7 @@ from tilexplore.views.view import View
 __all__ = [
     "BounceTile",
     "Error",
+    "Exercise",
     "FunctionMap",
     "Im2colMap",
     "Layout",
@@ -45,6 +49,7 @@ __all__ = [
     "TensorMap",
     "Tier",
     "View",
+    "Wrong",
     "algebra",
     "apply",
     "bank_conflicts",
@@ -54,6 +59,7 @@ __all__ = [
     "dot",
     "draw",
     "equivalent",
+    "exercise",
     "explain",
     "explore",
     "fake_quantize",

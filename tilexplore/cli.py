@@ -13,6 +13,11 @@ from tilexplore.ui.render.save import SUFFIXES, save
 from tilexplore.ui.session import Session
 
 WORKING_FOLDER = "tilexplore-notebooks"
+_OVERWRITE = "replace a file that tilexplore did not write"
+
+
+def _course() -> list[Path]:
+    return sorted(shipped("_notebooks", "notebooks").glob("*.ipynb"))
 
 
 def copy_notebooks(folder: Path) -> list[Path]:
@@ -20,7 +25,7 @@ def copy_notebooks(folder: Path) -> list[Path]:
     notebooks = []
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for source in sorted(shipped("_notebooks", "notebooks").glob("*.ipynb")):
+        for source in _course():
             notebooks.append(folder / source.name)
             if not os.path.lexists(notebooks[-1]):
                 notebooks[-1].write_bytes(source.read_bytes())
@@ -75,14 +80,18 @@ def _parser() -> argparse.ArgumentParser:
         "text", metavar="TEXT", help="a layout in any notation, or - for standard input"
     )
     show.add_argument("-o", "--output", metavar="FILE", required=True, help=", ".join(SUFFIXES))
-    show.add_argument(
-        "--overwrite", action="store_true", help="replace a file that tilexplore did not write"
-    )
+    show.add_argument("--overwrite", action="store_true", help=_OVERWRITE)
     show.add_argument("--color", help="offset, tile or bank")
     show.add_argument("--tile", type=_numbers, help="tile outlines, such as 8,8")
     show.add_argument("--dtype", help="the element type, where the text has none")
     show.add_argument("--shape", type=_numbers, help="the shape, where the text has none")
     show.add_argument("--values", type=_numbers, help="a value for each ?, left to right")
+    site = commands.add_parser("site", help="write the course as web pages that work offline")
+    site.add_argument("folder", metavar="DIR", type=Path)
+    site.add_argument(
+        "notebooks", metavar="NOTEBOOK", nargs="*", type=Path, help="in place of the course's own"
+    )
+    site.add_argument("--overwrite", action="store_true", help=_OVERWRITE)
     return parser
 
 
@@ -112,6 +121,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if arguments.command == "lab":
             lab(arguments.folder.expanduser(), words[own:])
+            return 0
+        if arguments.command == "site":
+            from tilexplore.course.site import write_site
+
+            notebooks = [each.expanduser() for each in arguments.notebooks] or _course()
+            print(
+                write_site(arguments.folder.expanduser(), notebooks, overwrite=arguments.overwrite)
+            )
             return 0
         names = ("color", "tile", "dtype", "shape", "values")
         options = {name: value for name in names if (value := getattr(arguments, name)) is not None}

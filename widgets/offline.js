@@ -2,6 +2,8 @@
 /** @import {Control} from "./form.js" */
 import widget from "./main.js";
 
+/** @typedef {{packed: string, settings: Record<string, any>}} Frame */
+
 /** @param {string} packed base64 of zlib */
 async function unpack(packed) {
   const bytes = Uint8Array.from(atob(packed), (character) => character.charCodeAt(0));
@@ -9,18 +11,38 @@ async function unpack(packed) {
   return new Uint8Array(await new Response(stream).arrayBuffer());
 }
 
+/** @type {(frame: Frame) => Promise<{scene: string, controls: Control[]}>} */
+const contents = async ({ packed }) => JSON.parse(new TextDecoder().decode(await unpack(packed)));
+
+/**
+ * The frame nearest to the changes; of several, the one that keeps most of the other settings.
+ * @type {(frames: Frame[], shown: Frame, changes: Record<string, any>) => Frame}
+ */
+function nearest(frames, shown, changes) {
+  /** @param {Frame} frame */
+  const distance = ({ settings }) =>
+    Object.entries(settings).reduce((total, [name, value]) => {
+      if (!(name in changes)) return total + Number(value !== shown.settings[name]);
+      const gap =
+        typeof value === "number" ? Math.abs(value - changes[name]) : value !== changes[name];
+      return total + 1000 * Number(gap);
+    }, 0);
+  return frames.reduce((best, frame) => (distance(frame) < distance(best) ? frame : best));
+}
+
 /**
  * Show a saved page. A stand-in for the kernel answers each change with a stored frame.
  * @param {HTMLElement} el
- * @param {{frames: {scene: string, controls: Control[]}[], blobs: string[], pin: string[] | null}} page
+ * @param {{frames: Frame[], blobs: string[], pin: string[] | null}} page
  */
 export default async function open(el, page) {
   const blobs = await Promise.all(page.blobs.map(unpack));
   let shown = page.frames[0];
+  const first = await contents(shown);
   /** @type {Record<string, any>} */
   const state = {
-    _frame: { scene: shown.scene, blobs },
-    _form: { controls: shown.controls, error: "" },
+    _frame: { scene: first.scene, blobs },
+    _form: { controls: first.controls, error: "" },
     _pin: page.pin,
   };
   const events = new EventTarget();
@@ -35,13 +57,11 @@ export default async function open(el, page) {
     save_changes() {},
     on: (event, callback) => events.addEventListener(event, callback),
     off: (event, callback) => events.removeEventListener(event, callback),
-    send({ changes, ticket }) {
-      const wanted = shown.controls.map(({ name, value }) => changes[name] ?? value);
-      shown =
-        page.frames.find(({ controls }) => controls.every(({ value }, n) => value === wanted[n])) ??
-        shown;
-      model.set("_frame", { scene: shown.scene, blobs });
-      model.set("_form", { controls: shown.controls, error: "", ticket });
+    async send({ changes, ticket }) {
+      shown = nearest(page.frames, shown, changes);
+      const { scene, controls } = await contents(shown);
+      model.set("_frame", { scene, blobs });
+      model.set("_form", { controls, error: "", ticket });
     },
   };
   widget.render({ model, el });

@@ -1,9 +1,12 @@
 import os
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.lab import FLAGS, NO_BROWSER, Lab, find_chromium
+
+# Other tests may be running beside these.
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")

@@ -209,11 +209,11 @@ def test_the_canvas_follows_the_theme(page):
 def test_the_lab_needs_its_token_and_opens_on_pictures(lab, browser):
     with pytest.raises(urllib.error.HTTPError, match="403"):
         urllib.request.urlopen(f"{lab.url}/api/contents")
-    assert "/lab/tree/01-welcome.ipynb" in lab.log.read_text()
-    with lab.notebook(browser, name="01-welcome.ipynb") as welcome:
+    assert "/lab/tree/01-strides.ipynb" in lab.log.read_text()
+    with lab.notebook(browser, name="01-strides.ipynb") as welcome:
         expect(welcome.locator(".jp-RenderedImage img").first).to_be_visible()
-        run_all(welcome, 3)
-        expect(welcome.locator(".tx-facts").first).to_contain_text("64×64")
+        run_all(welcome, 6)
+        expect(welcome.locator(".tx-facts").first).to_contain_text("4×6")
 
 
 def test_a_saved_page_works_offline_and_keeps_text_as_text(browser, tmp_path):

@@ -248,7 +248,7 @@ def test_a_layout_shows_itself_with_a_png_fallback():
     assert "application/vnd.jupyter.widget-view+json" in data
 
 
-@pytest.mark.parametrize("name", ["a.html", "a.png", "a.svg"])
+@pytest.mark.parametrize("name", ["a.html", "a.png", "a.svg", "a.pdf"])
 def test_saving_replaces_only_our_own_files(tmp_path, name):
     e, file = tx.explore("(4,8):(8,1)"), tmp_path / name
     file.write_text("my notes")

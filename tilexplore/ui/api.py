@@ -4,6 +4,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from tilexplore.errors import Error
+from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.choose import explorer_for
 from tilexplore.ui.session import Session
 
@@ -28,9 +29,13 @@ def explore(*objects: Any, pin: Any = None, **options: Any) -> "Widget":
     Options for a map: `color` ("offset", "tile" or "bank"), `tile`, `axes` and `at` to choose
     the plane and the window, and `shape`, `dtype` and `values` as in `tx.layout`.
     """
+    return widget_of(explorer_for(*objects, **options), pin)
+
+
+def widget_of(explorer: Explorer, pin: Any) -> "Widget":
     from tilexplore.ui.render.widget import Widget
 
-    return Widget(Session(explorer_for(*objects, **options)), explorer_for, pin)
+    return Widget(Session(explorer), explorer_for, pin)
 
 
 def draw(*objects: Any, pin: Any = None, theme: str = "light", **options: Any) -> "Figure":

@@ -11,7 +11,7 @@ SWITCH = ("off", "on")
 
 @dataclass(frozen=True)
 class Control:
-    """Those of one `group` stand together. An `offline` one also works in a saved page.
+    """Those of one `group` stand together.
 
     While there is a "progress" control, it is set to one more than its value, again and again.
     """
@@ -25,7 +25,6 @@ class Control:
     low: int = 0
     high: int = 0
     disabled: bool = False
-    offline: bool = False
     lowest: str = ""  # what a slider says in place of its lowest setting
     step: int = 1
     stops: Sequence[int] = ()  # the only settings that a slider's handle has

@@ -26,8 +26,12 @@ def target(path: str | os.PathLike[str], suffixes: tuple[str, ...], *, overwrite
 
 
 def _is_ours(file: Path) -> bool:
+    """A PDF names its maker at its end, just before its table of objects."""
     with file.open("rb") as stream:
-        return SIGNATURE.encode() in stream.read(2048)
+        if file.suffix.lower() != ".pdf":
+            return SIGNATURE.encode() in stream.read(2048)
+        stream.seek(max(file.stat().st_size - 2**20, 0))
+        return f"<< /Creator ({SIGNATURE})".encode() in stream.read()
 
 
 def write(file: Path, content: bytes) -> None:

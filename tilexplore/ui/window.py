@@ -1,6 +1,5 @@
 """The board of a map's own coordinates: a plane of it, and a window of that if it is large."""
 
-import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -119,7 +118,7 @@ class Window:
                 slider = Control(
                     "slider", f"at{axis}", name, self.at[axis], "slice", high=extent - 1
                 )
-                found.append(dataclasses.replace(slider, offline=True))
+                found.append(slider)
         for span in self._spans(m, ()) if m.size else []:
             if span.control:
                 high = (span.extent - len(span.ticks)) * span.step

@@ -126,7 +126,6 @@ class BanksExplorer:
             "show",
             low=ALL,
             high=phases - 1,
-            offline=True,
             lowest="all",
         )
         if cost.layout is None:

@@ -168,28 +168,12 @@ class BounceExplorer:
     def controls(self, refused: Mapping[str, Any]) -> list[Control]:
         counts = self._counts()
         return [
-            Control(
-                "choice",
-                "layout",
-                "",
-                self.box.name,
-                "lane layout",
-                list(ROWS_PER_LANE),
-                offline=True,
-            ),
+            Control("choice", "layout", "", self.box.name, "lane layout", list(ROWS_PER_LANE)),
             *(
                 Control("slider", name, name, getattr(self, name), "follow", high=counts[name] - 1)
                 for name in ("lane", "register")
             ),
-            Control(
-                "timeline",
-                "phase",
-                "",
-                self.phase,
-                "timeline",
-                high=counts["phase"] - 1,
-                offline=True,
-            ),
+            Control("timeline", "phase", "", self.phase, "timeline", high=counts["phase"] - 1),
         ]
 
     def _matrices(self, phase: Phase, scores: Any) -> list[Card]:

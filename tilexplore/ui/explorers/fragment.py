@@ -177,7 +177,7 @@ class FragmentExplorer:
                 Control("slider", name, name, n, "tile", low=1, high=max(n, 256))
                 for name, n in pairs
             ]
-        found.append(Control("choice", "color", "", self.color, "colour by", COLORS, offline=True))
+        found.append(Control("choice", "color", "", self.color, "colour by", COLORS))
         return found + [
             Control("slider", "warp", "warp", first, "window from", high=total - shown)
         ] * (shown < total)

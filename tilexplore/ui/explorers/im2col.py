@@ -50,7 +50,7 @@ class Im2colExplorer:
     def controls(self, refused: Mapping[str, Any]) -> list[Control]:
         taps, pixels = math.prod(self.value._plan.kernel), math.prod(self.value.output_shape)
         return [
-            Control("slider", "tap", "", self.tap, "filter tap", high=taps - 1, offline=True),
+            Control("slider", "tap", "", self.tap, "filter tap", high=taps - 1),
             Control("slider", "pixel", "", self.pixel, "first output pixel", high=pixels - 1),
         ]
 

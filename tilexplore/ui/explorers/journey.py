@@ -83,7 +83,7 @@ class JourneyExplorer:
         return JourneyExplorer(self.copy.changed(changes), self.fragment, color)
 
     def controls(self, refused: Mapping[str, Any]) -> list[Control]:
-        color = Control("choice", "color", "", self.color, "colour by", COLORS, offline=True)
+        color = Control("choice", "color", "", self.color, "colour by", COLORS)
         return [*self.copy.controls(resizable=False), color]
 
     def scene(self) -> Scene:

@@ -108,9 +108,7 @@ class LayoutExplorer:
         found, m = self.edited.text_controls(refused), self.value
         if m is None:
             return found
-        found.append(
-            Control("choice", "color", "", self.color, "colour by", _colors(m), offline=True)
-        )
+        found.append(Control("choice", "color", "", self.color, "colour by", _colors(m)))
         for name, axis, size in zip(TILE_CONTROLS, self.window.axes, self.tile, strict=False):
             high = max(min(m.extents[axis], LONGEST_TILE), size)
             found.append(

@@ -111,9 +111,7 @@ class OperationExplorer:
         found += [Control("text", "b", second, self.texts[1])] * bool(second)
         found.append(Control("menu", "operation", "", name, "operation", algebra.__all__))
         if options := COLORS.get(_kind(name)):
-            found.append(
-                Control("choice", "color", "", self.color, "colour by", options, offline=True)
-            )
+            found.append(Control("choice", "color", "", self.color, "colour by", options))
         return found + self.window.controls(_leader(self.value))
 
     def scene(self) -> Scene:

@@ -37,7 +37,7 @@ class TensorMapExplorer:
         return TensorMapExplorer(self.copy.changed(changes), color)
 
     def controls(self, refused: Mapping[str, Any]) -> list[Control]:
-        color = Control("choice", "color", "", self.color, "colour by", COLORS, offline=True)
+        color = Control("choice", "color", "", self.color, "colour by", COLORS)
         return [*self.copy.controls(resizable=True), color]
 
     def scene(self) -> Scene:

@@ -1,23 +1,15 @@
-"""One HTML file that works offline. It holds a frame for each setting of a few cheap controls."""
+"""One HTML file that works offline."""
 
-import base64
-import dataclasses
 import html
-import itertools
-import json
-import math
-import zlib
 from collections.abc import Sequence
+from typing import Any
 
-from tilexplore.errors import Error
-from tilexplore.ui.controls import Control
 from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.files import SIGNATURE
-from tilexplore.ui.render import assets, encode
+from tilexplore.ui.render import assets, frames
 
-FRAMES = 48
-CELLS = 2**20
-
+# Where a picture goes.
+PLACE = "<div data-picture></div>"
 _PAGE = """<!doctype html>
 <html lang="en">
 <head>
@@ -31,53 +23,30 @@ _PAGE = """<!doctype html>
 </style>
 </head>
 <body class="tx-page">
-<h1>{title}</h1>
-<main></main>
+{body}
 <script type="module">
 {code}
-await entry(document.querySelector("main"), {data});
+const places = document.querySelectorAll("[data-picture]");
+for (const [n, picture] of {pictures}.entries()) await entry(places[n], picture);
 </script>
 </body>
 </html>
 """
 
 
-def _affordable(controls: Sequence[Control], cells: int) -> list[Control]:
-    """In order, a timeline first, each offline control that keeps the page within limits."""
-    chosen: list[Control] = []
-    for control in sorted(controls, key=lambda each: each.kind != "timeline"):
-        frames = math.prod(len(each.settings) for each in [*chosen, control])
-        if control.offline and frames <= FRAMES and frames * cells <= CELLS:
-            chosen.append(control)
-    return chosen
+def document(title: str, body: str, pictures: Sequence[Any], style: str = "") -> str:
+    """`body` is HTML, with a PLACE for each of the stored pictures."""
+    return _PAGE.format(
+        signature=SIGNATURE,
+        title=html.escape(title),
+        style=assets.source("style.css") + style,
+        body=body,
+        code=assets.bundle("offline.js"),
+        pictures=assets.script_json(pictures),
+    )
 
 
 def page(explorer: Explorer, pin: Sequence[int] | None = None) -> str:
-    first, encoder = explorer.scene(), encode.Encoder()
-    live = _affordable(explorer.controls({}), sum(len(panel.exists) for panel in first.panels))
-    frames: list[dict[str, object]] = []
-    for settings in itertools.product(*(control.settings for control in live)):
-        pairs = list(zip(live, settings, strict=True))
-        changes = {control.name: value for control, value in pairs if value != control.value}
-        try:
-            scene = explorer.changed(changes).scene() if changes else first
-        except Error:
-            continue
-        shown = [dataclasses.replace(control, value=value) for control, value in pairs]
-        frame: dict[str, object] = {
-            "scene": json.dumps(encoder.scene(scene)),
-            "controls": encode.controls(shown),
-        }
-        frames.insert(len(frames) if changes else 0, frame)
-    data = {
-        "frames": frames,
-        "blobs": [base64.b64encode(zlib.compress(blob, 3)).decode() for blob in encoder.blobs],
-        "pin": None if pin is None else list(map(str, pin)),
-    }
-    return _PAGE.format(
-        signature=SIGNATURE,
-        title=html.escape(first.title),
-        style=assets.source("style.css"),
-        code=assets.bundle("offline.js"),
-        data=assets.script_json(data),
-    )
+    picture = frames.stored(explorer, pin)
+    body = f"<h1>{html.escape(picture['title'])}</h1>\n<main>{PLACE}</main>"
+    return document(picture["title"], body, [picture])

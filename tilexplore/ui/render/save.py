@@ -8,25 +8,28 @@ from tilexplore.ui import files
 from tilexplore.ui.render.page import page
 from tilexplore.ui.session import Session
 
-SUFFIXES = (".html", ".png", ".svg")
+SUFFIXES = (".html", ".png", ".svg", ".pdf", ".gif")
 
 
 def save(
     session: Session,
     path: str | os.PathLike[str],
     *,
+    theme: str = "light",
     overwrite: bool = False,
     pin: Sequence[int] | None = None,
 ) -> None:
     file = files.target(path, SUFFIXES, overwrite=overwrite)
     if session.value is None:
         raise Error(session.error)
-    if file.suffix.lower() == ".html":
+    kind = file.suffix[1:].lower()
+    if kind == "html":
         files.write(file, page(session.explorer, pin).encode())
         return
-    from tilexplore.ui.render import still
+    from tilexplore.ui.render import animation, still
 
+    if kind == "gif":
+        files.write(file, animation.gif(session.explorer, pin, theme))
+        return
     item = None if pin is None else session.scene.item_at(pin)
-    files.write(
-        file, still.encoded(still.figure(session.scene, item=item), file.suffix[1:].lower())
-    )
+    files.write(file, still.encoded(still.figure(session.scene, item=item, theme=theme), kind))

@@ -40,7 +40,8 @@ class Still(Figure):
 
 def encoded(still: Figure, kind: str) -> bytes:
     stream = io.BytesIO()
-    metadata = {"Software": SIGNATURE} if kind == "png" else {"Creator": SIGNATURE, "Date": None}
+    undated = {"Creator": SIGNATURE, "Date" if kind == "svg" else "CreationDate": None}
+    metadata = {"Software": SIGNATURE} if kind == "png" else undated
     still.savefig(stream, format=kind, dpi="figure", metadata=metadata)
     return stream.getvalue()
 

@@ -11,7 +11,7 @@ import traitlets
 
 from tilexplore.errors import Error, integers
 from tilexplore.ui.explorers.base import Explorer
-from tilexplore.ui.render import assets, encode
+from tilexplore.ui.render import assets, encode, frames
 from tilexplore.ui.render.save import save
 from tilexplore.ui.session import Session
 
@@ -59,9 +59,11 @@ class Widget(anywidget.AnyWidget):
         """The present setting of each control."""
         return {control.name: control.value for control in self._session.controls()}
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the picture as one offline .html page with hover, or as a .png or .svg still."""
-        save(self._session, path, overwrite=overwrite, pin=self.pinned)
+    def save(
+        self, path: str | os.PathLike[str], *, theme: str = "light", overwrite: bool = False
+    ) -> None:
+        """Write an offline .html page; a .png, .svg or .pdf still; or the timeline as a .gif."""
+        save(self._session, path, theme=theme, overwrite=overwrite, pin=self.pinned)
 
     def _receive(self, _: Any, message: dict[str, Any], __: Any) -> None:
         if "changes" not in message:
@@ -131,6 +133,8 @@ class Widget(anywidget.AnyWidget):
         """The PNG is what a notebook shows before it has been run."""
         from tilexplore.ui.render import still
 
+        if os.environ.get(frames.WANTED):
+            return {frames.MIME_TYPE: frames.stored(self._session.explorer, self.pinned)}, {}
         data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
         scene = self._session.scene
         item = None if self.pinned is None else scene.item_at(self.pinned)

@@ -167,15 +167,7 @@ class AttentionExplorer:
                 for name, count in self.counts.items()
                 if count > 1
             ),
-            Control(
-                "choice",
-                "rescale",
-                "rescale",
-                SWITCH[self.rescale],
-                "break it",
-                SWITCH,
-                offline=True,
-            ),
+            Control("choice", "rescale", "rescale", SWITCH[self.rescale], "break it", SWITCH),
             Control(
                 "choice",
                 "subtract_max",
@@ -194,9 +186,7 @@ class AttentionExplorer:
                 high=GAINS[-1],
                 stops=GAINS,
             ),
-            Control(
-                "timeline", "step", "", self.step, "key tiles", high=self.steps - 1, offline=True
-            ),
+            Control("timeline", "step", "", self.step, "key tiles", high=self.steps - 1),
         ]
 
     def _naive_cost(self) -> Cost:

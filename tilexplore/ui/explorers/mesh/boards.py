@@ -76,4 +76,4 @@ def holds(m: Sharded, label: str, devices: Ints) -> Line:
 
 
 def device_slider(device: int, count: int, group: str = "look inside") -> Control:
-    return Control("slider", "device", "device", device, group, high=count - 1, offline=True)
+    return Control("slider", "device", "device", device, group, high=count - 1)

@@ -148,17 +148,12 @@ class MeshExplorer:
                 "model",
                 low=1,
                 high=900,
-                offline=True,
                 stops=LINKS,
             )
         )
         if isinstance(plan, Ring):
             last = plan.count - 1
-            found.append(
-                Control(
-                    "timeline", "step", "", min(self.step, last), "ring", high=last, offline=True
-                )
-            )
+            found.append(Control("timeline", "step", "", min(self.step, last), "ring", high=last))
         return found
 
     def scene(self) -> Scene:
@@ -167,7 +162,7 @@ class MeshExplorer:
             inside = self.tiling.scene()
             part = f"device {device}" + ", on its own keys" * isinstance(plan, Ring)
             return dataclasses.replace(inside, title=title, facts=[part, *inside.facts])
-        speed = self.link and self.link * 1e9
+        speed = self.link and self.link * 10**9
         counted = self.value.cost(self.tiling.machine, device=device, link_bytes_per_second=speed)
         operands = [
             cards.operand(each, plan.placement.map(each), device)

@@ -104,15 +104,7 @@ class DmaExplorer:
         return [
             Control("text", "text", "destination element", self.text),
             Control("button", "fix", "Pad it", False, "if refused", disabled=not is_mendable),
-            Control(
-                "timeline",
-                "packet",
-                "",
-                self.packet,
-                "packets",
-                high=self.value.packets - 1,
-                offline=True,
-            ),
+            Control("timeline", "packet", "", self.packet, "packets", high=self.value.packets - 1),
         ]
 
     def scene(self) -> Scene:

@@ -219,7 +219,7 @@ class HierarchyExplorer:
             for name, n in self.extents.items()
         ]
         last = len(self.value._chain) - 1
-        moves = Control("timeline", "stop", "", self.stop, "moves", high=last, offline=True)
+        moves = Control("timeline", "stop", "", self.stop, "moves", high=last)
         return [*sliders, moves] if last else sliders
 
     def scene(self) -> Scene:

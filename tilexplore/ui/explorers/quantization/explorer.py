@@ -159,15 +159,7 @@ class QuantizationExplorer:
             if n >= len(shape) - 2 or self.block[n] > 1
         ]
         return [
-            Control(
-                "menu",
-                "format",
-                "",
-                scheme.name or CUSTOM,
-                "format",
-                [*FORMATS, CUSTOM],
-                offline=True,
-            ),
+            Control("menu", "format", "", scheme.name or CUSTOM, "format", [*FORMATS, CUSTOM]),
             *sides,
             Control("menu", "scale", "", scheme.scale, "scale type", SCALES),
             *map(self._slider, range(len(shape))),

@@ -186,15 +186,7 @@ class TilingExplorer:
             Control("choice", "machine", "", self.machine.name, "model", list(self.machines)),
             *work,
             *places.values(),
-            Control(
-                "timeline",
-                "moment",
-                "",
-                self.now,
-                "timeline",
-                high=max(self.length - 1, 0),
-                offline=True,
-            ),
+            Control("timeline", "moment", "", self.now, "timeline", high=max(self.length - 1, 0)),
         ]
 
     def _painter(self, moment: Moment | None) -> Painter:

@@ -61,7 +61,6 @@ class Knobs:
                     "tile sizes",
                     low=1,
                     high=stops[-1],
-                    offline=True,
                     stops=stops,
                 )
                 for name, stops in self.stops.items()

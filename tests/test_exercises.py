@@ -1,0 +1,120 @@
+"""Every exercise takes right answers that are not its own, and shows why wrong ones are wrong."""
+
+import html
+import re
+
+import jax
+import numpy as np
+import pytest
+
+import tilexplore as tx
+from tests.notebooks import NOTEBOOKS
+from tilexplore.course.catalogue import MAKERS
+from tilexplore.maps.text import fill
+
+
+@tx.kernel("m n -> m")
+def means_at_once(x, out):
+    out[...] = (x / tx.size("n")).sum("n")
+
+
+@tx.kernel("m n -> m")
+def whole_tiles_only(x, out):
+    for block in tx.parallel(n=4):
+        out[block] += x[block].sum("n") / 4 / -(-tx.size("n") // 4)
+
+
+def normalised_update(top, total, acc, scores, values):
+    lse = np.logaddexp.reduce([top, *scores])
+    return lse, 1.0, acc * np.exp(top - lse) + np.exp(scores - lse) @ values
+
+
+def unshifted_update(top, total, acc, scores, values):
+    return top, total + np.exp(scores).sum(), acc + np.exp(scores) @ values
+
+
+# Another right answer, a wrong one, and words from its reason.
+ANSWERS = {
+    "column-major": ("f32[4,6]{0,1}", "(4,6):(6,1)", "At (1, 0) yours gives 6 and the target 1"),
+    "padded-rows": (np.ones((3, 8))[:, :5], "(5,3):(1,8)", "shape (5, 3)"),
+    "broadcast": ("((2,2),5):((0,0),1)", "(4,5):(5,1)", "At (1, 0)"),
+    "blocks": ("f32[4,8]{1,0:T(2,4)}", "(4,8):(4,1)", "At (2, 0)"),
+    "swizzle": (tx.FunctionMap(lambda r, c: 8 * r + (c ^ 2 * r), (4, 8)), "(4,8):(8,1)", "(1, 0)"),
+    "turn-a-view": (
+        lambda v: v.T[:, ::-1],
+        lambda v: v.T,
+        "At [0, 0], yours is 0, and should be 8",
+    ),
+    "every-other": ("[2:2;2:2]", "4:4", "selects offsets [0, 1, 2, 3]"),
+    "fill-the-gaps": ("(2,2):(8,2)", "4:2", "offset 12"),
+    "read-a-mapping": ("B / 3, A / 2, A % 2, B % 3", "A, B", "At (3,) yours"),
+    "pad-a-mapping": ("m![[B], A #{0} 4]", "B, A # 4", "3"),
+    "partition-spec": (jax.P(None, ("y", "x")), "P(None, (x, y))", "Device 1"),
+    "fix-a-descriptor": ([64, 32], (16, 128), "128"),
+    "load-a-halo": ([-1, 12], (0, 12), "At [0, 0]"),
+    "halve-an-image": ({"stride": 3, "padding": 3}, {"stride": 2}, "3×3"),
+    "make-a-conflict": (np.array([0, 128, 256, 384] * 8), [0] * 32, "takes 1"),
+    "remove-a-conflict": ("Sw<5,0,5> o 0 o (32,32):(32,1)", "(32,32):(1,32)", "rows has a 32-way"),
+    "swizzle-for-ldmatrix": ("Sw<3,3,3> o 0 o (16,32):(32,1)", "(16,32):(40,1)", "632 slots"),
+    "find-the-lane": (np.int8(22), 21, "(13, 2)"),
+    "shuffle-a-row": ([7, 1, 2], [1, 2, 3], "should be"),
+    "tame-the-outliers": (tx.Scheme("i4", block=16, scale="f16"), "q8_0", "8.50 bits"),
+    "repair-a-dma": ("[P, Q # 16] # 64", "P, Q #{0} 16", "no multiple of 8"),
+    "traffic-budget": ({"bm": 160, "bn": 192, "bk": 8}, {"bm": 512, "bn": 512}, "has room for"),
+    "row-means": (means_at_once, whole_tiles_only, "At [0]"),
+    "softmax-update": (normalised_update, unshifted_update, "nan"),
+    "merge-two-halves": (
+        lambda a, x, b, y: a + (b - a) / (1 + np.exp(x - y)),
+        lambda a, x, b, y: (a + b) / 2,
+        "should be",
+    ),
+    "strided-tile": ([20, [2, 3], [1, 8]], (20, (2, 3), (8, 1)), "At (1, 0)"),
+    "share-a-matmul": ({"n": "x", "m": ["y"]}, {"m": "x", "k": "y"}, "sends"),
+}
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_a_right_and_a_wrong_answer(name):
+    exercise, (right, wrong, words) = tx.exercise(name), ANSWERS[name]
+    assert exercise.check(exercise.solution) and exercise.hints
+    assert exercise.check(right), exercise.check(right)
+    verdict = exercise.check(wrong)
+    assert not verdict and words in verdict.reason
+    assert verdict._picture is not exercise._picture and verdict.picture is not None
+    for nonsense in (..., None, "", "what?", 3.5, [], {"a": 1}, print, "(4,6):(1,99999999999)"):
+        assert not exercise.check(nonsense) and exercise.check(nonsense)._picture
+
+
+def test_the_lessons_set_every_exercise_once():
+    text = "".join(path.read_text() for path in NOTEBOOKS)
+    assert sorted(re.findall(r'tx\.exercise\(\\"([\w-]+)', text)) == sorted(MAKERS)
+    assert len(MAKERS) >= 20
+
+
+@pytest.mark.parametrize("name", ["column-major", "swizzle", "read-a-mapping", "partition-spec"])
+def test_a_target_does_not_spell_its_answer(name):
+    widget = tx.exercise(name).check(...).picture
+    scene = widget._session.scene
+    texts = [scene.title, *scene.facts, *(p.caption for p in scene.panels)]
+    said = " ".join([*texts, *(fill(line.text, 1) for line in scene.lines)])
+    assert not widget.controls and not re.search(r"\):\(|Sw<|P\(|%|×", said)
+
+
+def test_a_teachers_own_exercise_keeps_text_as_text():
+    def judge(answer):
+        return None if answer % 2 else tx.Wrong("<b>even</b>", tx.explore(f"{answer}:1", pin=1))
+
+    odd = tx.Exercise("Is `a<b` <script>odd</script>?", 3, hints="<i>", judge=judge)
+    assert odd.check(5) and odd.check(4).picture.pinned == (1,)
+    assert "<code>a&lt;b</code>" in odd._html() and html.escape("<script>") in odd._html()
+    assert tx.Exercise("Half of 1?", 0.5).check(1 / 2) and not tx.Exercise("Which?", "rows").check(
+        1
+    )
+    for attempt, words in [
+        (lambda: tx.Exercise("?", 2, judge=judge), "own solution fails"),
+        (lambda: tx.Exercise("?", abs), "cases="),
+        (lambda: tx.Exercise("?", 1, judge=bool), "A judge gives None"),
+        (lambda: tx.exercise("colum-major"), "Try column-major"),
+    ]:
+        with pytest.raises(tx.Error, match=words):
+            attempt()

@@ -1,0 +1,74 @@
+"""All twenty explorers in one notebook: narrow and wide, by keyboard, and for a long time."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.lab import command, python, run_all
+from tests.ui import gallery
+
+pytestmark = pytest.mark.browser
+OVERFLOWING = """() => [...document.querySelectorAll(".tx, .tx *")].filter((each) => {
+  const [own, outer] = [each, each.closest(".tx")].map((e) => e.getBoundingClientRect());
+  return own.width && own.right > outer.right + 1 && !each.closest("svg");
+}).map((each) => each.className + " " + each.textContent.slice(0, 40))"""
+UNNAMED = """() => [...document.querySelectorAll(".tx :is(input, select, textarea, button)")]
+  .filter((each) => !each.ariaLabel && !each.textContent).map((each) => each.outerHTML)"""
+MOVES = """async ([root, count]) => {
+  const slider = root.querySelector("[data-control=bits] input[type=range]");
+  for (let n = 0; n < count; n++) {
+    const before = root.dataset.frames;
+    slider.value = (Number(slider.value) + 1) % 4;
+    slider.dispatchEvent(new Event("input"));
+    while (root.dataset.frames === before) await new Promise((done) => setTimeout(done, 1));
+  }
+}"""
+
+
+@pytest.fixture(scope="module")
+def page(lab, browser):
+    with lab.notebook(browser, gallery.CELLS) as opened:
+        run_all(opened, len(gallery.PICTURES))
+        yield opened
+
+
+@pytest.mark.parametrize(("width", "theme"), [(800, "Dark"), (1600, "Light")])
+def test_nothing_overflows_and_every_control_has_a_name(page, width, theme):
+    page.set_viewport_size({"width": width, "height": 1000})
+    command(page, "apputils:change-theme", theme=f"JupyterLab {theme}")
+    expect(page.locator("body")).to_have_attribute("data-jp-theme-name", f"JupyterLab {theme}")
+    page.evaluate(
+        "() => new Promise((done) => setTimeout(() => requestAnimationFrame(done), 1000))"
+    )
+    assert page.evaluate(OVERFLOWING) == page.evaluate(UNNAMED) == []
+
+
+def test_every_explorer_answers_the_keyboard(page):
+    for root in page.locator(".tx[data-frames]").all():
+        if (grids := root.locator(".tx-overlay")).count():
+            grids.first.press("ArrowRight")
+            expect(root.locator(".tx-readout")).not_to_contain_text("Point at a cell")
+        if (sliders := root.locator("input[type=range]:enabled")).count():
+            before, slider = root.get_attribute("data-frames"), sliders.last
+            at_end = slider.input_value() == slider.get_attribute("max")
+            slider.press("ArrowLeft" if at_end else "ArrowRight")
+            expect(root).not_to_have_attribute("data-frames", before)
+
+
+def test_a_thousand_slider_moves_grow_neither_the_kernel_nor_the_page(page):
+    root, devtools = page.locator(".tx").first, page.context.new_cdp_session(page)
+    devtools.send("Performance.enable")
+
+    def held_after(moves):
+        page.evaluate(MOVES, [root.element_handle(), moves])
+        devtools.send("HeapProfiler.collectGarbage")
+        metrics = {
+            m["name"]: m["value"] for m in devtools.send("Performance.getMetrics")["metrics"]
+        }
+        blocks = python(page, "import gc, sys; gc.collect(); print(sys.getallocatedblocks())")
+        return int(blocks), metrics["Nodes"], metrics["JSHeapUsedSize"]
+
+    root.scroll_into_view_if_needed()
+    before, after = held_after(100), held_after(1000)
+    blocks, nodes, heap = (b - a for a, b in zip(before, after, strict=True))
+    # One frame is hundreds of Python objects, and tens of kilobytes.
+    assert blocks < 2000 and nodes < 100 and heap < 2**21, (blocks, nodes, heap)

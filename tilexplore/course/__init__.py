@@ -1,0 +1,1 @@
+"""Exercises and their checkers, and the lessons as web pages."""
