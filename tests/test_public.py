@@ -1,9 +1,5 @@
-"""The public names and their signatures. Programs rely on these: add lines, and change none.
+"""Programs rely on the names and signatures in public.txt: add lines to it, and change none."""
 
-`python -m tests.test_public` prints the present list.
-"""
-
-import dataclasses
 import inspect
 import re
 from pathlib import Path
@@ -16,6 +12,7 @@ from tilexplore.language.regions import Region
 from tilexplore.language.tiles import Tile
 
 ROOT = Path(__file__).parents[1]
+LISTED = (ROOT / "tests" / "public.txt").read_text().splitlines()
 
 
 def spelt(function):
@@ -28,19 +25,8 @@ def spelt(function):
     return re.sub(r" at 0x\w+", "", str(inspect.Signature(bare)))
 
 
-def members(name, kind):
-    fields = (
-        [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
-    )
-    own = [each for each in kind.__mro__ if each.__module__.startswith("tilexplore")]
-    for member in sorted({*fields, *(key for each in own for key in vars(each))}):
-        if not member.startswith("_"):
-            value = getattr(kind, member, None)
-            yield f"{name}.{member}{spelt(value) if inspect.isroutine(value) and not hasattr(value, 'attrname') else ''}"
-
-
 def returned():
-    """An object of each class that has no public name."""
+    """An object of each class that has no public name, or whose attributes need one."""
     x = np.ones((2, 2), "f4")
     traced, hbm = tx.kernels.copy.trace(x), tx.npu.Tensor(x, "hbm", element="A, B", A=2, B=2)
     on_mesh = tx.mesh.shard(tx.kernels.copy, {"x": 2})
@@ -63,6 +49,7 @@ def returned():
         "transfer": tx.mesh.transfer(*["[2] Mesh(x=2) P()"] * 2),
         "on_mesh": on_mesh,
         "mesh_traced": on_mesh.trace(x),
+        "tx.Exercise": tx.exercise("broadcast"),
         "verdict": tx.exercise("broadcast").check(...),
     }
 
@@ -76,34 +63,37 @@ def names(module, prefix):
             yield f"{prefix}.{name}", value
 
 
-def documented():
-    """Every word that the manual sets as code."""
-    text = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
-    return set(re.findall(r"\w+", " ".join(re.findall(r"`[^`\n]+`|^>>> .*", text, re.MULTILINE))))
+def test_every_exported_name_is_listed_with_its_signature():
+    exported = {name + spelt(value) for name, value in names(tx, "tx")}
+    assert exported == {line for line in LISTED if not is_a_member(line)}
 
 
-def surface(*, all_members=False):
-    classes = {"kernel": Kernel, "tile": Tile, "region": Region}
-    classes |= {name: type(each) for name, each in returned().items()}
-    lines, known = [], documented()
-    for name, value in names(tx, "tx"):
-        lines.append(name + spelt(value))
-        classes |= {name: value} if inspect.isclass(value) else {}
-    for name, kind in classes.items():
-        listed = members(name, kind)
-        lines += [m for m in listed if all_members or m.partition("(")[0].split(".")[-1] in known]
-    return lines
+def is_a_member(line):
+    owner = line.partition("(")[0].rpartition(".")[0]
+    return owner not in ("tx", "tx.algebra", "tx.kernels", "tx.mesh", "tx.npu")
 
 
-def test_names_and_signatures_are_those_listed():
-    assert set(surface()) == set((ROOT / "tests" / "public.txt").read_text().splitlines())
+def test_every_listed_member_is_there_with_its_signature():
+    owners = {
+        "kernel": Kernel,
+        "tile": Tile,
+        "region": Region,
+        **dict(names(tx, "tx")),
+        **returned(),
+    }
+    for line in filter(is_a_member, LISTED):
+        owner, _, name = line.partition("(")[0].rpartition(".")
+        if "(" in line:
+            assert f"{owner}.{name}{spelt(getattr(owners[owner], name))}" == line
+        else:
+            assert name in {
+                *dir(owners[owner]),
+                *getattr(owners[owner], "__dataclass_fields__", ()),
+            }, line
 
 
-def test_the_manual_names_all_that_is_exported():
-    reference = (ROOT / "docs" / "reference.md").read_text()
-    assert [name for name in tx.__all__ if f"tx.{name}" not in reference] == []
-    assert {name.split(".")[-1] for name, _ in names(tx, "tx")} <= documented()
-
-
-if __name__ == "__main__":
-    print("\n".join(surface()))
+def test_the_manual_has_every_listed_name():
+    manual = {path.stem: path.read_text() for path in (ROOT / "docs").glob("*.md")}
+    assert [name for name in tx.__all__ if f"tx.{name}" not in manual["reference"]] == []
+    words = set(re.findall(r"\w+", "".join(manual.values())))
+    assert [line for line in LISTED if line.partition("(")[0].split(".")[-1] not in words] == []
