@@ -40,7 +40,7 @@ function text(_, send) {
     element: element("label", "tx-text", label, input),
     update(now, keepValue) {
       setText(label, now.label);
-      patch(input, { ariaLabel: fullName(now) });
+      patch(input, { ariaLabel: fullName(now), placeholder: now.lowest || "type or paste one" });
       // A short field comes back respelt, which must not happen under the cursor.
       const isInUse = now.group && input.matches(":focus");
       if (!keepValue && !timer && !isInUse && input.value !== now.value) input.value = now.value;

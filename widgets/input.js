@@ -89,7 +89,7 @@ export function listen(view) {
     view.usingKeys = false;
     host.point(view, -1);
   };
-  overlay.onfocus = () => drag || view.moveCursor([0, 0]);
+  overlay.onfocus = () => drag || view.takeKeys();
   overlay.ondblclick = (event) =>
     view.zoomBy(event.shiftKey ? 0.5 : 2, [event.offsetX, event.offsetY]);
   overlay.onwheel = (event) => {

@@ -218,6 +218,16 @@ export class PanelView {
     this.host.point(this, this.cursorCell);
   }
 
+  /** A cursor that is on no cell, as in the margin of a tensor, goes to the first that is linked. */
+  takeKeys() {
+    const cell = Number(this.panel.cells(0));
+    if (this.cursorCell < 0 && cell >= 0) {
+      const { count, axis } = this.x;
+      this.cursor = [this.y.axis.start + Math.floor(cell / count), axis.start + (cell % count)];
+    }
+    this.moveCursor([0, 0]);
+  }
+
   /** Step the cursor, and the camera with it. @param {number[]} steps */
   moveCursor(steps) {
     const [firstRow, firstCol] = [this.y, this.x].map((track, n) => {

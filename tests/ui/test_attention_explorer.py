@@ -56,7 +56,7 @@ def test_it_goes_wrong_without_the_rescale_or_the_subtraction():
     assert widget.value.keywords["scale"] == 32
 
 
-@pytest.mark.parametrize("view", ["softmax", "warp", "tiling"])
+@pytest.mark.parametrize("view", ["softmax", "warp", "tiles", "exported code"])
 def test_every_control_of_every_view_works_and_nothing_compiles(view, caplog, tmp_path):
     widget = tx.explore(attention, *OPERANDS, bq=4, bk=7, view=view, **OPTIONS[1])
     with jax.log_compiles():

@@ -59,7 +59,7 @@ def test_any_kernel_shows_at_every_moment_and_nothing_compiles(kernel, operands,
 
 @pytest.mark.parametrize(("kernel", "operands", "keywords"), CASES)
 def test_any_kernel_shows_its_exported_code(kernel, operands, keywords):
-    widget = tx.explore(kernel, *operands, **keywords, tab="exported code")
+    widget = tx.explore(kernel, *operands, **keywords, view="exported code")
     assert "The entry point, after its checks" in [card.title for card in cards(widget)]
 
 
@@ -69,7 +69,7 @@ def test_the_exported_code_follows_the_sliders_and_the_timeline():
         after = [shapes[n + 2] for n, s in enumerate(shapes) if getattr(s, "opacity", 1) < 1]
         return " ".join(label.text for label in after)
 
-    widget = tx.explore(matmul, (8, 8), (8, 8), tab="exported code")
+    widget = tx.explore(matmul, (8, 8), (8, 8), view="exported code")
     widget.update(bk=4, moment=1)
     assert "bk=4" in words(widget) and "Strided(a," in marked()
     widget.update(moment=99)

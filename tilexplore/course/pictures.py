@@ -78,7 +78,7 @@ def beside(yours: Map, wanted: Map, pin: Any) -> Picture:
     scene = explorer_for(yours, unspelt(wanted)).scene()
     panels = [
         dataclasses.replace(panel, title=title, caption="")
-        for panel, title in zip(scene.panels, ("yours", "the target"), strict=True)
+        for panel, title in zip(scene.panels, ("Yours", "The target"), strict=True)
     ]
     lines = [
         dataclasses.replace(

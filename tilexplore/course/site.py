@@ -68,13 +68,14 @@ def _read(path: Path) -> Any:
 
 def _run(path: Path, notebook: Any) -> None:
     is_shipped = path.parent == assets.shipped("_notebooks", "notebooks")
-    client = nbclient.NotebookClient(notebook, timeout=CELL_SECONDS, kernel_name="python3")
+    client = nbclient.NotebookClient(
+        notebook, timeout=CELL_SECONDS, kernel_name="python3", extra_arguments=["--log-level=ERROR"]
+    )
     try:
         with tempfile.TemporaryDirectory() as scratch:
             client.execute(
                 cwd=scratch if is_shipped else str(path.parent),
                 env=os.environ | {frames.WANTED: "1"},
-                extra_arguments=["--log-level=ERROR"],
             )
     except CellExecutionError as error:
         raise Error(f"{path} stops at {error.ename}: {error.evalue}\nMend that cell.") from None

@@ -25,13 +25,21 @@ class Control:
     low: int = 0
     high: int = 0
     disabled: bool = False
-    lowest: str = ""  # what a slider says in place of its lowest setting
+    lowest: str = ""  # what it says in place of its lowest setting, or of no text
     step: int = 1
     stops: Sequence[int] = ()  # the only settings that a slider's handle has
 
     @property
     def settings(self) -> Sequence[Any]:
         return self.stops or self.options or range(self.low, self.high + 1, self.step)
+
+
+def color_choice(color: str, options: Sequence[str]) -> Control:
+    return Control("choice", "color", "", color, "colour by", options)
+
+
+def view_choice(view: str, options: Sequence[str]) -> Control:
+    return Control("choice", "view", "", view, "show", options)
 
 
 def is_on(value: Any, what: str) -> bool:

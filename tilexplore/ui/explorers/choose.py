@@ -121,39 +121,26 @@ def _shown(obj: Any) -> Any:
     return fragments.fragment(obj) if fragments.is_name(obj) else obj
 
 
-def _traced(first: Any, operands: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-    is_traced = isinstance(first, Traced | MeshTraced)
-    if is_traced and operands:
+def _for_kernel(first: Any, *operands: Any, **keywords: Any) -> Explorer:
+    """Options that the picture does not take are the kernel's, as are those that it names too."""
+    kernel = first._call.kernel if isinstance(first, Traced | MeshTraced) else first
+    is_on_mesh, is_attention = isinstance(kernel, MeshKernel), kernel is kernels.attention
+    names = on_mesh.OPTIONS if is_on_mesh else attention.OPTIONS if is_attention else ("view",)
+    taken = (kernel._kernel if is_on_mesh else kernel)._defaults
+    own = {n: keywords.pop(n) for n in (*names, "machine") if n in keywords and n not in taken}
+    if kernel is not first and operands:
         raise Error("A traced kernel has its operands already. Give it alone, or give the kernel.")
-    return (first._call if is_traced else first).trace(*operands, **keywords)
-
-
-def _for_kernel(first: Kernel | Traced, *operands: Any, **keywords: Any) -> Explorer:
-    """All options but `machine`, `tab` and attention's controls, are the kernel's own."""
-    machine = keywords.pop("machine", "H100")
-    tab = {"tab": keywords.pop("tab")} if "tab" in keywords else {}
-    is_attention = (first._call.kernel if isinstance(first, Traced) else first) is kernels.attention
-    view = {
-        name: keywords.pop(name) for name in attention.OPTIONS if is_attention and name in keywords
-    }
-    traced = _traced(first, operands, keywords)
-    tiling = TilingExplorer.of(traced, machine).changed(tab)
-    if is_attention and not tab and attention.can_show(traced):
-        return attention.AttentionExplorer.of(tiling).changed(view)
-    return tiling
-
-
-def _for_mesh(first: MeshKernel | MeshTraced, *operands: Any, **keywords: Any) -> Explorer:
-    machine = keywords.pop("machine", "H100")
-    view = {name: keywords.pop(name) for name in on_mesh.OPTIONS if name in keywords}
-    return on_mesh.MeshExplorer.of(_traced(first, operands, keywords), machine).changed(view)
+    traced = (first if kernel is first else first._call).trace(*operands, **keywords)
+    opener = on_mesh.MeshExplorer.of if is_on_mesh else TilingExplorer.of
+    explorer: Any = opener(traced, own.pop("machine", "H100"))
+    if is_attention and attention.can_show(traced):
+        explorer = attention.AttentionExplorer.of(explorer)
+    return explorer.changed(own)  # type: ignore[no-any-return]
 
 
 def explorer_for(*objects: Any, **options: Any) -> Explorer:
-    if objects and isinstance(objects[0], Kernel | Traced):
+    if objects and isinstance(objects[0], Kernel | Traced | MeshKernel | MeshTraced):
         return _for_kernel(*objects, **options)
-    if objects and isinstance(objects[0], MeshKernel | MeshTraced):
-        return _for_mesh(*objects, **options)
     # What a two-object explorer gives as its value opens it again.
     if (
         len(objects) == 1

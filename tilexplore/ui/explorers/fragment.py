@@ -18,7 +18,7 @@ from tilexplore.maps.threads import Fragment, is_held, tile_of
 from tilexplore.notation.read import layout
 from tilexplore.ui import board, palette, space
 from tilexplore.ui.board import Board
-from tilexplore.ui.controls import Control, one_of
+from tilexplore.ui.controls import Control, color_choice, one_of
 from tilexplore.ui.explorers.editing import Edited
 from tilexplore.ui.palette import Coloring
 from tilexplore.ui.scene import Axis, Mark, Rule, Scene
@@ -177,7 +177,7 @@ class FragmentExplorer:
                 Control("slider", name, name, n, "tile", low=1, high=max(n, 256))
                 for name, n in pairs
             ]
-        found.append(Control("choice", "color", "", self.color, "colour by", COLORS))
+        found.append(color_choice(self.color, COLORS))
         return found + [
             Control("slider", "warp", "warp", first, "window from", high=total - shown)
         ] * (shown < total)

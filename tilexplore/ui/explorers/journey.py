@@ -16,7 +16,7 @@ from tilexplore.maps.base import Map
 from tilexplore.maps.text import Line, Number
 from tilexplore.maps.threads import tile_of
 from tilexplore.ui import board, palette
-from tilexplore.ui.controls import Control, one_of
+from tilexplore.ui.controls import Control, color_choice, one_of
 from tilexplore.ui.explorers.copying import MEANINGS, Copy
 from tilexplore.ui.explorers.fragment import RULE_MEANINGS, Holders, holders
 from tilexplore.ui.scene import Mark, Scene
@@ -83,7 +83,7 @@ class JourneyExplorer:
         return JourneyExplorer(self.copy.changed(changes), self.fragment, color)
 
     def controls(self, refused: Mapping[str, Any]) -> list[Control]:
-        color = Control("choice", "color", "", self.color, "colour by", COLORS)
+        color = color_choice(self.color, COLORS)
         return [*self.copy.controls(resizable=False), color]
 
     def scene(self) -> Scene:

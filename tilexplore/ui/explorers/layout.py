@@ -22,7 +22,7 @@ from tilexplore.notation.parsing import MissingValues
 from tilexplore.notation.read import layout
 from tilexplore.ui import board, palette, stages
 from tilexplore.ui.board import Board
-from tilexplore.ui.controls import Control, one_of
+from tilexplore.ui.controls import Control, color_choice, one_of
 from tilexplore.ui.explorers.editing import Edited, text_of
 from tilexplore.ui.facts import facts
 from tilexplore.ui.palette import Coloring
@@ -108,7 +108,7 @@ class LayoutExplorer:
         found, m = self.edited.text_controls(refused), self.value
         if m is None:
             return found
-        found.append(Control("choice", "color", "", self.color, "colour by", _colors(m)))
+        found.append(color_choice(self.color, _colors(m)))
         for name, axis, size in zip(TILE_CONTROLS, self.window.axes, self.tile, strict=False):
             high = max(min(m.extents[axis], LONGEST_TILE), size)
             found.append(

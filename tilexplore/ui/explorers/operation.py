@@ -19,7 +19,7 @@ from tilexplore.maps.strides import Basis, scale_of
 from tilexplore.maps.text import Line, point
 from tilexplore.notation.read import as_map
 from tilexplore.ui import operands, palette
-from tilexplore.ui.controls import Control, one_of
+from tilexplore.ui.controls import Control, color_choice, one_of
 from tilexplore.ui.explorers.base import noting
 from tilexplore.ui.explorers.editing import text_of
 from tilexplore.ui.facts import facts
@@ -111,7 +111,7 @@ class OperationExplorer:
         found += [Control("text", "b", second, self.texts[1])] * bool(second)
         found.append(Control("menu", "operation", "", name, "operation", algebra.__all__))
         if options := COLORS.get(_kind(name)):
-            found.append(Control("choice", "color", "", self.color, "colour by", options))
+            found.append(color_choice(self.color, options))
         return found + self.window.controls(_leader(self.value))
 
     def scene(self) -> Scene:

@@ -10,7 +10,7 @@ import numpy as np
 from tilexplore.gpu.tiled import TensorMap
 from tilexplore.maps import tree
 from tilexplore.ui import palette
-from tilexplore.ui.controls import Control, one_of
+from tilexplore.ui.controls import Control, color_choice, one_of
 from tilexplore.ui.explorers.copying import MEANINGS, Copy
 from tilexplore.ui.scene import Scene
 
@@ -37,7 +37,7 @@ class TensorMapExplorer:
         return TensorMapExplorer(self.copy.changed(changes), color)
 
     def controls(self, refused: Mapping[str, Any]) -> list[Control]:
-        color = Control("choice", "color", "", self.color, "colour by", COLORS)
+        color = color_choice(self.color, COLORS)
         return [*self.copy.controls(resizable=True), color]
 
     def scene(self) -> Scene:

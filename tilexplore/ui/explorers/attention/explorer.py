@@ -1,4 +1,4 @@
-"""The state of the attention explorer. It wraps the tiling explorer, which is its third view."""
+"""The state of the attention explorer. It wraps the tiling explorer, which has its last views."""
 
 import dataclasses
 import math
@@ -18,15 +18,16 @@ from tilexplore.kernels.traced import Traced
 from tilexplore.kernels.warps import SIDE
 from tilexplore.ui import charts
 from tilexplore.ui.charts import GOOD, READ, WRITTEN, swatch
-from tilexplore.ui.controls import SWITCH, Control, is_on, one_of
+from tilexplore.ui.controls import SWITCH, Control, is_on, one_of, view_choice
 from tilexplore.ui.drawing import Section
 from tilexplore.ui.explorers.attention import cards
 from tilexplore.ui.explorers.attention.head import Head, arrays_of, exact, telling_place, walk
 from tilexplore.ui.explorers.bounce import BounceExplorer
+from tilexplore.ui.explorers.tiling.explorer import VIEWS as TILING_VIEWS
 from tilexplore.ui.explorers.tiling.explorer import TilingExplorer
 from tilexplore.ui.scene import Scene
 
-VIEWS = ("softmax", "warp", "tiling")
+VIEWS = ("softmax", "warp", *TILING_VIEWS)
 # Controls that tx.explore and tx.draw take as options.
 OPTIONS = (
     "view",
@@ -103,10 +104,9 @@ class AttentionExplorer:
         return int(self.place["key"] // self.value.keywords["bk"])
 
     def changed(self, changes: Mapping[str, Any]) -> "AttentionExplorer":
-        tiling, gain = (
-            self.tiling.changed({k: v for k, v in changes.items() if k != "causal"}),
-            self.gain,
-        )
+        view, gain = one_of(changes.get("view", self.view), VIEWS, "view"), self.gain
+        passed = {name: value for name, value in changes.items() if name not in ("causal", "view")}
+        tiling = self.tiling.changed(passed | ({"view": view} if view in TILING_VIEWS else {}))
         if "causal" in changes:
             given = changes["causal"]
             tiling = tiling.retraced(
@@ -133,29 +133,23 @@ class AttentionExplorer:
             else self.head,
             place=place,
             warp=self.warp.changed(changes),
-            view=one_of(changes.get("view", self.view), VIEWS, "view"),
+            view=view,
             gain=gain,
             rescale=is_on(changes.get("rescale", self.rescale), "rescale"),
             subtract_max=is_on(changes.get("subtract_max", self.subtract_max), "subtract_max"),
         )
 
     def controls(self, refused: Mapping[str, Any]) -> list[Control]:
-        view, keywords = (
-            Control("choice", "view", "", self.view, "view", VIEWS),
-            self.value.keywords,
-        )
+        view, keywords = view_choice(self.view, VIEWS), self.value.keywords
         causal = (
             keywords["causal"]
             if isinstance(keywords["causal"], str)
             else ("off", "top_left")[bool(keywords["causal"])]
         )
         rule = Control("menu", "causal", "", causal, "causal", list(CAUSAL))
-        if self.view == "tiling":
-            return [
-                view,
-                rule,
-                *(each for each in self.tiling.controls(refused) if each.name != "causal"),
-            ]
+        if self.view in TILING_VIEWS:
+            theirs = self.tiling.controls(refused)
+            return [view, rule, *(each for each in theirs if each.name not in ("causal", "view"))]
         if self.view == "warp":
             return [view, *self.warp.controls(refused)]
         return [
@@ -226,7 +220,7 @@ class AttentionExplorer:
 
     def scene(self) -> Scene:
         if self.view != "softmax":
-            return self.tiling.scene() if self.view == "tiling" else self._warp_scene()
+            return self.tiling.scene() if self.view in TILING_VIEWS else self._warp_scene()
         if self.steps > MOST_STEPS:
             raise Error(
                 f"{self.steps:,} key tiles are too many to follow; the limit is {MOST_STEPS:,}. "

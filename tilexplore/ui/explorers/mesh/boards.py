@@ -65,7 +65,7 @@ def mesh(m: Sharded, caption: str, devices: Ints, colors: Ints, chosen: int) -> 
     names, sizes = zip(*m.mesh, strict=True)
     position = tree.join(list(m.place(devices).values())[::-1], sizes[::-1])
     grid = _grid("position", names, [board.ticks(np.arange(size)) for size in sizes])
-    panel = grid.holding("mesh", caption, [position], colors, [devices], address="position ")
+    panel = grid.holding("Mesh", caption, [position], colors, [devices], address="position ")
     corner = divmod(int(panel.cells[np.argmax(devices == chosen)]), panel.shape[1])
     return dataclasses.replace(panel, handle=Handle(corner, (1, 1), (None, None)))
 

@@ -17,7 +17,7 @@ from tilexplore.mesh.sharded import MeshTraced, ring_attention, shard
 from tilexplore.notation import sharding
 from tilexplore.ui import charts
 from tilexplore.ui.charts import READ, WRITTEN, swatch
-from tilexplore.ui.controls import Control, one_of
+from tilexplore.ui.controls import Control, one_of, view_choice
 from tilexplore.ui.drawing import Section
 from tilexplore.ui.explorers.mesh import boards, cards, editing
 from tilexplore.ui.explorers.tiling import costs
@@ -124,7 +124,7 @@ class MeshExplorer:
             *(["block", "within it", "timeline"] * is_inside),
         }
         found = [
-            Control("choice", "view", "", self.view, "show", VIEWS),
+            view_choice(self.view, VIEWS),
             Control(
                 "text",
                 "mesh",

@@ -63,7 +63,14 @@ class ShardingExplorer:
         return [
             *editing.texts(self.value, spec=self.value),
             boards.device_slider(self.device, len(self.value.ids)),
-            Control("text", "within", "layout", str(self.within or ""), "look inside"),
+            Control(
+                "text",
+                "within",
+                "layout",
+                str(self.within or ""),
+                "look inside",
+                lowest="row-major",
+            ),
         ]
 
     def scene(self) -> Scene:
@@ -80,7 +87,7 @@ class ShardingExplorer:
         return Scene(
             str(m),
             [
-                boards.blocks(m, "tensor", devices, colors),
+                boards.blocks(m, "Tensor", devices, colors),
                 boards.mesh(m, "devices, by their block", devices, colors, self.device),
                 *self._inside(within, shown, local, is_cell, colors),
             ],
@@ -107,7 +114,7 @@ class ShardingExplorer:
         memory = space.line("offset", offsets[is_placed], within.bounds[0], width)
         return [
             grid.holding(
-                f"device {self.device}",
+                f"Device {self.device}",
                 f"{part}its block, with offsets",
                 [np.ravel_multi_index(local, shown)],
                 colors,
@@ -116,7 +123,7 @@ class ShardingExplorer:
                 marks=marks,
             ),
             memory.holding(
-                "its memory",
+                "Its memory",
                 "each slot's cell",
                 [offsets],
                 colors,

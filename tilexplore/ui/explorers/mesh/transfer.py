@@ -123,9 +123,9 @@ class TransferExplorer:
             Line("keeps", ("[", *shared, "]"), sends & (devices == device)),
         ]
         panels = [
-            boards.blocks(source, "from", devices, colors, Mark.NONE),
+            boards.blocks(source, "From", devices, colors, Mark.NONE),
             boards.mesh(source, f"who sends to device {device}", devices, colors, device),
-            boards.blocks(target, "to", devices, 3 * is_wanted, Mark.NONE),
+            boards.blocks(target, "To", devices, 3 * is_wanted, Mark.NONE),
         ]
         return Scene(
             f"{source} → {target.notation.partition(') ')[2]}",

@@ -21,7 +21,7 @@ from tilexplore.ui.drawing import Boxes, Card, Label, Lines, Rectangle, Section,
 from tilexplore.ui.scene import Scene
 
 COLUMNS, ROWS, WIDE, HIGH, GUTTER = 16, 10, 31, 20, 62
-HELD, READ, WRITTEN, MISALIGNED = "#b9e2b3", "#8ccdf2", "#f2d56b", "#ff9eae"
+HELD, READ, WRITTEN, MISALIGNED = "#b9e2b3", "#8ccdf2", "#f5b39c", "#e79bf0"
 
 
 def _bytes_card(dma: Dma, m: Mapping, start: int, title: str, color: str) -> Card:
@@ -123,7 +123,7 @@ class DmaExplorer:
             *((doubt, "warning") for doubt in dma._doubts() if not verdict),
             (f"Loops, as size × (source stride → destination stride): {loops or 'none'}.", "faint"),
         ]
-        lines = charts.paragraphs(texts, 1000)
+        lines = charts.paragraphs(texts, 580)
         keys = [
             (swatch(HELD), "data"),
             (swatch("grey"), "padding"),
@@ -137,7 +137,7 @@ class DmaExplorer:
             _bytes_card(dma, dma.dst, written, "destination", MISALIGNED if is_bad else WRITTEN),
         ]
         sections = [
-            Section("", [Card("", "", 1000, 16 * len(lines), lines)]),
+            Section("", [Card("", "", 580, 16 * len(lines), lines)]),
             Section(f"Packet {self.packet}", cards, first=True),
             Section("", charts.keys(keys), first=True),
         ]

@@ -120,7 +120,7 @@ class MappingExplorer:
             else "copies of one cell"
         )
         panel = held.holding(
-            "buffer",
+            "Buffer",
             caption,
             [positions],
             colors,
@@ -144,7 +144,7 @@ class MappingExplorer:
         panels = [
             self._buffer(positions, colors, status, coords),
             tensor.holding(
-                "tensor",
+                "Tensor",
                 "each cell, with its position",
                 places,
                 colors,

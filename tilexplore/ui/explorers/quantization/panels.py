@@ -105,7 +105,7 @@ class Window:
         names = [f"block {name}" for name in ("row", "column")]
         held = board.plain(names[0], down, names[1], across)
         panel = held.holding(
-            "scales",
+            "Scales",
             f"{packed.grid.scheme.scale}; colour × {number(abs(top))}",
             scale[-2:],
             self._colors(reach),
@@ -125,11 +125,11 @@ class Window:
         gain = 2.0 ** math.floor(math.log2(self.limit / worst)) if worst else 1
         flags = np.where(self.study.quality.clipped[self.coords], Mark.FLAG, Mark.NONE)
         return [
-            self._grid("original", "drag the box to another block", self.original),
+            self._grid("Original", "drag the box to another block", self.original),
             dataclasses.replace(
-                self._grid("decoded", "what is read back", self.decoded), marks=flags
+                self._grid("Decoded", "what is read back", self.decoded), marks=flags
             ),
-            self._grid("error", f"decoded − original, drawn × {gain:g}", error, gain),
+            self._grid("Error", f"decoded − original, drawn × {gain:g}", error, gain),
             self._scales(),
         ]
 

@@ -18,7 +18,7 @@ from tilexplore.language.program import GLOBAL, REGISTERS, SHARED, Loop, Program
 from tilexplore.machines import Machine
 from tilexplore.ui import charts
 from tilexplore.ui.charts import READ, WRITTEN, swatch
-from tilexplore.ui.controls import Control, one_of
+from tilexplore.ui.controls import Control, one_of, view_choice
 from tilexplore.ui.drawing import Card, Section
 from tilexplore.ui.explorers.tiling import costs, exported, results, source
 from tilexplore.ui.explorers.tiling.knobs import Knobs
@@ -28,7 +28,7 @@ from tilexplore.ui.explorers.tiling.trials import Run, Sweep
 from tilexplore.ui.scene import Scene
 
 SHOWN_TILES = 8
-TABS = ("tiles", "exported code")
+VIEWS = ("tiles", "exported code")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class TilingExplorer:
     moment_number: int | None = None
     run: Run | None = None
     sweep: Sweep | None = None
-    tab: str = TABS[0]
+    view: str = VIEWS[0]
 
     @classmethod
     def of(cls, traced: Traced, machine: Any = "H100") -> "TilingExplorer":
@@ -100,7 +100,7 @@ class TilingExplorer:
         )
 
     def changed(self, changes: Mapping[str, Any]) -> "TilingExplorer":
-        new = dataclasses.replace(self, tab=one_of(changes.get("tab", self.tab), TABS, "tab"))
+        new = dataclasses.replace(self, view=one_of(changes.get("view", self.view), VIEWS, "view"))
         if "machine" in changes:
             machine = self.machines[one_of(changes["machine"], list(self.machines), "machine")]
             new = dataclasses.replace(new, machine=machine, run=None, sweep=None)
@@ -181,7 +181,7 @@ class TilingExplorer:
             work.append(Control("button", "stop", "Stop", False, group))
             work.append(Control("progress", "progress", job.task, job.done, group, high=job.total))
         return [
-            Control("choice", "tab", "", self.tab, "show", TABS),
+            view_choice(self.view, VIEWS),
             *self.knobs.controls(self.value.keywords),
             Control("choice", "machine", "", self.machine.name, "model", list(self.machines)),
             *work,
@@ -262,7 +262,7 @@ class TilingExplorer:
 
     def scene(self) -> Scene:
         moment = self.timeline[self.now] if self.length else None
-        if self.tab != TABS[0]:
+        if self.view != VIEWS[0]:
             listings = [
                 Section("Source", [source.card(self.program, self.lines, moment)]),
                 Section("As NumPy", [exported.card(exported.listed(self.value), moment)]),

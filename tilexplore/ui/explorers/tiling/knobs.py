@@ -10,7 +10,7 @@ from tilexplore.ui.controls import SWITCH, Control, is_on
 
 USUAL_LARGEST = 1024
 # A keyword with the name of one of the explorer's own controls gets none.
-TAKEN = ("machine", "run", "sweep", "stop", "progress", "moment", "tab")
+TAKEN = ("machine", "run", "sweep", "stop", "progress", "moment", "view")
 
 
 @dataclass(frozen=True)
