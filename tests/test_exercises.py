@@ -85,6 +85,32 @@ def test_a_right_and_a_wrong_answer(name):
         assert not exercise.check(nonsense) and exercise.check(nonsense)._picture
 
 
+def tile_max_only(top, total, acc, scores, values):
+    decay, weights = np.exp(top - scores.max()), np.exp(scores - scores.max())
+    return scores.max(), decay * total + weights.sum(), decay * acc + weights @ values
+
+
+def test_answers_as_students_give_them():
+    for name, answer in [
+        ("find-the-lane", "22"),
+        ("load-a-halo", "(-1, 12)"),
+        ("shuffle-a-row", {1, 2, 4}),
+        ("partition-spec", (None, ("y", "x"))),
+        ("fix-a-descriptor", tx.TensorMap((64, 128), (32, 64), dtype="f16")),
+    ]:
+        assert tx.exercise(name).check(answer), name
+    merge = tx.exercise("merge-two-halves")
+    assert merge.check(
+        lambda a, x, b, y: tx.SoftmaxState(x, 1, a).merge(tx.SoftmaxState(y, 1, b)).finish()
+    )
+    assert not merge.check(lambda a, x, b, y: (a + b * np.exp(y - x)) / (1 + np.exp(y - x)))
+    assert not tx.exercise("softmax-update").check(tile_max_only)
+    assert "Write /" in tx.exercise("read-a-mapping").check("B // 3, A, B % 3").reason
+    assert tx.Exercise("What shape?", "(4,6)").check("(4, 6)")
+    offset = tx.Exercise("?", lambda i: 4096 * i + 3, cases=[(100,)])
+    assert "409600, and should be 409603" in offset.check(lambda i: 4096 * i).reason
+
+
 def test_the_lessons_set_every_exercise_once():
     text = "".join(path.read_text() for path in NOTEBOOKS)
     assert sorted(re.findall(r'tx\.exercise\(\\"([\w-]+)', text)) == sorted(MAKERS)

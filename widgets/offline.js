@@ -11,7 +11,7 @@ async function unpack(packed) {
   return new Uint8Array(await new Response(stream).arrayBuffer());
 }
 
-/** @type {(frame: Frame) => Promise<{scene: string, controls: Control[]}>} */
+/** @type {(frame: Frame) => Promise<{scene: string, controls: Control[], error: string}>} */
 const contents = async ({ packed }) => JSON.parse(new TextDecoder().decode(await unpack(packed)));
 
 /**
@@ -59,9 +59,9 @@ export default async function open(el, page) {
     off: (event, callback) => events.removeEventListener(event, callback),
     async send({ changes, ticket }) {
       shown = nearest(page.frames, shown, changes);
-      const { scene, controls } = await contents(shown);
+      const { scene, controls, error } = await contents(shown);
       model.set("_frame", { scene, blobs });
-      model.set("_form", { controls, error: "", ticket });
+      model.set("_form", { controls, error, ticket });
     },
   };
   widget.render({ model, el });

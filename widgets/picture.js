@@ -52,7 +52,7 @@ export class Picture {
   /** @param {Scene} scene */
   show(scene) {
     this.scene = scene;
-    this.element.hidden = !scene.panels.length && !scene.facts.length;
+    this.element.hidden = !scene.panels.length && !scene.facts.length && !scene.sections.length;
     const { theme } = this;
     const { perRow, fits } = arrange(scene.panels, this.width, scene.inARow);
     refresh(this.facts, scene.facts, () => scene.facts.map((fact) => element("li", "", fact)));

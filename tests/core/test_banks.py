@@ -119,7 +119,9 @@ def test_refusals(source, access, width, message):
     ],
 )
 def test_suggestions_are_ranked_and_true(tile, width):
-    found = tx.suggest_layouts(tile, write_bytes=width, read_bytes=width, count=100)
+    found = tx.suggest_layouts(
+        tile, write_bytes_per_lane=width, read_bytes_per_lane=width, count=100
+    )
     scores = [(each.wavefronts, each.size_bytes) for each in found]
     assert scores == sorted(scores)
     assert found[0].ways == 1
@@ -175,7 +177,9 @@ def test_ldmatrix_over_any_width_and_order(tile, wavefronts):
 
 @pytest.mark.parametrize("cols", [16, 32, 48, 64, 128])
 def test_what_is_called_a_tma_mode_is_one(cols):
-    found = tx.suggest_layouts(f"f16[64,{cols}]", write_bytes=16, read="ldmatrix.x4", count=99)
+    found = tx.suggest_layouts(
+        f"f16[64,{cols}]", write_bytes_per_lane=16, read="ldmatrix.x4", count=99
+    )
     named = [each.layout for each in found if "TMA" in each.change]
     assert len(named) == (cols in (16, 32, 64))
     for layout in named:
@@ -212,3 +216,22 @@ def test_a_machine_of_ones_own():
     for bad in (lambda: mine.occupancy(2048), lambda: tx.machine("Z9"), lambda: tx.Tier(0)):
         with pytest.raises(tx.Error):
             bad()
+
+
+@pytest.mark.parametrize("stages", [1, 3])
+def test_a_last_mode_of_stages_is_no_part_of_the_tile(stages):
+    m = tx.layout(f"[rank0] sA: (32,32,{stages}):(32,1,1024)", dtype="f32")
+    assert [tx.bank_conflicts(m, access).ways for access in ("rows", "columns")] == [1, 32]
+    fixed = tx.suggest_layouts(m)[0].layout
+    assert fixed.cosize == m.cosize and fixed[:, :, 0].cosize == 1024
+    assert tx.bank_conflicts(fixed[:, :, stages - 1], "columns").ways == 1
+
+
+def test_a_fix_comes_in_the_units_given_and_converts_to_source():
+    tile = tx.layout("Sw<2,3,3> o _0 o (_3,_64,_64):(_4096,_64,_1)", dtype="f16")
+    fix = tx.suggest_layouts(tile, read="ldmatrix.x4", write_bytes_per_lane=16)[0]
+    assert fix.change.startswith("Sw<3,3,3> on elements")
+    for notation in ("c++", "triton"):
+        assert tx.equivalent(tx.convert(fix, notation), fix.layout)
+    on_bytes = "Sw<3,4,3> o smem_ptr[32b](unset) o (8,(8,4)):(32,(1,8))"
+    assert tx.equivalent(tx.convert(on_bytes, "c++"), on_bytes)

@@ -151,6 +151,16 @@ def test_check_is_not_blinded_by_narrow_inputs_or_mask_values():
     assert not scaled.check(np.where(np.tri(20, k=-9), normal(20, 20), -1e9), by=1.01)
 
 
+def test_check_notices_an_output_type_that_loses_the_result():
+    @tx.kernel("n, n -> n", reference=lambda first, second: second)
+    def latter(first, second, out):
+        out[...] = second
+
+    assert "dtype=" in repr(latter.check([1, 2], [0.9, 0.9]))
+    assert "dtype=" in repr(latter.check(jnp.ones(2, "bfloat16"), [517, 1001]))
+    assert latter.check([1, 2], [3.0, 4.0])
+
+
 def test_check_accepts_rounding_where_many_cells_are_tiny():
     @tx.kernel("m k, k n -> m n", reference=lambda a, b: jax.nn.gelu(a @ b))
     def dense(a, b, out):

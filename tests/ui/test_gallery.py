@@ -1,12 +1,15 @@
 """All twenty explorers in one notebook: narrow and wide, by keyboard, and for a long time."""
 
+import contextlib
+
 import pytest
 from playwright.sync_api import expect
 
+import tilexplore as tx
 from tests.lab import command, python, run_all
 from tests.ui import gallery
+from tilexplore.ui.render import frames
 
-pytestmark = pytest.mark.browser
 OVERFLOWING = """() => [...document.querySelectorAll(".tx, .tx *")].filter((each) => {
   const [own, outer] = [each, each.closest(".tx")].map((e) => e.getBoundingClientRect());
   return own.width && own.right > outer.right + 1 && !each.closest("svg");
@@ -31,6 +34,7 @@ def page(lab, browser):
         yield opened
 
 
+@pytest.mark.browser
 @pytest.mark.parametrize(("width", "theme"), [(800, "Dark"), (1600, "Light")])
 def test_nothing_overflows_and_every_control_has_a_name(page, width, theme):
     page.set_viewport_size({"width": width, "height": 1000})
@@ -42,6 +46,7 @@ def test_nothing_overflows_and_every_control_has_a_name(page, width, theme):
     assert page.evaluate(OVERFLOWING) == page.evaluate(UNNAMED) == []
 
 
+@pytest.mark.browser
 def test_every_explorer_answers_the_keyboard(page):
     for root in page.locator(".tx[data-frames]").all():
         if (grids := root.locator(".tx-overlay")).count():
@@ -54,6 +59,7 @@ def test_every_explorer_answers_the_keyboard(page):
             expect(root).not_to_have_attribute("data-frames", before)
 
 
+@pytest.mark.browser
 def test_a_thousand_slider_moves_grow_neither_the_kernel_nor_the_page(page):
     root, devtools = page.locator(".tx").first, page.context.new_cdp_session(page)
     devtools.send("Performance.enable")
@@ -72,3 +78,15 @@ def test_a_thousand_slider_moves_grow_neither_the_kernel_nor_the_page(page):
     blocks, nodes, heap = (b - a for a, b in zip(before, after, strict=True))
     # One frame is hundreds of Python objects, and tens of kilobytes.
     assert blocks < 2000 and nodes < 100 and heap < 2**21, (blocks, nodes, heap)
+
+
+@pytest.mark.parametrize("name", gallery.PICTURES)
+def test_no_setting_of_a_switch_or_end_of_a_slider_breaks_an_explorer(name):
+    names = {}
+    exec(gallery.SETUP, names)
+    explorer = eval(f"tx.explore({gallery.PICTURES[name]})", names)._session.explorer
+    for control in explorer.controls({}):
+        for setting in frames.thinned(control, 2) if control.kind != "text" else ():
+            with contextlib.suppress(tx.Error):
+                changed = explorer.changed({control.name: setting})
+                assert changed.scene().title and changed.controls({})

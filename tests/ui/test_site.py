@@ -22,9 +22,11 @@ def lesson(path, *cells):
 
 @pytest.mark.browser
 def test_hover_timelines_sliders_and_hints_work_offline(browser, tmp_path):
-    own = lesson(tmp_path / "my lesson #2.ipynb", TILING, "print('<b>')")
+    own = lesson(
+        tmp_path / "my lesson #2.ipynb", TILING, "print('<b>')", "tx.exercise('load-a-halo')"
+    )
     assert cli.main(["site", str(tmp_path / "site"), str(NOTEBOOKS[0]), own]) == 0
-    page, requests = browser.new_context(offline=True).new_page(), []
+    page, requests = browser.new_context(offline=True, color_scheme="dark").new_page(), []
     errors = watch_errors(page)
     page.on("request", lambda request: requests.append(request.url))
     page.goto((tmp_path / "site" / "index.html").as_uri())
@@ -42,10 +44,12 @@ def test_hover_timelines_sliders_and_hints_work_offline(browser, tmp_path):
     page.locator(".tx-timeline input").fill("0")
     page.get_by_role("button", name="Play").click()
     expect(page.locator(".tx-count")).to_have_text("9 / 9")
-    for name in ("bm", "bn"):
+    expect(page.locator("h1")).to_have_css("color", "rgb(255, 255, 255)")
+    expect(page.locator("[data-card=wanted]")).to_be_visible()
+    for name, blocks in (("bm", 16), ("bn", 64)):
         page.locator(f"[data-control={name}] input[type=range]").press("Home")
         expect(page.locator(f"[data-control={name}] input[type=number]")).to_have_value("1")
-        expect(page.locator(".tx-facts")).to_contain_text("16 blocks")
+        expect(page.locator(".tx-facts").first).to_contain_text(f"{blocks} blocks")
     assert not errors and all(url.startswith(("file:", "blob:", "data:")) for url in requests)
 
 
@@ -54,7 +58,7 @@ def test_a_site_is_refused_whole_and_keeps_the_users_files(tmp_path, capsys):
     site, broken = tmp_path / "site", lesson(tmp_path / "broken.ipynb", "1 / 0")
     (tmp_path / "text.ipynb").write_text("[]")
     for notebooks, words in [
-        ([broken], "stops at ZeroDivisionError"),
+        ([broken], "ZeroDivisionError: division by zero\nMend its code cell 1"),
         ([broken, broken], "clash"),
         ([str(tmp_path / "text.ipynb")], "not a valid notebook"),
         (["nowhere.ipynb"], "No such file"),

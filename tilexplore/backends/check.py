@@ -51,13 +51,17 @@ def _tolerance(value: Any, name: str) -> float | None:
 
 @dataclass(frozen=True)
 class Output:
-    """One output, with its axes split. `got` and `wanted` are wide enough to compare."""
+    """One output, with its axes split. `got` and `wanted` are wide enough to compare.
+
+    `other_type` is the reference's, if only one of the two is whole numbers.
+    """
 
     program: Program
     inputs: Sequence[Any]
     operand: Operand
     value: Value
     got: Any
+    other_type: Any
 
     def _first(self, where: Any) -> tuple[int, ...]:
         return tuple(map(int, np.unravel_index(np.argmax(where), self.got.shape)))
@@ -103,6 +107,12 @@ class Output:
             ).strip()
 
     def _causes(self, wanted: Any, wrong: Any, rtol: float, atol: float | None) -> Iterator[str]:
+        if self.other_type is not None:
+            yield (
+                f"{self.operand.name} is {self.operand.dtype}, and the reference "
+                f"{self.other_type}. "
+                "An output has the first input's type, unless @tx.kernel has dtype=."
+            )
         yield from hazards.overwrites(self.program)
         got, at = self.got, self._first(wrong)
         if (
@@ -139,12 +149,8 @@ def _typical(wanted: Any) -> float:
 
 def _differing(got: Any, wanted: Any, rtol: float, atol: float | None) -> Any:
     """With no `atol`, errors are measured against a typical cell too."""
-    if got.dtype.kind not in "fc" and atol is None:
-        # A store cuts the fraction off, and f32 has 24 bits.
-        is_whole = wanted.dtype.kind not in "fc"
-        return (
-            got != wanted if is_whole else ~(abs(got - wanted) < np.maximum(1, abs(wanted) / 2**23))
-        )
+    if atol is None and {got.dtype.kind, wanted.dtype.kind}.isdisjoint("fc"):
+        return got != wanted
     floor = rtol * _typical(wanted) if atol is None else atol
     return ~np.isclose(got, wanted, rtol, floor, equal_nan=True)
 
@@ -170,13 +176,23 @@ def check(
         wanted, shape = expected and expected[n], operand.split_shape(traced.sizes)
         types = [got.dtype, *([] if wanted is None else [np.asarray(wanted).dtype])]
         own = _usual_tolerance(*types) if rtol is None else rtol
+        # Whole numbers on either side leave no room for rounding, but that of a float reference.
+        is_mixed = len({bool(jnp.issubdtype(each, jnp.inexact)) for each in types}) > 1
+        own = 2**-22 if is_mixed and rtol is None else own
         if wanted is not None and np.shape(wanted) != operand.shape:
             findings.append(
                 f"{operand.name} has shape {operand.shape}, but the reference gives "
                 f"{np.shape(wanted)}."
             )
             wanted = None
-        output = Output(traced, inputs, operand, value, _wide(got).reshape(shape))
+        output = Output(
+            traced,
+            inputs,
+            operand,
+            value,
+            _wide(got).reshape(shape),
+            types[-1] if is_mixed else None,
+        )
         findings += output.findings(
             None if wanted is None else _wide(wanted).reshape(shape), own, atol
         )

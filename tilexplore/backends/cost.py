@@ -95,6 +95,7 @@ class Cost:
     # The seconds that each resource would need, were it the only one.
     seconds_for: dict[str, float]
     _held: Footprint = field(compare=False)
+    _blocks: int
 
     @property
     def intensity(self) -> float:
@@ -177,7 +178,10 @@ class Cost:
             *([("links", f"{link} sent, and as many received")] if link else []),
             ("global", f"{moved(GLOBAL)} ({operands})"),
             ("shared", moved(SHARED)),
-            ("compute", f"{figures.flops(self.flops)}, {self.intensity:.3g} per global byte"),
+            (
+                "compute",
+                f"{figures.flops(self.flops)} in tx.dot, {self.intensity:.3g} per global byte",
+            ),
             (
                 "a block",
                 f"{figures.capacity(held[SHARED])} shared, {figures.capacity(held[REGISTERS])} in "
@@ -197,6 +201,9 @@ class Cost:
                     f"modelled: {figures.seconds(self.seconds)}, {self.bound}-bound, {blocks}",
                 )
             )
+        sms = self.machine.tiers[SHARED].count
+        if self._blocks < sms:
+            rows.append(("", f"that assumes {sms} busy SMs, but blocks number {self._blocks}"))
         return "\n".join(f"{label:<8} {text}" for label, text in rows)
 
 
@@ -250,4 +257,5 @@ def cost(traced: Program, machine: Machine, threads: int | None = None) -> Cost:
         held.threads if threads is None else integer(threads, "threads", least=1),
         limits,
         held,
+        traced.blocks,
     )

@@ -1,5 +1,6 @@
 """`tx.Exercise`: a task, a judge of answers, hints and a solution."""
 
+import ast
 import contextlib
 import html
 import inspect
@@ -32,8 +33,20 @@ def _box(color: str, inside: str) -> str:
 def _spelt(solution: Any) -> str:
     if callable(solution) and not isinstance(solution, Map):
         with contextlib.suppress(OSError, TypeError):
-            return textwrap.dedent(inspect.getsource(solution)).strip()
+            return re.sub(
+                r"(:| ->) Any\b", "", textwrap.dedent(inspect.getsource(solution))
+            ).strip()
     return str(solution) if isinstance(solution, Map) else repr(solution)
+
+
+def _read(answer: Any, solution: Any) -> Any:
+    """Layouts go in quotes, so people put numbers and lists in them too."""
+    if isinstance(answer, str) and isinstance(solution, int | float | tuple | list | dict):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            answer = ast.literal_eval(answer[:2000].strip())
+    if isinstance(solution, dict) and not isinstance(answer, dict):
+        raise Error(f"Answer with a dict, as in {{name: value}}, and not {brief(answer, 50)}.")
+    return sorted(answer) if isinstance(answer, set) and isinstance(solution, list) else answer
 
 
 class Exercise:
@@ -69,8 +82,9 @@ class Exercise:
 
     def _usual_judge(self, cases: Any) -> Callable[[Any], Wrong | None]:
         solution = self.solution
-        if isinstance(solution, str) and re.search(r"[:\[(]", solution):
-            solution = as_map(solution)
+        if isinstance(solution, str):
+            with contextlib.suppress(Error):
+                solution = as_map(solution)
         if isinstance(solution, Map):
             self._picture = self._picture or pictures.secret(solution)
             return lambda answer: judging.same_map(answer, solution)
@@ -88,7 +102,7 @@ class Exercise:
         if answer is ...:
             return Verdict(self, None, self._picture)
         try:
-            found: Any = self._judge(answer)
+            found: Any = self._judge(_read(answer, self.solution))
         except Error as error:
             found = Wrong(str(error), getattr(error, "dma", None))
         except Exception as error:  # the answer may be any code at all

@@ -59,6 +59,7 @@ def same_values(yours: Any, wanted: Any, given: dict[str, Any]) -> Wrong | None:
             pictures.numbers(given, None, wanted),
         )
     yours, wanted = np.asarray(yours), np.asarray(wanted)
+    yours = yours.reshape(wanted.shape) if yours.size == wanted.size == 1 else yours
     if yours.shape != wanted.shape:
         reason = f"Yours has shape {yours.shape}, and should have {wanted.shape}."
         return Wrong(reason, pictures.numbers(given, yours, wanted))
@@ -69,7 +70,8 @@ def same_values(yours: Any, wanted: Any, given: dict[str, Any]) -> Wrong | None:
         return None
     at = np.unravel_index(np.argmax(wrong), wrong.shape)
     place = f"At {list(map(int, at))}, yours" if at else "Yours"
-    reason = f"{place} is {float(yours[at]):.5g}, and should be {float(wanted[at]):.5g}."
+    mine, right = (f"{float(x[at]):.{6 if slack else 17}g}" for x in (yours, wanted))
+    reason = f"{place} is {mine}, and should be {right}."
     return Wrong(reason, pictures.numbers(given, yours, wanted, wrong))
 
 
@@ -77,6 +79,8 @@ def same_value(answer: Any, wanted: Any) -> Wrong | None:
     """It does not give the answer away."""
     if _is_numeric(wanted):
         is_right = same_values(answer, wanted, {}) is None
+    elif isinstance(answer, str) and isinstance(wanted, str):
+        is_right = "".join(answer.lower().split()) == "".join(wanted.lower().split())
     else:
         is_right = bool(answer == wanted)
     return None if is_right else Wrong(f"It is not {brief(answer, 50)}.")

@@ -19,7 +19,7 @@ from tilexplore.maps.layout import Layout
 from tilexplore.notation.mapping import as_mapping, mapping
 from tilexplore.notation.read import layout
 from tilexplore.npu import rules
-from tilexplore.npu.dma import transfer
+from tilexplore.npu.dma import Refused, transfer
 from tilexplore.npu.tensor import Tensor
 from tilexplore.quant.quantized import quantize
 
@@ -31,7 +31,7 @@ def fix_a_descriptor() -> Exercise:
         return picture(Layout(shape, (shape[1], 1), dtype="f16"), tile=box)
 
     def judge(answer: Any) -> Wrong | None:
-        box = integers(answer, "A side of the box", least=1)
+        box = integers(getattr(answer, "box", answer), "A side of the box", least=1)
         try:
             tensor = TensorMap(shape, box, dtype="f16", swizzle=128)
         except Error as error:
@@ -71,6 +71,8 @@ def halve_an_image() -> Exercise:
         return Im2colMap.from_convolution(np.ones((1, 7, 7, 4), "f4"), 3, **geometry)
 
     def judge(answer: Any) -> Wrong | None:
+        if unknown := answer.keys() - {"stride", "padding", "dilation"}:
+            return Wrong(f"There is no {min(unknown)!r}, only stride, padding and dilation.")
         found = patches(**answer)
         rows, cols = found.output_shape[1:]
         return None if (rows, cols) == (4, 4) else Wrong(f"The output is {rows}×{cols}.", found)
@@ -218,7 +220,10 @@ def repair_a_dma() -> Exercise:
 
     def judge(answer: Any) -> Wrong | None:
         element = as_mapping(answer, {"P": 4, "Q": 13})
-        moved = source.to("dm", slice="1 # 64", element=element)
+        try:
+            moved = source.to("dm", slice="1 # 64", element=element)
+        except Refused as error:  # whose message has the answer
+            return Wrong(error.dma._fault.text if error.dma._fault else str(error), error.dma)
         if element.size <= 64:
             return None
         reason = f"It passes, but takes {2 * element.size:,} bytes."

@@ -66,7 +66,7 @@ def row_means() -> Exercise:
     return Exercise(
         "Write a kernel that gives the mean of each row, at any shape.",
         means,
-        hints="The last tile may be short, so a mean of means is wrong. Add, and divide once.",
+        hints='The last tile may be short. Add up all the tiles, and divide by `tx.size("n")`.',
         picture=pictures.numbers({"x": cases[0][0]}, None, cases[0][0].mean(1)),
         judge=judge,
     )
@@ -75,7 +75,10 @@ def row_means() -> Exercise:
 def _softmax_cases() -> list[tuple[Any, Any]]:
     """Scores and values. Some scores would overflow exp, and some vanish in it."""
     scores, values = np.array([1.0, 0, 3, 2, -1, 4]), np.array([3.0, 6, 9, 1, 5, 2])
-    return [(each, values) for each in (scores, scores[::-1], 300 * scores, scores - 2000)]
+    return [
+        (each, values)
+        for each in (scores, scores[::-1], 900 * scores, np.linspace(5000, 0, 6), scores - 2000)
+    ]
 
 
 def _attended(scores: Any, values: Any) -> tuple[Any, Any]:
@@ -122,7 +125,7 @@ def merge_two_halves() -> Exercise:
 
     cases = [(*_attended(s[:3], v[:3]), *_attended(s[3:], v[3:])) for s, v in _softmax_cases()]
     return Exercise(
-        "Two halves of the keys each give an output, and `lse`, the log of their sum of "
+        "Two halves of the keys each give one number as output, and `lse`, the log of their sum of "
         "exp(score). Write `merge(out_a, lse_a, out_b, lse_b)`, which gives the output for all.",
         merge,
         hints="It is a mean weighted by exp(lse). Subtract something first, or exp will overflow.",

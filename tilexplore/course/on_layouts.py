@@ -151,7 +151,8 @@ def partition_spec() -> Exercise:
     wanted = layout("[8,8] Mesh(x=2, y=4) P(None, (y, x))")
 
     def judge(answer: Any) -> Wrong | None:
-        yours = layout(f"[8,8] Mesh(x=2, y=4) {answer}")
+        text = str(answer).strip()
+        yours = layout(f"[8,8] Mesh(x=2, y=4) {'P' * text.startswith('(')}{text}")
         if yours.extents != wanted.extents:
             return Wrong(f"Your blocks are {yours.extents[1:]}, not {wanted.extents[1:]}.", yours)
         for device in range(8):

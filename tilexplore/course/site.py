@@ -67,6 +67,9 @@ def _read(path: Path) -> Any:
 
 
 def _run(path: Path, notebook: Any) -> None:
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs = []
     is_shipped = path.parent == assets.shipped("_notebooks", "notebooks")
     client = nbclient.NotebookClient(
         notebook, timeout=CELL_SECONDS, kernel_name="python3", extra_arguments=["--log-level=ERROR"]
@@ -78,7 +81,13 @@ def _run(path: Path, notebook: Any) -> None:
                 env=os.environ | {frames.WANTED: "1"},
             )
     except CellExecutionError as error:
-        raise Error(f"{path} stops at {error.ename}: {error.evalue}\nMend that cell.") from None
+        code = enumerate((cell for cell in notebook.cells if cell.cell_type == "code"), 1)
+        number, failure = [
+            (n, each) for n, cell in code for each in cell.outputs if "ename" in each
+        ][-1]
+        raise Error(
+            f"{path} stops at {failure.ename}: {failure.evalue}\nMend its code cell {number}."
+        ) from error
     except (CellTimeoutError, DeadKernelError, NoSuchKernel) as error:
         raise Error(f"{path} did not run to its end: {error}") from None
 

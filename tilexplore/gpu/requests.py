@@ -72,11 +72,26 @@ class Pattern:
         return np.where(active, starts, IDLE) if (whole & aligned)[active].all() else None
 
 
+def _stage_modes(m: Map) -> int:
+    """CuTe lists a pipeline's stages last. Such a mode is the slowest in memory, or has size 1."""
+    rank = len(m.extents)
+
+    def step(axis: int) -> int:
+        ends = [m.apply([n * (each == axis) for each in range(rank)]).outputs[0] for n in (0, 1)]
+        return abs(int(ends[1] - ends[0]))
+
+    steps = [step(axis) if m.extents[axis] > 1 else 0 for axis in range(rank)] if rank > 2 else []
+    while len(steps) > 2 and (m.extents[len(steps) - 1] == 1 or steps[-1] > max(steps[:-1]) > 0):
+        steps.pop()
+    return rank - len(steps) if rank > 2 else 0
+
+
 @dataclass(frozen=True, eq=False)
 class Tile:
-    """The first plane of a layout in memory: its last two axes, with any others at 0."""
+    """The first plane of a layout in memory: the two axes before its `stages`, with others at 0."""
 
     layout: Map
+    stages: int
     shape: tuple[int, int]
     offsets: Ints
     bits: int
@@ -85,21 +100,28 @@ class Tile:
     @classmethod
     def of(cls, source: Any) -> "Tile":
         m = as_map(source)
-        if is_held(m) or len(m.outputs) != 1 or m.dtype is None or not m.size:
+        if is_held(m):
+            raise Error(
+                f"{brief(str(m))} says which lane holds which cell, so it is an access pattern. "
+                "Give the layout in memory first, such as the memdesc, and this second."
+            )
+        if len(m.outputs) != 1 or m.dtype is None or not m.size:
             raise Error(
                 f"Addresses need a layout in memory with cells and a dtype, but got {m} with dtype "
                 f'{m.dtype}. Give one as in tx.layout(text, dtype="f16").'
             )
-        rows, cols = (1, 1, *m.extents)[-2:]
+        stages = _stage_modes(m)
+        rows, cols = (1, 1, *m.extents[: len(m.extents) - stages])[-2:]
         if rows * cols > CELLS:
             raise Error(
                 f"A tile may have {CELLS:,} cells, but {m} has more. Slice it: m[:128, :128]."
             )
-        plane = m[(0,) * (len(m.extents) - 2)] if len(m.extents) > 2 else m
+        leading = len(m.extents) - 2 - stages
+        plane = m[(*[0] * leading, None, None, *[0] * stages)] if len(m.extents) > 2 else m
         offsets = plane.offsets()
         if np.ma.is_masked(offsets) or offsets.min() < 0:
             raise Error(f"{m} has padding or negative offsets, so some cells have no address.")
-        return cls(m, (rows, cols), offsets.ravel(), dtypes.bits_of(m.dtype), m.base_bytes)
+        return cls(m, stages, (rows, cols), offsets.ravel(), dtypes.bits_of(m.dtype), m.base_bytes)
 
     def addresses(self, pattern: Pattern) -> Ints | None:
         return pattern.addresses(self.offsets, self.bits, self.base)
@@ -143,7 +165,13 @@ class Tile:
         raise Error(
             f"ldmatrix.x{matrices} moves 16 bytes a lane, so it needs whole matrices of 8 aligned "
             f"16-byte runs, and {self.layout} at {width or 16} bytes a lane does not give them. "
-            "Pad the tile to multiples of 16 rows and 32 bytes, and keep swizzles above bit 3."
+            + (
+                f"A tile of {self.shape} is too small, or ragged: use ldmatrix.x1 on an 8-row "
+                "atom, "
+                "or give a tile of whole copies."
+                if min(self.shape) < 8 or (matrices > 1 and any(n % 16 for n in self.shape))
+                else "Pad rows by multiples of 16 bytes, and swizzle whole runs of 16 bytes."
+            )
         )
 
 
@@ -159,7 +187,9 @@ def read_holder(access: Any) -> Map:
     if not isinstance(held, Map) or not is_held(held) or held.inputs["lane"] > WARP:
         raise Error(
             f'An access pattern is "rows", "columns", or a fragment or Triton layout with up to '
-            f"{WARP} lanes; got {brief(access)}."
+            f"{WARP} lanes; got {brief(access)}. A fragment is a name such as ldmatrix.x4 (which "
+            "also "
+            "serves for stmatrix), or tx.fragment(thread_value_layout, shape=...)."
         )
     return held
 

@@ -45,10 +45,11 @@ def _candidates(tile: Tile, vector_bytes: int) -> Iterator[tuple[str, Map]]:
     )
 
     def pitched(extra: int) -> Layout:
-        pitch, outer = (rows if down else cols) + extra, m.extents[:-2]
+        pitch, first = (rows if down else cols) + extra, max(len(m.extents) - 2 - tile.stages, 0)
+        outer = (*m.extents[:first], *m.extents[first + 2 :])
         planes = [step * pitch * (cols if down else rows) for step in tree.row_major(outer)]
-        stride = (*planes, *((1, pitch) if down else (pitch, 1)))[-len(m.extents) :]
-        return Layout(m.extents, stride, dtype=m.dtype)
+        stride = (*planes[:first], *((1, pitch) if down else (pitch, 1)), *planes[first:])
+        return Layout(m.extents, stride[-len(m.extents) :], dtype=m.dtype)
 
     yield "as it is", m
     dense = pitched(0)
@@ -65,7 +66,10 @@ def _candidates(tile: Tile, vector_bytes: int) -> Iterator[tuple[str, Map]]:
     row_bytes = (rows if down else cols) * tile.bits // 8
     for swizzle in sorted(swizzles, key=lambda each: TMA_MODES.get(each) != row_bytes):
         mode = f" (TMA's {row_bytes}-byte mode)" * (TMA_MODES.get(swizzle) == row_bytes)
-        yield f"{swizzle} on bytes{mode}", Swizzled(dense, swizzle, on="bytes")
+        found = Swizzled(dense, swizzle, on="bytes")
+        if isinstance(m, Swizzled) and m.on == "elements":  # in the units that it came in
+            found = Swizzled(dense, found.on_elements[0])
+        yield f"{found.swizzle} on {found.on}{mode}", found
     step = max(8 * vector_bytes // tile.bits, 1)
     for extra in range(step, 8 * banks.LINE // tile.bits, step) if len(m.extents) > 1 else ():
         yield f"pad each {'column' if down else 'row'} by {extra}", pitched(extra)
@@ -102,21 +106,21 @@ def suggest_layouts(
     *,
     write: Any = "rows",
     read: Any = "columns",
-    write_bytes: int | None = None,
-    read_bytes: int | None = None,
+    write_bytes_per_lane: int | None = None,
+    read_bytes_per_lane: int | None = None,
     count: int = 5,
 ) -> list[Suggestion]:
     """The best layouts for a tile that is written and read in these patterns.
 
-    >>> suggest_layouts("f16[64,64]", write_bytes=16, read="ldmatrix.x4", count=1)
+    >>> suggest_layouts("f16[64,64]", write_bytes_per_lane=16, read="ldmatrix.x4", count=1)
     [<Sw<3,4,3> on bytes (TMA's 128-byte mode): 128 wavefronts, 1-way, 8,192 bytes>]
 
     They rank by wavefronts, then bytes. Patterns and bytes per lane are as in `bank_conflicts`.
     """
     tile = Tile.of(layout)
     patterns = [
-        (_pattern(tile, write, write_bytes), True),
-        (_pattern(tile, read, read_bytes), False),
+        (_pattern(tile, write, write_bytes_per_lane), True),
+        (_pattern(tile, read, read_bytes_per_lane), False),
     ]
     return ranked(tile, patterns)[: integer(count, "count", least=1)]
 

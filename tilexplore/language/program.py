@@ -352,6 +352,16 @@ class Program:
     def leaves(self) -> list[tuple[Leaf, Path]]:
         return list(leaves(self.body))
 
+    @property
+    def blocks(self) -> int:
+        """In its largest grid."""
+        grids = (
+            tuple(e for e in path if isinstance(e, Loop) and e.grid) for _, path in self.leaves
+        )
+        return max(
+            (math.prod(level.tiles for level in levels_on(each)) for each in grids), default=0
+        )
+
     @cached_property
     def levels(self) -> list[Level]:
         return list(dict.fromkeys(level for _, path in self.leaves for level in levels_on(path)))

@@ -44,6 +44,9 @@ class Refusal(Error):
     __module__, __qualname__ = "tilexplore", "Error"
 
 
+Refusal.__name__ = "Error"  # which is what a notebook's traceback prints
+
+
 def refusal(message: object, site: Site) -> Refusal:
     return Refusal(f"{message}\n  at {site}")
 

@@ -109,7 +109,7 @@ def lanes_cost(staged: Value, dims: Sequence[Dim], lanes: Any, *, store: bool) -
     grid = dict(zip(plane, arrays.open_grid([lengths[axis] for axis in plane]), strict=True))
     (offsets,), _ = m.apply([grid.get(axis, 0) for axis in staged.axes])
     flat = np.broadcast_to(offsets, (rows, columns)).ravel()
-    tile = requests.Tile(m, (rows, columns), flat, staged.bits, m.base_bytes)
+    tile = requests.Tile(m, 0, (rows, columns), flat, staged.bits, m.base_bytes)
     width = staged.stage.vector and max(staged.stage.vector * staged.bits // 8, 1)
     is_sweep = isinstance(lanes, str) and lanes in requests.DIRECTIONS
     pattern = tile.pattern(lanes, width if is_sweep else None)

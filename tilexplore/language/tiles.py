@@ -83,7 +83,8 @@ class Tile(Arithmetic):
         raise NoSuchAttribute(
             f"A tile has no {name}. It has axes, dtype, astype, load, stage, within, take, mul, "
             "lookup, sum, prod, max and min. Tiles line up by axis name, so none needs a "
-            'transpose, and tx.size("k") is the size of an axis.'
+            'transpose, and tx.size("k") is the size of an axis. The manual has recipes for mean, '
+            "argmin and cumsum."
         )
 
     def __matmul__(self, _: Any) -> NoReturn:

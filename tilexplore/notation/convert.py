@@ -22,7 +22,7 @@ from tilexplore.notation.triton_attribute import Attribute
 
 
 def convert(m: Any, to: str, *, shape: Any = None) -> str:
-    """The text of `m` in "cute" or "triton" notation; refused, with the reason, if there is none.
+    """The text of `m` in "cute", "c++" or "triton" notation; or a refusal that says why not.
 
     >>> print(convert("Sw<2,3,3> o 0 o (16,32):(32,1)", "triton"))
     !ttg.memdesc<16x32xf32, #ttg.swizzled_shared<{vec = 8, perPhase = 2, maxPhase = 4,
@@ -33,8 +33,10 @@ def convert(m: Any, to: str, *, shape: Any = None) -> str:
     m = as_map(m)
     if shape is not None:
         m = Fragment(m, integers(shape, "An extent", least=1))
-    if to not in ("cute", "triton"):
-        raise Error(f'A map converts to "cute" or "triton", not to {brief(to)}.')
+    if to not in ("cute", "c++", "triton"):
+        raise Error(f'A map converts to "cute", "c++" or "triton", not to {brief(to)}.')
+    if to == "c++":
+        return _to_cpp(_to_cute(m))
     return str(_to_cute(m)) if to == "cute" else _to_triton(m)
 
 
@@ -71,6 +73,23 @@ def _to_cute(m: Map) -> Map:
     )
 
 
+def _to_cpp(m: Map) -> str:
+    """A CuTe type. Its swizzle counts elements, as one that is composed with a layout does."""
+
+    def spelt(kind: str, node: Any) -> str:
+        if isinstance(node, tuple):
+            return f"{kind}<{', '.join(spelt(kind, each) for each in node)}>"
+        return f"Int<{node}>"
+
+    if isinstance(m, Swizzled) and not m.on_elements[1]:
+        return f"decltype(composition({_to_cpp(m.on_elements[0])}{{}}, {_to_cpp(m.layout)}{{}}))"
+    if isinstance(m, Swizzle):
+        return f"Swizzle<{m.bits}, {m.base}, {m.shift}>"
+    if not isinstance(m, Layout) or len(m.outputs) > 1 or m.origin:
+        raise Error(f'{m} has an offset, or is more than a layout and a swizzle. Use "cute".')
+    return f"Layout<{spelt('Shape', m.shape)}, {spelt('Stride', m.stride)}>"
+
+
 def _column_major(m: Fragment) -> Map:
     """A fragment's thread-value layout, giving an index and not a coordinate."""
     values = m.values
@@ -91,7 +110,18 @@ def _swizzles(width: int) -> Iterator[Swizzle]:
                 yield from (Swizzle(bits, base, shift), Swizzle(bits, base, -shift))
 
 
+def _as_buffers(m: Map) -> str | None:
+    """A leading axis may count buffers, each a whole tile, and then need be no power of two."""
+    if len(m.extents) == 3 and not is_held(m):
+        with contextlib.suppress(Error):
+            text = _to_triton(m[0]).replace("<", f"<{m.extents[0]}x", 1)
+            return text if compare(m, as_map(text)) else None
+    return None
+
+
 def _to_triton(m: Map) -> str:
+    if text := _as_buffers(m):
+        return text
     try:
         linear = LinearLayout.of(m)
     except Error as error:

@@ -15,7 +15,7 @@ from tilexplore.notation.composed import Pointer
 from tilexplore.notation.parsing import Reading
 
 RECOGNISE = re.compile(
-    r"Layout\s*[<(]|\b(make_layout|decltype|composition)\s*\(|Swizzle\s*(\(|<[^>]*>\W*$)"
+    r"Layout\w*\s*[<(]|\b__shared__\b|\b(make_layout|decltype|composition)\s*\(|Swizzle\s*(\(|<[^>]*>\W*$)"
 )
 GRAMMAR = r"""
     ?start: map | tree
@@ -45,7 +45,10 @@ GRAMMAR = r"""
     _STRIDE: /stride\s*=/
     %ignore /(cutlass::)?cute::|(cute|tx)\.|\{\s*\}|\bconst\b|\btypename\b|&|\((int|long)\)/
 """
-EXAMPLE = "Layout<Shape<_4,_8>, Stride<_8,_1>>"
+EXAMPLE = (
+    "Layout<Shape<_4,_8>, Stride<_8,_1>>. Names, arithmetic and other calls in C++ are not "
+    "evaluated: print the layout, and paste that."
+)
 
 
 @dataclass

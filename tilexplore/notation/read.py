@@ -83,6 +83,8 @@ def _from_text(reading: Reading) -> Map:
 
 
 def _from_object(value: Any, reading: Reading) -> Map:
+    if not isinstance(value, Map) and isinstance(own := getattr(value, "layout", None), Map):
+        value = own  # that of a suggestion, or of a count of conflicts
     if isinstance(value, NamedSharding):
         return sharding.from_sharding(value, reading.shape, reading.dtype)
     m = value if isinstance(value, Map) else sharding.from_array(value) or strided.from_array(value)

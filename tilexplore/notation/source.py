@@ -21,12 +21,14 @@ _NOISE = re.compile(
     | ```[A-Za-z][\w+]*(?=[ \t]*[\r\n]) | `                 # Markdown
     | //[^\r\n]* | /\*.*?(\*/|\Z) | (?<!\S)\#[ ][^\r\n]*  # comments
     | \\(?=[\r\n])                                      # continued lines
+    | \A\s*[\[(][A-Za-z][\w .:-]{0,40}[\])](?=[ ]+[A-Za-z]\w*\s*[:=])  # a log's prefix
     | \A\s*(>>>|>\?\?|>(?=[ ])|\$(?=[ ]))               # prompts
     | (?<=\n)[ \d]*\r?\n[ ]*\+-{2,}.*                   # the table of CuTe's print_layout
     """,
     re.VERBOSE | re.DOTALL,
 )
 _MAPPING_NOISE = re.compile(r"\x1b\[[0-9;]*m|```\w*|`|//[^\r\n]*|/\*.*?(\*/|\Z)", re.DOTALL)
+_FLOOR_DIVISION = re.compile(r"\w *(//) *(\d+|\{\w+\}) *([,\]%#/=]|\Z)")
 MAPPING = re.compile(r"\b(m|axes)\s*!\s*\[")
 # A name, then ":" or "=". In `_8:_1`, `f32[2]{0:` and `ptr o 8:1` the colon is the layout's own.
 _LABEL = re.compile(r"""\s*(?!_-?\d)(?=[^\W\d]|[%!])(?:(?!\bo\b)[^:=<>{}"']){1,80}[:=](?!:)""")
@@ -90,6 +92,9 @@ def clean(original: str, *, is_mapping: bool = False, is_labelled: bool = True) 
         )
     plain = "".join(map(_plain, original))
     is_mapping = is_mapping or bool(MAPPING.search(plain))
+    if is_mapping and (floor := _FLOOR_DIVISION.search(plain)):
+        problem = "a mapping divides with /, and // would start a comment. Write /."
+        raise Source(original, plain).error(floor.start(1), problem)
     text = (_MAPPING_NOISE if is_mapping else _NOISE).sub(lambda noise: " " * len(noise[0]), plain)
     for _ in range(4 if is_labelled and not is_mapping else 0):
         text = text.rstrip(" \r\n;,.").ljust(len(original))

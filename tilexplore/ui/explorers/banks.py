@@ -39,7 +39,9 @@ def _best(
     """For this access, and for filling the tile by rows in vectors of the same width."""
     sides = {"write": access, "read": "rows"} if store else {"write": "rows", "read": access}
     with contextlib.suppress(Error):
-        return suggest.suggest_layouts(layout, **sides, write_bytes=width, read_bytes=width)[0]
+        return suggest.suggest_layouts(
+            layout, **sides, write_bytes_per_lane=width, read_bytes_per_lane=width
+        )[0]
     return None
 
 
@@ -202,7 +204,9 @@ class BanksExplorer:
         else:
             first = _lanes_panel(self._phase_lanes(), colors, lane, marks)
         wavefronts, ways = (int(each[self.request]) for each in cost.counts)
+        access = next((name for name, each in self.accesses.items() if each == asked.access), "")
         facts = [
+            *([f"{asked.tile.layout.dtype} by {access}"] if asked.tile else []),
             f"{wavefronts} wavefront{'s' * (wavefronts > 1)} for {len(set(phase.tolist()))} "
             f"phase{'s' * bool(starts)}",
             f"{ways}-way conflict" if ways > 1 else "no conflict",
@@ -222,7 +226,9 @@ def _tile_panel(
         for at, n in zip(cell, shape, strict=True)
     ]
     shown = space.grid(("row", "column"), cell, near)
-    return shown.holding("Tile", "lane that moves each cell", cell, colors, [lane], marks=marks)
+    part = f", in part of {shape[0]}×{shape[1]}" * (len(shown.exists) < shape[0] * shape[1])
+    caption = f"lane that moves each cell{part}"
+    return shown.holding("Tile", caption, cell, colors, [lane], marks=marks)
 
 
 def _lanes_panel(per_phase: int, colors: Ints, lane: Ints, marks: Ints) -> Panel:

@@ -18,12 +18,16 @@ from tilexplore.ui.render import encode
 WANTED, MIME_TYPE = "TILEXPLORE_FRAMES", "application/vnd.tilexplore.frames+json"
 # The most settings of a slider and of a timeline, and the most frames that combine controls.
 STOPS, MOMENTS, COMBINED = 12, 64, 48
+# Tile sizes matter together, so more of their combinations are kept.
+TILINGS = 144
 FRAMES, BYTES = 160, 2**25
 
 
 def thinned(control: Control, most: int) -> Sequence[Any]:
     """Evenly spaced settings, among them the present one."""
     settings = control.settings
+    if control.kind == "button":
+        return (False, True)
     if control.options:
         return settings
     count = min(len(settings), most)
@@ -33,8 +37,8 @@ def thinned(control: Control, most: int) -> Sequence[Any]:
 
 def _live(controls: Sequence[Control], room: int) -> dict[str, Sequence[Any]]:
     """The settings of each control that fits. A timeline comes first, and then sliders."""
-    kinds, found = ["timeline", "slider", "choice", "menu"], {}
-    usable = (each for each in controls if each.kind in kinds and not each.disabled)
+    kinds, found = ["timeline", "slider", "choice", "menu", "button"], {}
+    usable = (c for c in controls if c.kind in kinds and not c.disabled and c.group != "measure")
     for control in sorted(usable, key=lambda each: kinds.index(each.kind)):
         settings = thinned(control, min(MOMENTS, room) if control.kind == "timeline" else STOPS)
         if 0 < len(settings) - 1 <= room:
@@ -42,16 +46,20 @@ def _live(controls: Sequence[Control], room: int) -> dict[str, Sequence[Any]]:
     return found
 
 
-def _choices(live: dict[str, Sequence[Any]], usual: dict[str, Any], room: int) -> Iterator[Any]:
+def _choices(
+    live: dict[str, Sequence[Any]], controls: dict[str, Control], room: int
+) -> Iterator[Any]:
     """The first few controls in every combination, and each of the others alone."""
-    together: dict[str, Sequence[Any]] = {}
+    usual, together = {name: controls[name].value for name in live}, list[str]()
+    tiles = [name for name in live if controls[name].group == "tile sizes"]
+    most = min(TILINGS if tiles else COMBINED, room)
+    for name in tiles or live:
+        if math.prod(len(live[each]) for each in [*together, name]) <= most:
+            together.append(name)
     yield usual
     for name, settings in live.items():
-        if math.prod(map(len, [*together.values(), settings])) <= min(COMBINED, room):
-            together[name] = settings
-        else:
-            yield from (usual | {name: each} for each in settings)
-    for values in itertools.product(*together.values()):
+        yield from (usual | {name: each} for each in settings)
+    for values in itertools.product(*map(live.__getitem__, together)):
         yield usual | dict(zip(together, values, strict=True))
 
 
@@ -74,18 +82,22 @@ def stored(explorer: Explorer, pin: Sequence[int] | None) -> dict[str, Any]:
     room = min(FRAMES, BYTES // size)
     live = _live(list(controls.values()), room)
     usual, frames = {name: controls[name].value for name in live}, {}
-    for choice in _choices(live, usual, room):
+    for choice in _choices(live, controls, room):
         if (key := tuple(choice.values())) in frames:
             continue
+        changes, refusal = {name: x for name, x in choice.items() if x != usual[name]}, ""
         try:
-            changes = {name: value for name, value in choice.items() if value != usual[name]}
             changed = explorer.changed(changes) if changes else explorer
             scene = changed.scene() if changes else first
-        except Error:
-            continue
+        except Error as error:
+            changed, scene, refusal = explorer, first, str(error)
         shown = {name: _as_shown(controls[name], live[name], choice[name]) for name in live}
         present = [shown[each.name] for each in changed.controls({}) if each.name in live]
-        whole = {"scene": json.dumps(encoder.scene(scene)), "controls": encode.controls(present)}
+        whole = {
+            "scene": json.dumps(encoder.scene(scene)),
+            "controls": encode.controls(present),
+            "error": refusal,
+        }
         frames[key] = {
             "packed": _packed(json.dumps(whole).encode()),
             "settings": {name: each.value for name, each in shown.items()},

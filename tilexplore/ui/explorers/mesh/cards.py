@@ -8,8 +8,8 @@ from tilexplore.backends import figures
 from tilexplore.backends.cost import Cost
 from tilexplore.language.signature import Operand
 from tilexplore.machines import INTERCONNECT
-from tilexplore.maps.sharding import Sharded, spec_text
-from tilexplore.mesh.plans import MeshPlan
+from tilexplore.maps.sharding import spec_text
+from tilexplore.mesh.plans import MeshPlan, Split
 from tilexplore.mesh.ring import Ring
 from tilexplore.ui import charts
 from tilexplore.ui.charts import GOOD, READ, ROW, WRITTEN, Bar
@@ -25,15 +25,17 @@ def _lattice(left: float, width: float, height: float, rows: int, cols: int) -> 
     return [Lines(lines, "faint", 0.6), Boxes([(left, 0, width, height)], stroke="faint")]
 
 
-def operand(own: Operand, m: Sharded, device: int) -> Card:
-    """The last axis goes across, and the others down."""
+def operand(plan: MeshPlan, own: Operand, device: int) -> Card:
+    """The last axis goes across, and the others down. It is not to scale."""
+    m = plan.placement.map(own)
+    is_merged = isinstance(plan, Split) and any(name == own.name for name, _, _ in plan.merges)
     rows, cols = math.prod(m.cuts[:-1]), m.cuts[-1]
     row, col = divmod(int(np.ravel_multi_index(m.block_of(device), m.cuts)), cols)
     wide, high = SIDE / cols, SIDE / rows
     copies = len(m.ids) // (rows * cols)
     notes = [
         f"{'×'.join(map(str, m.block))} on a device",
-        f"{copies:,} {'parts or ' * own.output}copies of each" if copies > 1 else "no copies",
+        f"{copies:,} copies{', once merged' * is_merged}" if copies > 1 else "no copies",
     ]
     shapes: list[Shape] = [
         Boxes([(1, 0, SIDE, SIDE)], "blank"),

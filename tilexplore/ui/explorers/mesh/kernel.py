@@ -165,12 +165,12 @@ class MeshExplorer:
         speed = self.link and self.link * 10**9
         counted = self.value.cost(self.tiling.machine, device=device, link_bytes_per_second=speed)
         operands = [
-            cards.operand(each, plan.placement.map(each), device)
+            cards.operand(plan, each, device)
             for each in plan.whole.operands
             if not each.is_workspace
         ]
         keys = [(swatch(READ), f"read by device {device}"), (swatch(WRITTEN), "written")]
-        sections = [Section("Blocks", operands)]
+        sections = [Section("Blocks, not to scale", operands)]
         if isinstance(plan, Ring):
             sections.append(
                 Section("Ring", [cards.ring(plan, device, min(self.step, plan.count - 1))])

@@ -1,7 +1,6 @@
 """The state of the tiling explorer, its controls, and the scene that they give."""
 
 import dataclasses
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -248,13 +247,7 @@ class TilingExplorer:
         return f"{self.program.name}({tiles})"
 
     def facts(self) -> list[str]:
-        blocks = max(
-            (
-                math.prod(level.tiles for level in program.levels_on(path) if level in self.grid)
-                for _, path in self.program.leaves
-            ),
-            default=0,
-        )
+        blocks = self.program.blocks
         sizes = ", ".join(
             f"{axis}={size:,}" for axis, size in self.program.sizes.items() if size != 1
         )

@@ -70,7 +70,7 @@ class Knobs:
                 for name, high in self.numbers.items()
             ),
             *(
-                Control("choice", name, name, SWITCH[now[name]], "settings", SWITCH)
+                Control("choice", name, name, SWITCH[bool(now[name])], "settings", SWITCH)
                 for name in self.switches
             ),
         ]

@@ -323,6 +323,7 @@ class Painter:
             ]
             shapes += [*plane.rules(inner), *self._outlines(value, plane)]
         size = "×".join(str(dim.allotted) for dim in value.dims) or "scalar"
+        size += " cells" * (len(value.dims) == 1)
         depth = value.stage.depth if value.stage else 1
         amount = f"{depth} × " * (depth > 1) + figures.capacity(value.allotted_bytes / depth)
         return _card(title or self._name(value), f"{size}, {amount}", plane, shapes)
