@@ -21,6 +21,7 @@ SUITES = [
     quantization.codecs,
     quantization.quantized_matmul,
     export.exported,
+    browser.crowd,
 ]
 
 

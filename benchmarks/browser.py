@@ -9,7 +9,8 @@ from typing import Any
 from playwright.sync_api import sync_playwright
 
 from benchmarks.measure import Result
-from tests.lab import FLAGS, NO_BROWSER, Lab, cell_centre, find_chromium, run_all
+from tests.lab import FLAGS, NO_BROWSER, Lab, cell_centre, find_chromium, python, run_all
+from tests.ui import gallery
 
 FRAME_MS = 1000 / 60
 OURS = 'import tilexplore as tx\ntx.explore("Sw<3,0,5> o 0 o (32,32):(32,1)", dtype="f32")'
@@ -53,6 +54,16 @@ WATCH = """([target, event, attribute]) => {
     });
     observer.observe(target, { attributeFilter: [attribute] });
   });
+}"""
+
+MOVES = """async ([root, count]) => {
+  const slider = root.querySelector("[data-control=bits] input[type=range]");
+  for (let n = 0; n < count; n++) {
+    const before = root.dataset.frames;
+    slider.value = (Number(slider.value) + 1) % 4;
+    slider.dispatchEvent(new Event("input"));
+    while (root.dataset.frames === before) await new Promise((done) => setTimeout(done, 1));
+  }
 }"""
 
 
@@ -134,3 +145,28 @@ def tiling() -> Iterator[Result]:
                 own += slide(page, slider, root, "data-frames", 10)
     medians = map(statistics.median, times)
     yield Result("Tile slider to paint, 8192³", *medians, "the layout explorer", 2)
+
+
+def crowd() -> Iterator[Result]:
+    """One explorer among twenty, against itself alone; and then a thousand moves of its slider."""
+
+    def moved(page: Any) -> float:
+        root = page.locator(".tx").first
+        slider = root.locator("[data-control=bits] [type=range]")
+        return statistics.median(slide(page, slider, root, "data-frames", 30))
+
+    def held_after(page: Any, moves: int) -> tuple[float, float]:
+        page.evaluate(MOVES, [page.locator(".tx").first.element_handle(), moves])
+        devtools = page.context.new_cdp_session(page)
+        devtools.send("HeapProfiler.collectGarbage")
+        blocks = python(page, "import gc, sys; gc.collect(); print(sys.getallocatedblocks())")
+        return int(blocks) / 1000, devtools.send("Runtime.getHeapUsage")["usedSize"] / 2**20
+
+    with opened(gallery.CELLS[:3], 1) as page:
+        alone = moved(page)
+    with opened(gallery.CELLS, len(gallery.PICTURES)) as page:
+        yield Result("Slider to paint, among 20 explorers", moved(page), alone, "alone", 1.5)
+        before, after = held_after(page, 100), held_after(page, 1000)
+    work = "After 1,000 slider moves"
+    yield Result(f"{work}: the kernel", after[0], before[0], "before", 1.01, unit="k blocks")
+    yield Result(f"{work}: the page", after[1], before[1], "before", 1.02, unit="MiB")

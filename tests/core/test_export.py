@@ -129,6 +129,7 @@ def test_every_elementwise_primitive_exports():
         "abs cbrt ceil cos cosh exp exp2 expm1 floor log log1p sign sin sinh sqrt square tan tanh"
     )
     unary += " asin acos atan asinh atanh neg rsqrt logistic erf erfc is_finite round"
+    unary += " log2" * hasattr(lax, "log2")  # a primitive only in newer JAX
     binary = "add sub mul div rem max min eq ne lt le gt ge"
     whole = "bitwise_and bitwise_or bitwise_xor shift_left shift_right_logical"
 
@@ -160,7 +161,13 @@ def test_every_elementwise_primitive_exports():
     )
     for leaf, _ in traced._program.leaves:
         seen |= {step.primitive for step in getattr(getattr(leaf, "formula", 0), "steps", ())}
-    assert primitives.NUMPY.keys() - seen <= {"real", "imag", "conj", "add_any", *primitives.CASTS}
+    assert primitives.NUMPY.keys() - seen <= {
+        "real",
+        "imag",
+        "conj",
+        "add_any",
+        *primitives.CASTS,
+    } | (set() if hasattr(lax, "log2") else {"log2"})
 
 
 @pytest.mark.parametrize("swizzle", list(filter(None, tx.gpu.rules.SWIZZLES)))

@@ -150,7 +150,7 @@ def test_an_eager_call_does_not_compile_again(caplog):
 def test_the_program_does_not_grow_with_the_tiles():
     def length(side):
         shape = jax.ShapeDtypeStruct((side, side), "float32")
-        return len(str(jax.make_jaxpr(matmul)(shape, shape)).splitlines())
+        return str(jax.make_jaxpr(matmul)(shape, shape)).count(" = ")
 
     assert length(65536) <= length(4096)
 

@@ -85,7 +85,7 @@ def test_a_bounce_tile_shows_each_phase(layout):
 
 @pytest.mark.parametrize("shape", [(1, 0, 2, 8), (1, 2**20, 1, 64)])
 def test_a_head_that_is_empty_or_huge_opens_on_its_tiling(shape):
-    assert "view" not in tx.explore(attention, shape, shape, shape).controls
+    assert tx.explore(attention, shape, shape, shape).controls["view"] == "tiles"
 
 
 @pytest.mark.browser

@@ -1,4 +1,4 @@
-"""All twenty explorers in one notebook: narrow and wide, by keyboard, and for a long time."""
+"""All twenty explorers in one notebook: narrow and wide, and by keyboard."""
 
 import contextlib
 
@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import tilexplore as tx
-from tests.lab import command, python, run_all
+from tests.lab import command
 from tests.ui import gallery
 from tilexplore.ui.render import frames
 
@@ -16,21 +16,14 @@ OVERFLOWING = """() => [...document.querySelectorAll(".tx, .tx *")].filter((each
 }).map((each) => each.className + " " + each.textContent.slice(0, 40))"""
 UNNAMED = """() => [...document.querySelectorAll(".tx :is(input, select, textarea, button)")]
   .filter((each) => !each.ariaLabel && !each.textContent).map((each) => each.outerHTML)"""
-MOVES = """async ([root, count]) => {
-  const slider = root.querySelector("[data-control=bits] input[type=range]");
-  for (let n = 0; n < count; n++) {
-    const before = root.dataset.frames;
-    slider.value = (Number(slider.value) + 1) % 4;
-    slider.dispatchEvent(new Event("input"));
-    while (root.dataset.frames === before) await new Promise((done) => setTimeout(done, 1));
-  }
-}"""
 
 
 @pytest.fixture(scope="module")
 def page(lab, browser):
     with lab.notebook(browser, gallery.CELLS) as opened:
-        run_all(opened, len(gallery.PICTURES))
+        for shown in range(-1, len(gallery.PICTURES) + 1):
+            command(opened, "notebook:run-cell-and-select-next")
+            expect(opened.locator(".tx[data-frames]")).to_have_count(max(shown, 0))
         yield opened
 
 
@@ -57,27 +50,6 @@ def test_every_explorer_answers_the_keyboard(page):
             at_end = slider.input_value() == slider.get_attribute("max")
             slider.press("ArrowLeft" if at_end else "ArrowRight")
             expect(root).not_to_have_attribute("data-frames", before)
-
-
-@pytest.mark.browser
-def test_a_thousand_slider_moves_grow_neither_the_kernel_nor_the_page(page):
-    root, devtools = page.locator(".tx").first, page.context.new_cdp_session(page)
-    devtools.send("Performance.enable")
-
-    def held_after(moves):
-        page.evaluate(MOVES, [root.element_handle(), moves])
-        devtools.send("HeapProfiler.collectGarbage")
-        metrics = {
-            m["name"]: m["value"] for m in devtools.send("Performance.getMetrics")["metrics"]
-        }
-        blocks = python(page, "import gc, sys; gc.collect(); print(sys.getallocatedblocks())")
-        return int(blocks), metrics["Nodes"], metrics["JSHeapUsedSize"]
-
-    root.scroll_into_view_if_needed()
-    before, after = held_after(100), held_after(1000)
-    blocks, nodes, heap = (b - a for a, b in zip(before, after, strict=True))
-    # One frame is hundreds of Python objects, and tens of kilobytes.
-    assert blocks < 2000 and nodes < 100 and heap < 2**21, (blocks, nodes, heap)
 
 
 @pytest.mark.parametrize("name", gallery.PICTURES)

@@ -114,6 +114,18 @@ def _flatten(
             parameter = int(params[key]) if key else None
             steps.append(Step(name, tuple(operands), parameter, dtypes.name_of(dtype)))
             results = [first + len(steps) - 1]
+        elif name in ("polynomial", "fmuladd"):
+            # Newer JAX has these as primitives. Both are Horner's rule: a * b + c is c + a * (b).
+            x, *terms = operands if name == "polynomial" else [operands[n] for n in (0, 2, 1)]
+            total, kind = terms.pop(), dtypes.name_of(equation.outvars[0].aval.dtype)
+            for term in reversed(terms):
+                product = first + len(steps)
+                steps += [
+                    Step("mul", (total, x), None, kind),
+                    Step("add", (product, term), None, kind),
+                ]
+                total = product + 1
+            results = [total]
         elif name != "broadcast_in_dim" or equation.invars[0].aval.shape:
             is_elementwise = not re.search(
                 "reduce_(?!precision)|cum|dot|sort|arg|slice|gather|shape|dim|rev|iota", name

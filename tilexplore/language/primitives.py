@@ -49,7 +49,9 @@ def _from_math(function: Callable[[float], float]) -> Callable[..., Any]:
     return np.vectorize(function, otypes=[np.float64])
 
 
-_SAME_NAME = "abs cbrt ceil cos cosh exp exp2 expm1 floor log log1p sign sin sinh sqrt square tan"
+_SAME_NAME = (
+    "abs cbrt ceil cos cosh exp exp2 expm1 floor log log1p log2 sign sin sinh sqrt square tan"
+)
 _RENAMED = {
     "add": "add",
     "add_any": "add",

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from jax.extend import core
+import jax
 from jax.sharding import AbstractMesh, use_abstract_mesh
 
 from tilexplore.errors import Error, brief
@@ -49,7 +49,7 @@ def trace(
     )
     # Outside any jit or mesh around the call, so that jnp.sqrt(64.0) is a plain number.
     no_mesh = use_abstract_mesh(AbstractMesh((), ()))
-    with core.take_current_trace(), no_mesh, recording(recorder):
+    with jax.core.eval_context(), no_mesh, recording(recorder):
         scope = recorder.open("a kernel", levels)
         tiles = {
             operand.name: Tile(parts.cut(Part(value, value.dims), scope.cuts))

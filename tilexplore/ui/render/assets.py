@@ -3,6 +3,7 @@
 import functools
 import json
 import re
+import zlib
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[2]
@@ -30,6 +31,17 @@ def modules(entry: str) -> dict[str, str]:
 def script_json(value: object) -> str:
     """JSON that cannot end the script element that holds it."""
     return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
+
+
+@functools.cache
+def widget_module() -> str:
+    """anywidget gives each widget's module two seconds to load, so all share one linking."""
+    sources = script_json(modules("main.js"))
+    key = f"Symbol.for('tilexplore {zlib.crc32(sources.encode())}')"
+    return (
+        f"{source('link.js')}\nconst linked = (globalThis[{key}] ??= link({sources}));\n"
+        "export default { render: async (view) => (await linked).render(view) };\n"
+    )
 
 
 @functools.cache

@@ -53,7 +53,8 @@ def _choices(
     usual, together = {name: controls[name].value for name in live}, list[str]()
     tiles = [name for name in live if controls[name].group == "tile sizes"]
     most = min(TILINGS if tiles else COMBINED, room)
-    for name in tiles or live:
+    order = sorted(live, key=lambda name: (name != "color", controls[name].group == "tile"))
+    for name in tiles or order:
         if math.prod(len(live[each]) for each in [*together, name]) <= most:
             together.append(name)
     yield usual

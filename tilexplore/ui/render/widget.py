@@ -25,7 +25,7 @@ class Widget(anywidget.AnyWidget):
     Both can be assigned to and observed.
     """
 
-    _esm = assets.bundle("main.js") + "export default entry;\n"
+    _esm = assets.widget_module()
     _css = assets.source("style.css")
 
     value = traitlets.Any()
