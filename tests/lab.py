@@ -96,7 +96,10 @@ class Lab:
 
     def __exit__(self, *_):
         self.process.terminate()
-        self.process.wait(30)
+        try:
+            self.process.wait(30)
+        except subprocess.TimeoutExpired:  # Jupyter can wait for ever on a kernel that is closing
+            self.process.kill()
 
     @contextlib.contextmanager
     def notebook(self, browser, cells=(), *, name=None, width=1400, height=1000):

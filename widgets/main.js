@@ -10,11 +10,18 @@ const PATIENCE_MS = 1000;
 /** @param {{model: Model, el: HTMLElement}} view */
 function render({ model, el }) {
   const root = element("div", "tx");
-  // Plain keys pressed here are the widget's. JupyterLab would take the arrows, and "x" cuts a cell.
-  root.onkeydown = (event) => {
-    const runsCell = event.key === "Enter" && event.shiftKey;
-    if (!event.ctrlKey && !event.metaKey && !runsCell) event.stopPropagation();
+  // Plain keys pressed here are the widget's. Jupyter would take the arrows, and "x" cuts a cell.
+  /** @param {KeyboardEvent} event */
+  const isOwn = (event) =>
+    !event.ctrlKey && !event.metaKey && !(event.key === "Enter" && event.shiftKey);
+  root.onkeydown = (event) => void (isOwn(event) && event.stopPropagation());
+  // Notebook 7 looks for shortcuts before the event gets here, unless its target says not to.
+  /** @param {KeyboardEvent} event */
+  const claim = (event) => {
+    const target = /** @type {Element} */ (event.target);
+    if (root.contains(target)) target.toggleAttribute("data-lm-suppress-shortcuts", isOwn(event));
   };
+  window.addEventListener("keydown", claim, true);
   let patience = 0;
   const channel = new Channel(model, (busy) => {
     root.ariaBusy = String(busy);
@@ -61,6 +68,7 @@ function render({ model, el }) {
   root.dataset.frames = "0";
 
   return () => {
+    window.removeEventListener("keydown", claim, true);
     resizes.disconnect();
     themes.disconnect();
     Object.entries(handlers).forEach(([event, handler]) => model.off(event, handler));

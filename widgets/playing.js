@@ -43,6 +43,7 @@ export function timeline(control, send) {
       patch(range, { max: now.high });
       behind = keepValue;
       if (!keepValue) range.value = now.value;
+      if (!keepValue && now.value === now.high) pause();
       setText(count, `${now.value} / ${now.high}`);
     },
   };

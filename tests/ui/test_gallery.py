@@ -52,6 +52,14 @@ def test_every_explorer_answers_the_keyboard(page):
             expect(root).not_to_have_attribute("data-frames", before)
 
 
+@pytest.mark.browser
+def test_plain_keys_are_claimed_before_notebook_7_sees_them(page):
+    grid = page.locator(".tx-overlay").first
+    for key, is_claimed in (("x", True), ("Control+ArrowRight", False)):
+        grid.press(key)
+        assert (grid.get_attribute("data-lm-suppress-shortcuts") is not None) == is_claimed
+
+
 @pytest.mark.parametrize("name", gallery.PICTURES)
 def test_no_setting_of_a_switch_or_end_of_a_slider_breaks_an_explorer(name):
     names = {}
