@@ -54,9 +54,8 @@ class MeshKernel:
             if isinstance(data, View) and any(self._placement.spec(operand)):
                 raise Error(
                     f"{operand.name} is a view, as a convolution's patches are, so devices cannot "
-                    f"share it out. Pass an array, "
-                    "or "
-                    f"keep its axes ({', '.join(operand.axes)}) off the mesh."
+                    "share it out. Pass an array, or keep its axes "
+                    f"({', '.join(operand.axes)}) off the mesh."
                 )
         known = _PLANS.setdefault(whole._plan, {})
         if key not in known:
@@ -130,7 +129,7 @@ class MeshTraced:
             if found.ids == tuple(range(len(needed.ids))) and arrays.is_traced(data):
                 found = dataclasses.replace(found, ids=needed.ids)  # a type has no devices
             is_alike = (found.target, set(found.ids)) == (needed.target, set(needed.ids))
-            if is_alike and not Transfer(found, needed).total_bytes:
+            if found == needed or (is_alike and not Transfer(found, needed).total_bytes):
                 return None
             return (
                 f"{operand.name} lies as {brief(str(found))}, but is needed as {wanted.spec}, so "

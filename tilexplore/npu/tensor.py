@@ -265,9 +265,8 @@ class Tensor(Shown):
             )
         else:
             _, stride, count = regions.tiled(placed, what, None, TOP)
-        if sorted(order) != list(range(count)) or not regions.keeps_padding(
-            self.mapping, stride, order
-        ):
+        is_permutation = len(order) == count and sorted(order) == list(range(count))
+        if not is_permutation or not regions.keeps_padding(self.mapping, stride, order):
             raise Error(
                 f"{brief(list(order))} must list each of the {count} positions of {what} once, and "
                 "leave padding as padding."

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tilexplore import machines
 from tilexplore.backends import cost, figures
 from tilexplore.errors import Error, brief, integer
 from tilexplore.kernels.traced import Plan
@@ -22,8 +21,6 @@ from tilexplore.ui.drawing import Section
 from tilexplore.ui.explorers.mesh import boards, cards, editing
 from tilexplore.ui.explorers.tiling import costs
 from tilexplore.ui.explorers.tiling.explorer import TilingExplorer
-from tilexplore.ui.explorers.tiling.knobs import Knobs
-from tilexplore.ui.explorers.tiling.source import lines_of
 from tilexplore.ui.scene import Scene
 
 VIEWS = ("mesh", "one device")
@@ -57,10 +54,7 @@ class MeshExplorer:
 
     @classmethod
     def of(cls, traced: MeshTraced, machine: Any) -> "MeshExplorer":
-        chosen, whole = machines.machine(machine), traced._whole
-        known = {each.name: each for each in (*map(machines.machine, ("A100", "H100")), chosen)}
-        lines = lines_of(whole._call.kernel._function, whole._program)
-        return cls(traced, TilingExplorer(whole, Knobs.of(whole), chosen, known, lines, 0))
+        return cls(traced, TilingExplorer.scaled(traced._whole, machine, 0))
 
     @property
     def chosen(self) -> int:

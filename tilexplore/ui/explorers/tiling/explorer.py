@@ -48,11 +48,17 @@ class TilingExplorer:
 
     @classmethod
     def of(cls, traced: Traced, machine: Any = "H100") -> "TilingExplorer":
-        chosen, cost = machines.machine(machine), traced.cost(machine)
+        cost = traced.cost(machine)
+        return cls.scaled(
+            traced, machine, max(2 * costs.moved(cost), 1.2 * costs.moved(cost, SHARED))
+        )
+
+    @classmethod
+    def scaled(cls, traced: Traced, machine: Any, traffic_scale: float) -> "TilingExplorer":
+        chosen = machines.machine(machine)
         known = {each.name: each for each in (*map(machines.machine, ("A100", "H100")), chosen)}
         lines = source.lines_of(traced._call.kernel._function, traced._program)
-        scale = max(2 * costs.moved(cost), 1.2 * costs.moved(cost, SHARED))
-        return cls(traced, Knobs.of(traced), chosen, known, lines, scale)
+        return cls(traced, Knobs.of(traced), chosen, known, lines, traffic_scale)
 
     @property
     def program(self) -> Program:
