@@ -19,6 +19,7 @@ ROOT = Path(__file__).parents[1]
 PARTS = [
     "errors",
     "limits",
+    "files",
     "dtypes",
     "machines",
     "display",
@@ -109,6 +110,16 @@ def test_importing_loads_no_display_library():
         subprocess.check_output([sys.executable, "-c", probe], text=True, cwd=ROOT).strip()
         == "set()"
     )
+
+
+def test_nothing_imports_a_module_that_windows_lacks_as_it_loads():
+    lacking = {"fcntl", "grp", "pty", "pwd", "resource", "termios"}
+    for file in [*(ROOT / "tests").rglob("*.py"), *(ROOT / "tilexplore").rglob("*.py")]:
+        for node in ast.parse(file.read_bytes()).body:
+            if isinstance(node, ast.Import):
+                assert not lacking & {alias.name for alias in node.names}, file
+            elif isinstance(node, ast.ImportFrom):
+                assert node.module not in lacking, file
 
 
 def test_a_part_imports_only_those_before_it():

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from tilexplore import files
 from tilexplore.errors import Error
 from tilexplore.ui.explorers.choose import explorer_for
 from tilexplore.ui.render.assets import shipped
@@ -13,7 +14,7 @@ from tilexplore.ui.render.save import SUFFIXES, save
 from tilexplore.ui.session import Session
 
 WORKING_FOLDER = "tilexplore-notebooks"
-_OVERWRITE = "replace a file that tilexplore did not write"
+_OVERWRITE = "replace a file that tilexplore did not write, or that has been edited since"
 
 
 def _course() -> list[Path]:
@@ -28,7 +29,7 @@ def copy_notebooks(folder: Path) -> list[Path]:
         for source in _course():
             notebooks.append(folder / source.name)
             if not os.path.lexists(notebooks[-1]):
-                notebooks[-1].write_bytes(source.read_bytes())
+                files.write(notebooks[-1], source.read_bytes())
             elif notebooks[-1].is_file() and notebooks[-1].read_bytes() != source.read_bytes():
                 print(f"Keeping your {notebooks[-1]}. Rename or delete it to get a fresh copy.")
     except OSError as error:
@@ -120,14 +121,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(words[:own])
     try:
         if arguments.command == "lab":
-            lab(arguments.folder.expanduser(), words[own:])
+            lab(files.path_of(arguments.folder), words[own:])
             return 0
         if arguments.command == "site":
             from tilexplore.course.site import write_site
 
-            notebooks = [each.expanduser() for each in arguments.notebooks] or _course()
+            notebooks = [files.path_of(each) for each in arguments.notebooks] or _course()
             print(
-                write_site(arguments.folder.expanduser(), notebooks, overwrite=arguments.overwrite)
+                write_site(
+                    files.path_of(arguments.folder), notebooks, overwrite=arguments.overwrite
+                )
             )
             return 0
         names = ("color", "tile", "dtype", "shape", "values")

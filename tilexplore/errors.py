@@ -1,6 +1,9 @@
 """Refusals. Each gives the values, the rule and a way out."""
 
+import contextlib
 import operator
+import unicodedata
+from collections.abc import Collection
 from typing import Any
 
 
@@ -41,6 +44,36 @@ def integer(value: Any, what: str, *, least: int | None = None) -> int:
     if least is not None and number < least:
         raise Error(f"{what} must be at least {least}, but is {brief(number)}.")
     return number
+
+
+def label(value: Any, what: str) -> str:
+    """`value` as a name that a picture or a file can hold: text with no control character.
+
+    >>> label("a\\0", "A name")
+    Traceback (most recent call last):
+    tilexplore.Error: A name must be text with no control characters, but is 'a\\x00'.
+    """
+    if not isinstance(value, str) or {"Cc", "Cs"} & set(map(unicodedata.category, value)):
+        raise Error(f"{what} must be text with no control characters, but is {brief(value)}.")
+    return value
+
+
+def is_among(value: Any, words: Collection[str]) -> bool:
+    """`value in words`, which an array would answer cell by cell."""
+    return isinstance(value, str) and value in words
+
+
+def flag(value: Any, what: str) -> bool:
+    """`value` as a bool. Text is refused, as "no" would count as true.
+
+    >>> flag([True, False], "store")
+    Traceback (most recent call last):
+    tilexplore.Error: store must be True or False, but is [True, False].
+    """
+    if value is None or isinstance(value, int | float) or getattr(value, "shape", None) == ():
+        with contextlib.suppress(TypeError):  # which a traced value raises
+            return bool(value)
+    raise Error(f"{what} must be True or False, but is {brief(value)}.")
 
 
 def integers(values: Any, what: str, *, least: int | None = None) -> tuple[int, ...]:

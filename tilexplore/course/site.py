@@ -130,6 +130,10 @@ def _lesson(title: str, notebook: Any, links: Sequence[str]) -> str:
     return page.document(title, body, pictures, _style())
 
 
+def _targets(folder: Path, stems: Sequence[str], *, overwrite: bool) -> list[Path]:
+    return [files.target(folder / f"{s}.html", (".html",), overwrite=overwrite) for s in stems]
+
+
 def write_site(folder: Path, paths: Sequence[Path], *, overwrite: bool = False) -> Path:
     """Run each notebook, and write its page. Gives the index. If one fails, nothing is written."""
     notebooks, stems = list(map(_read, paths)), ["index", *(each.stem for each in paths)]
@@ -139,21 +143,25 @@ def write_site(folder: Path, paths: Sequence[Path], *, overwrite: bool = False) 
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise Error(f"Cannot make {folder}: {error.strerror}. Name another folder.") from None
-    targets = [files.target(folder / f"{s}.html", (".html",), overwrite=overwrite) for s in stems]
+    _targets(folder, stems, overwrite=overwrite)
     for path, notebook in tqdm(
         list(zip(paths, notebooks, strict=True)), unit="lesson", disable=None
     ):
         _run(path, notebook)
     titles, names = list(map(_title, paths, notebooks)), [_page_name(each.name) for each in paths]
+    lessons = []
     for n, notebook in enumerate(notebooks):
         links = [
             _link(names[n - 1], f"← {titles[n - 1]}") if n else "<span></span>",
             _link("index.html", "All lessons"),
             _link(names[n + 1], f"{titles[n + 1]} →") if names[n + 1 :] else "<span></span>",
         ]
-        files.write(targets[n + 1], _lesson(titles[n], notebook, links).encode())
+        lessons.append(_lesson(titles[n], notebook, links))
     items = "".join(f"<li>{link}</li>" for link in map(_link, names, titles))
     body = f'<main><h1>Layouts and tiling</h1><ul class="contents">{items}</ul></main>'
     index = page.document("Layouts and tiling", f"{body}<aside>{_NOTICE}</aside>", [], _style())
-    files.write(targets[0], index.encode())
+    # Asked again, as a page may have been edited in the minutes that the notebooks ran.
+    targets = _targets(folder, stems, overwrite=overwrite)
+    for file, text in zip(targets, [index, *lessons], strict=True):
+        files.write(file, text.encode())
     return targets[0]

@@ -1,13 +1,12 @@
 """A placed tensor's bytes in a safetensors file, with a dimension for each term."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tilexplore import dtypes
-from tilexplore.errors import Error, brief
+from tilexplore import dtypes, files
+from tilexplore.errors import Error, brief, flag, label
 from tilexplore.maps.digits import size_of
 from tilexplore.npu.placement import Placement
 from tilexplore.quant.files import load_tensor
@@ -39,22 +38,17 @@ def read(path: Any, name: Any, placed: Placement) -> bytes:
 def write(path: Any, name: str, placed: Placement, data: bytes, *, overwrite: bool) -> None:
     import safetensors.numpy
 
-    if (
-        not isinstance(path, str | os.PathLike)
-        or Path(path).suffix != ".safetensors"
-        or not isinstance(name, str)
-    ):
-        raise Error(
-            f"Give the path of a .safetensors file and a name, not {brief(path)} and {brief(name)}."
-        )
+    file = files.path_of(path)
+    if file.suffix != ".safetensors":
+        raise Error(f"Give the path of a .safetensors file, not {brief(path)}.")
+    if label(name, "A tensor's name") == "__metadata__":
+        raise Error("safetensors keeps the name __metadata__ for itself. Choose another.")
+    if not flag(overwrite, "overwrite") and os.path.lexists(file):
+        raise Error(f"{path} exists. Choose another name, or pass overwrite=True.")
     shape, dtype = stored_as(placed)
-    content = safetensors.numpy.save(
-        {name: np.frombuffer(data, dtypes.numpy_dtype(dtype)).reshape(shape)}
-    )
+    array = np.frombuffer(data, dtypes.numpy_dtype(dtype)).reshape(shape)
     try:
-        with Path(path).expanduser().open("wb" if overwrite else "xb") as file:
-            file.write(content)
-    except FileExistsError:
-        raise Error(f"{path} exists. Choose another name, or pass overwrite=True.") from None
-    except OSError as error:
-        raise Error(f"Cannot write {brief(str(path))}: {error.strerror}.") from None
+        content = safetensors.numpy.save({name: array})
+    except safetensors.SafetensorError:
+        raise Error(f"safetensors has no type for {dtype}. Write tobytes() to a file.") from None
+    files.write(file, content)

@@ -1,17 +1,17 @@
 """The whole file: the support that it uses, a class of entry points, and a way in."""
 
 import hashlib
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tilexplore import files
 from tilexplore.backends.export.entry import Entry, General
 from tilexplore.backends.export.printing import lines_of
 from tilexplore.backends.export.runtime.entries import Kernels
 from tilexplore.backends.export.support import global_names, support_for
 from tilexplore.backends.export.syntax import Body, Comment, Names, code, docstring, statement
-from tilexplore.errors import Error, brief
+from tilexplore.errors import Error, brief, flag
 
 _MAINS = {"library": "", "executable": "run_once", "server": "serve"}
 _USES = {
@@ -87,22 +87,13 @@ def _is_unedited(file: Path) -> bool:
 
 
 def write(path: Any, entries: Mapping[str, General], mode: str, *, overwrite: bool) -> Path:
-    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
-        raise Error(f"A file name must be text or a path, but got {brief(path)}.")
-    file = Path(os.path.expanduser(path))  # noqa: PTH111  (which never raises)
+    file = files.path_of(path)
     text = source_of(entries, file.stem, mode)
-    try:
-        if file.exists() and not overwrite and not _is_unedited(file):
+    with files.writing(file):
+        if not flag(overwrite, "overwrite") and file.exists() and not _is_unedited(file):
             raise Error(
                 f"{file} exists, and is not an export as tilexplore left it. Choose another name, "
                 "or replace it with overwrite=True."
             )
-        file.write_text(text, "utf-8", newline="\n")
-        # Those who may read a program may run it.
-        bits = file.stat().st_mode & ~0o111
-        file.chmod(bits | (bits & 0o444) >> 2 if _MAINS[mode] else bits)
-    except OSError as error:
-        raise Error(
-            f"Cannot write {file}: {error.strerror}. Choose a file in a folder that exists."
-        ) from error
+    files.write(file, text.encode(), executable=bool(_MAINS[mode]))
     return file

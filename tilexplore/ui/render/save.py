@@ -24,7 +24,7 @@ def save(
         raise Error(session.error)
     kind = file.suffix[1:].lower()
     if kind == "html":
-        files.write(file, page(session.explorer, pin).encode())
+        files.write(file, page(session.explorer, pin, theme).encode())
         return
     from tilexplore.ui.render import animation, still
 
