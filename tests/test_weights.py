@@ -1,5 +1,6 @@
 """Reading one tensor from files that the formats' own libraries wrote, and from a real model."""
 
+import json
 import tracemalloc
 
 import gguf
@@ -82,6 +83,69 @@ def test_a_truncated_file_is_refused(folder, tmp_path, file, length):
     (tmp_path / file).write_bytes((folder / file).read_bytes()[:length])
     with pytest.raises(tx.Error, match="cut short"):
         tx.load_tensor(tmp_path / file, None if "npy" in file else "large")
+
+
+@pytest.mark.parametrize(
+    "file, name",
+    [
+        ("w.npy", None),
+        ("w.safetensors", "layer.0.weight"),
+        ("w.safetensors", "float8_e4m3fn"),
+        ("w.gguf", "layer.0.weight"),
+        ("w.gguf", "BF16"),
+        ("w.gguf", "Q4_0"),
+    ],
+)
+def test_a_tensor_does_not_change_with_its_file(folder, tmp_path, file, name):
+    (path := tmp_path / file).write_bytes((folder / file).read_bytes())
+    tensor = tx.load_tensor(path, name)
+    path.write_bytes(bytes(path.stat().st_size))
+    assert tensor.tobytes() == tx.load_tensor(folder / file, name).tobytes()
+
+
+def test_part_of_a_tensor_can_be_saved_over_its_file(tmp_path):
+    np.save(path := tmp_path / "w.npy", whole := normal(300, 64))
+    np.save(path, (loaded := tx.load_tensor(path))[:100])
+    assert (np.load(path) == whole[:100]).all() and (loaded == whole).all()
+
+
+@pytest.mark.parametrize(
+    "dtype", ["?", "f2", "f4", "f8", *(f"{k}{n}" for k in "iu" for n in "1248")]
+)
+def test_every_plain_type_loads(tmp_path, dtype):
+    array = abs(9 * X).astype(dtype)
+    safetensors.numpy.save_file({"x": array}, tmp_path / "w.safetensors")
+    np.save(tmp_path / "w.npy", array.astype(array.dtype.newbyteorder(">")))
+    for file in tmp_path.iterdir():
+        np.testing.assert_array_equal(tx.load_tensor(file), array, strict=True)
+
+
+def test_an_intact_file_of_a_type_that_we_lack_says_so(folder, tmp_path):
+    np.save(tmp_path / "objects.npy", np.array([{}, 1]))
+    np.save(tmp_path / "text.npy", np.array(["a"]))
+    np.save(tmp_path / "e5m2.npy", X.astype(ml_dtypes.float8_e5m2))
+    for kind in ("F4", "I3"):
+        header = json.dumps({"x": {"dtype": kind, "shape": [8], "data_offsets": [0, 4]}}).encode()
+        content = len(header).to_bytes(8, "little") + header + bytes(4)
+        (tmp_path / f"{kind}.safetensors").write_bytes(content)
+    for name in ("type", "version"):
+        (path := tmp_path / f"{name}.gguf").write_bytes((folder / "w.gguf").read_bytes())
+        reader = gguf.GGUFReader(path, "r+")
+        field = reader.tensors[0].field.parts[4] if name == "type" else reader.data[4:5]
+        field[0] = 99
+        reader.data.flush()
+    for file, words in [
+        ("objects.npy", "pickled"),
+        ("text.npy", "not numbers"),
+        ("e5m2.npy", "ml_dtypes"),
+        ("F4.safetensors", "F4"),
+        ("I3.safetensors", "type 'I3'.*upgrade safetensors"),
+        ("type.gguf", "type 99.*upgrade gguf"),
+        ("version.gguf", "version 99"),
+    ]:
+        with pytest.raises(tx.Error, match=words) as refusal:
+            tx.load_tensor(tmp_path / file)
+        assert "cut short" not in str(refusal.value)
 
 
 @pytest.mark.slow

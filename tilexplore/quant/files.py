@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tokenize
 import warnings
 from collections.abc import Collection
@@ -10,10 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from tilexplore import dtypes
+from tilexplore import dtypes, files
 from tilexplore.errors import Error, brief
 from tilexplore.quant.quantized import Quantized
 from tilexplore.quant.scheme import FORMATS
+
+_AS_BITS = (
+    "NumPy saves ml_dtypes that way: for bf16, use np.load(path).view(ml_dtypes.bfloat16), or "
+    "save the array as .safetensors."
+)
 
 
 def _chosen(name: Any, names: Collection[str], path: Path) -> str:
@@ -30,6 +36,13 @@ def _chosen(name: Any, names: Collection[str], path: Path) -> str:
     raise Error(f"{path.name} has {len(names):,} tensors. {problem}; try {listed}.")
 
 
+def _newer(path: Path, what: str, library: str) -> Error:
+    return Error(
+        f"{path.name} has {what}, which the installed {library} does not know, so it opens none of "
+        f"the file. Try pip install --upgrade {library}, or save the tensors in another type."
+    )
+
+
 def _safetensors(path: Path, name: Any) -> Any:
     import safetensors
 
@@ -37,9 +50,11 @@ def _safetensors(path: Path, name: Any) -> Any:
         with safetensors.safe_open(path, "numpy") as file:
             chosen = _chosen(name, file.keys(), path)
             kind = file.get_slice(chosen).get_dtype()
-            if not kind.startswith(("F4", "F6", "F8")):
+            if not kind.startswith(("F4", "F6_", "F8_")):
                 return file.get_tensor(chosen)
     except safetensors.SafetensorError as error:
+        if unknown := re.search(r"unknown variant `(.*?)`", str(error)):
+            raise _newer(path, f"a tensor of type {brief(unknown[1])}", "safetensors") from None
         raise ValueError(error) from error
     return _small_floats(path, chosen, kind)
 
@@ -63,7 +78,14 @@ def _small_floats(path: Path, name: str, kind: str) -> Any:
 def _gguf(path: Path, name: Any) -> Any:
     import gguf
 
-    reader = gguf.GGUFReader(path)
+    try:
+        reader = gguf.GGUFReader(path)
+    except ValueError as error:
+        if unknown := re.search(r"(\d+)\)? is not a valid GGMLQuantizationType", str(error)):
+            raise _newer(path, f"a tensor of type {unknown[1]}", "gguf") from None
+        if unknown := re.search(r"appears to be (version \d+)", str(error)):
+            raise _newer(path, f"{unknown[1]} of the format", "gguf") from None
+        raise
     tensors = {tensor.name: tensor for tensor in reader.tensors}
     tensor = tensors[_chosen(name, tensors, path)]
     kind, shape = tensor.tensor_type.name, tuple(map(int, tensor.shape[::-1]))
@@ -94,16 +116,24 @@ def _gguf(path: Path, name: Any) -> Any:
 
 
 def _npy(path: Path, name: Any) -> Any:
-    """The file is mapped, and never written to. It has one tensor, with no name."""
+    """The file's one tensor. It is copied: a map would change, or crash, with the file."""
     if name is not None:
         raise Error(f"{path.name} holds one array, with no name. Leave {brief(name)} out.")
-    array = np.lib.format.open_memmap(path, "r")
-    if array.dtype.kind not in "biufc":
-        raise Error(
-            f"{path.name} holds {array.dtype}, not numbers. NumPy saves ml_dtypes that way: for "
-            "bf16, use np.load(path).view(ml_dtypes.bfloat16)."
-        )
-    return array
+    try:
+        # Mapping checks the header against the file's size before anything is allocated.
+        mapped = np.lib.format.open_memmap(path, "r")
+    except ValueError as error:
+        if "Python objects" in str(error):
+            raise Error(
+                f"{path.name} holds pickled Python objects, which are not read, as they can run "
+                "code. Save an array of numbers."
+            ) from None
+        if "not a valid dtype descriptor" in str(error):
+            raise Error(f"{path.name} holds a type that NumPy cannot name. {_AS_BITS}") from None
+        raise
+    if mapped.dtype.kind not in "biufc":
+        raise Error(f"{path.name} holds {mapped.dtype}, not numbers. {_AS_BITS}")
+    return np.array(mapped, mapped.dtype.newbyteorder("="))
 
 
 _READERS = {".safetensors": _safetensors, ".gguf": _gguf, ".npy": _npy}
@@ -111,15 +141,21 @@ _READERS = {".safetensors": _safetensors, ".gguf": _gguf, ".npy": _npy}
 
 def load_tensor(path: str | os.PathLike[str], name: str | None = None) -> Any:
     """A NumPy array, or a `tx.Quantized` for a GGUF format that has a scheme. No other is read."""
-    if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in _READERS:
+    file = files.path_of(path)
+    if file.suffix.lower() not in _READERS:
         raise Error(f"{brief(path)} is not the path of a {', '.join(_READERS)} file.")
-    file = Path(os.path.expanduser(path))  # noqa: PTH111  (which never raises)
     if not os.path.isfile(file):  # noqa: PTH113  (False for a name that is too long)
         raise Error(f"There is no file {brief(str(file), 200)}.")
     try:
         return _READERS[file.suffix.lower()](file, name)
     except Error:
         raise
+    except PermissionError:
+        raise Error(f"You may not read {file}. Change its permissions.") from None
+    except MemoryError:
+        raise Error(
+            f"There is no room in memory for that tensor of {file.name}. Save a part."
+        ) from None
     except (
         OSError,
         ValueError,
