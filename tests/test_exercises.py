@@ -2,6 +2,7 @@
 
 import html
 import re
+from fractions import Fraction
 
 import jax
 import numpy as np
@@ -144,3 +145,43 @@ def test_a_teachers_own_exercise_keeps_text_as_text():
     ]:
         with pytest.raises(tx.Error, match=words):
             attempt()
+
+
+@pytest.mark.parametrize(
+    "solution, right, wrong",
+    [
+        ((1024, 0.25), [[1024.0, 0.25001], "(1024, .25)"], [(1024, 0.33), (1024,), 1024]),
+        ((100_000, 0.5), [np.array([1e5, 0.5])], [(100_001, 0.5)]),
+        (np.array([989e12, 0.25]), [(989.01e12, 0.25)], [(989e12, 0.33)]),
+        (np.array([1024, 0.25], "f4"), [(1024, 0.25)], [(1024, 0.33)]),
+        ((1.0, 0.0), [(1, np.sin(np.pi))], [(1, 1e-5)]),
+        (1e-13, [1.00001e-13], [5e-13, 0]),
+        (0.25, [Fraction(1, 4), "0.25"], ["a quarter", None]),
+        (2**60 + 1, [str(2**60 + 1)], [2**60]),
+        (2**70, [2**70], [2**70 + 1]),
+        ("32", [32, 32.0, " 32"], [33, "33", (32, 32)]),
+        ("(4,6)", [(4, 6), [4, 6]], [(6, 4)]),
+        ((4, (2, 3)), [[4, [2, 3]], "(4,(2,3))"], [(4, 2, 3), (4, (2, 4)), ((4, 2), 3)]),
+        ([[1], [2, 1 / 3]], [((1,), np.array([2, 0.33333]))], [[[1, 2], [1 / 3]], []]),
+        ({"by": ("rows", 1 / 3)}, [{"by": ["Rows", 0.33333]}], [{"by": ("rows", 0.3)}, {}]),
+        (np.array(["a", "b"]), [["A", "b"]], ["ab", ["a", "c"]]),
+    ],
+)
+def test_each_part_of_a_value_is_judged_alone(solution, right, wrong):
+    exercise = tx.Exercise("?", solution)
+    assert [answer for answer in right if not exercise.check(answer)] == []
+    for answer in wrong:
+        assert exercise.check(answer).reason.startswith("It is not"), answer
+
+
+def test_so_is_each_part_of_a_functions_result():
+    pair = tx.Exercise("?", lambda n: np.array([n, 0.25]), cases=[(1024,)])
+    assert "0.33, and should be 0.25" in pair.check(lambda n: [n, 0.33]).reason
+    ragged = tx.Exercise("?", lambda n: [n, [n, "rows"]], cases=[(2,)])
+    assert ragged.check(lambda n: [2, (2.0, "rows")]) and not ragged.check(lambda n: [2, [2, "a"]])
+
+
+def test_rounding_where_terms_cancel_is_no_mistake():
+    a = np.random.default_rng(0).normal(size=(256, 256))
+    product = tx.Exercise("?", lambda a: a @ a, cases=[(a,)])
+    assert product.check(lambda a: tx.kernels.matmul(a, a, bk=32))

@@ -1,6 +1,5 @@
 """`tx.Exercise`: a task, a judge of answers, hints and a solution."""
 
-import ast
 import contextlib
 import html
 import inspect
@@ -42,8 +41,7 @@ def _spelt(solution: Any) -> str:
 def _read(answer: Any, solution: Any) -> Any:
     """Layouts go in quotes, so people put numbers and lists in them too."""
     if isinstance(answer, str) and isinstance(solution, int | float | tuple | list | dict):
-        with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            answer = ast.literal_eval(answer[:2000].strip())
+        answer = judging.literal(answer)
     if isinstance(solution, dict) and not isinstance(answer, dict):
         raise Error(f"Answer with a dict, as in {{name: value}}, and not {brief(answer, 50)}.")
     return sorted(answer) if isinstance(answer, set) and isinstance(solution, list) else answer
@@ -109,7 +107,7 @@ class Exercise:
             found = Wrong(f"Trying it raised {type(error).__name__}: {error}")
         if found is None:
             return Verdict(self, "", None)
-        if not isinstance(found, Wrong) or not found.reason:
+        if not isinstance(found, Wrong) or found.reason is None or not str(found.reason):
             raise Error(f"A judge gives None, or tx.Wrong(reason), but this gave {brief(found)}.")
         shown = None
         with contextlib.suppress(Error):  # an answer may be too wrong to draw

@@ -1,9 +1,12 @@
 """The usual ways to judge an answer: as a map, as a value, and as a function."""
 
+import ast
+import contextlib
 import copy
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Rational
 from typing import Any
 
 import numpy as np
@@ -17,6 +20,8 @@ from tilexplore.notation.mapping import as_mapping
 from tilexplore.notation.read import as_map
 
 TOLERANCE = 1e-4
+# What rounding leaves where terms cancel: of an array's largest number in 32 bits, and of 1 in 64.
+_NOISE_32, _NOISE_64 = 2e-6, 1e-12
 
 
 @dataclass(frozen=True)
@@ -48,11 +53,25 @@ def same_map(answer: Any, wanted: Map) -> Wrong | None:
 
 
 def _is_numeric(value: Any) -> bool:
-    return np.asarray(value).dtype.kind in "biufV"
+    try:
+        return np.asarray(value).dtype.kind in "biufV"
+    except ValueError:  # it is ragged
+        return False
+
+
+def _differing(yours: Any, wanted: Any) -> Any:
+    """Where two arrays differ: whole numbers at all, and others within their own four digits."""
+    if wanted.dtype.kind in "biu":
+        return np.asarray(yours != wanted)
+    is_narrow = any(x.dtype.kind in "fV" and x.dtype.itemsize < 8 for x in (yours, wanted))
+    yours, wanted = yours.astype(float), wanted.astype(float)
+    largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=0) or 1
+    noise = _NOISE_32 * largest if is_narrow else _NOISE_64 * min(largest, 1)
+    return ~np.isclose(yours, wanted, TOLERANCE, noise, equal_nan=True)
 
 
 def same_values(yours: Any, wanted: Any, given: dict[str, Any]) -> Wrong | None:
-    """To four digits."""
+    """Compares two arrays, and points to the first difference."""
     if not _is_numeric(yours):
         return Wrong(
             f"Yours gives {brief(yours, 50)}, where numbers are wanted.",
@@ -63,27 +82,51 @@ def same_values(yours: Any, wanted: Any, given: dict[str, Any]) -> Wrong | None:
     if yours.shape != wanted.shape:
         reason = f"Yours has shape {yours.shape}, and should have {wanted.shape}."
         return Wrong(reason, pictures.numbers(given, yours, wanted))
-    slack = TOLERANCE * (wanted.dtype.kind not in "biu")
-    scale = np.abs(wanted[np.isfinite(wanted)].astype(float)).max(initial=0)
-    wrong = ~np.isclose(yours.astype(float), wanted.astype(float), slack, slack * scale, True)
+    wrong = _differing(yours, wanted)
     if not wrong.any():
         return None
     at = np.unravel_index(np.argmax(wrong), wrong.shape)
     place = f"At {list(map(int, at))}, yours" if at else "Yours"
-    mine, right = (f"{float(x[at]):.{6 if slack else 17}g}" for x in (yours, wanted))
+    digits = 17 if wanted.dtype.kind in "biu" else 6
+    mine, right = (f"{float(x[at]):.{digits}g}" for x in (yours, wanted))
     reason = f"{place} is {mine}, and should be {right}."
     return Wrong(reason, pictures.numbers(given, yours, wanted, wrong))
 
 
+def literal(text: str) -> Any:
+    """The Python value that some text spells, or else the text."""
+    with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return ast.literal_eval(text[:2000].strip())
+    return text
+
+
+def _equal(answer: Any, wanted: Any) -> bool:
+    """Part by part, so that no number borrows the tolerance of a larger one beside it."""
+    if isinstance(answer, str) and isinstance(wanted, str):
+        return "".join(answer.lower().split()) == "".join(wanted.lower().split())
+    answer, wanted = (literal(x) if isinstance(x, str) else x for x in (answer, wanted))
+    if isinstance(wanted, dict):
+        is_alike = isinstance(answer, dict) and answer.keys() == wanted.keys()
+        return is_alike and all(_equal(answer[key], wanted[key]) for key in wanted)
+    if isinstance(wanted, tuple | list) or (_has_parts(wanted) and not _is_numeric(wanted)):
+        parts = list(answer) if _has_parts(answer) else [answer]
+        return len(parts) == len(wanted) and all(map(_equal, parts, wanted))
+    if isinstance(answer, Rational) and not _is_numeric(answer) and isinstance(wanted, float):
+        answer = float(answer)
+    if _is_numeric(wanted) and _is_numeric(answer):
+        yours, right = np.asarray(answer), np.asarray(wanted)
+        is_alike = yours.shape == right.shape or yours.size == right.size == 1
+        return is_alike and not _differing(yours, right).any()
+    return not _has_parts(answer) and not _has_parts(wanted) and bool(answer == wanted)
+
+
+def _has_parts(value: Any) -> bool:
+    return isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) > 0
+
+
 def same_value(answer: Any, wanted: Any) -> Wrong | None:
-    """It does not give the answer away."""
-    if _is_numeric(wanted):
-        is_right = same_values(answer, wanted, {}) is None
-    elif isinstance(answer, str) and isinstance(wanted, str):
-        is_right = "".join(answer.lower().split()) == "".join(wanted.lower().split())
-    else:
-        is_right = bool(answer == wanted)
-    return None if is_right else Wrong(f"It is not {brief(answer, 50)}.")
+    """Compares values, however they nest. The reason does not give the answer away."""
+    return None if _equal(answer, wanted) else Wrong(f"It is not {brief(answer, 50)}.")
 
 
 def named(function: Callable[..., Any], case: Sequence[Any]) -> dict[str, Any]:
@@ -100,6 +143,9 @@ def same_function(answer: Any, wanted: Any, cases: Sequence[Sequence[Any]]) -> W
         if not isinstance(ours, tuple | list) or len(ours) != len(theirs):
             return Wrong(f"Return {len(theirs)} results, not {brief(ours, 50)}.")
         for yours, right in zip(ours, theirs, strict=True):
-            if wrong := same_values(yours, right, named(wanted, case)):
-                return wrong
+            if _is_numeric(right):
+                if wrong := same_values(yours, right, named(wanted, case)):
+                    return wrong
+            elif not _equal(yours, right):
+                return Wrong(f"Yours gives {brief(yours, 50)}, and not {brief(right, 50)}.")
     return None
