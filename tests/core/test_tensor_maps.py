@@ -174,6 +174,22 @@ def test_doubtful_descriptors_warn(options):
         assert tx.TensorMap((64, 64), dtype="f16", box=(8, 8), **options).tile_shape == (8, 8)
 
 
+@pytest.mark.filterwarnings("error")
+def test_outer_axes_come_in_any_order_and_warn_only_if_they_overlap():
+    def heads(*strides, shape=(32, 2048, 192)):
+        return tx.TensorMap(shape, dtype="f16", box=(1, 64, 64), strides_bytes=strides)
+
+    assert heads(384, 12288).tile_shape == (1, 64, 64)
+    assert heads(384, 0, shape=(32, 1, 192)).tile_shape == (1, 64, 64)
+    for strides, words in [
+        ((256, 8192), "axis 0 is 128 elements, less than the 192 of a row, so rows overlap"),
+        ((384, 11904), "axis 1 is 5952 elements, less than the 6144"),
+        ((0, 384), "rows overlap"),
+    ]:
+        with pytest.warns(UserWarning, match=words):
+            heads(*strides)
+
+
 def test_the_array_and_its_address_are_believed():
     array = counting(8, 32)
     for tensor in (array[:, 1:], tx.View(array)[:, 1:], "gmem_ptr[32b](0x7f04) o (8,32):(32,1)"):

@@ -210,16 +210,28 @@ class Descriptor:
         if six and self.interleave_bytes:
             yield f"{self.packing} cannot be interleaved. Drop interleave_bytes."
 
+    def _overlaps(self) -> Iterator[str]:
+        """Outer axes may come in any order, if each steps past all those of smaller stride."""
+        row = spanned = self.shape[-1]
+        for axis in sorted(range(len(self.shape) - 1), key=self.strides.__getitem__):
+            stride = self.strides[axis]
+            if self.shape[axis] > 1 and stride < spanned:
+                reason = (
+                    f"the {row} of a row, so rows overlap"
+                    if stride < row
+                    else f"the {spanned} that finer axes span, so rows overlap or interleave"
+                )
+                yield (
+                    f"The stride of axis {axis} is {stride} elements, less than {reason}. The "
+                    f"driver may refuse that; a stride of {round_up(spanned, self.granule)} "
+                    "or more is safe."
+                )
+                return
+            spanned += stride * (self.shape[axis] - 1)
+
     def doubts(self) -> Iterator[str]:
         """What may work, though the documents disagree or do not say."""
-        for axis in range(len(self.shape) - 1):
-            inside = self.strides[axis + 1] * self.shape[axis + 1]
-            if self.shape[axis] > 1 and self.strides[axis] < inside:
-                yield (
-                    f"The stride of axis {axis} is {self.strides[axis]} elements, less than the "
-                    f"{inside} "
-                    "that the next axis spans. The driver may refuse overlapping or reordered axes."
-                )
+        yield from self._overlaps()
         if self.swizzle and self.address % 128:
             yield (
                 "With a swizzle, CUDA's guide asks for an address that is a multiple of 128, not "
