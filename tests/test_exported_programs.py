@@ -1,5 +1,6 @@
 """Executables and servers, driven by Futhark's own clients; and fuzzing of all that reads text."""
 
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -86,6 +87,21 @@ def test_bad_input_is_a_message_and_status_1(programs, data, flags, words):
     done = run(programs["executable"], data, *flags)
     assert (done.returncode, done.stdout) == (1, b"")
     assert words in done.stderr.decode()
+
+
+@pytest.mark.parametrize(
+    "text", ["bk=1", "\nbm=2\n\n \nbk=1\n\n", "\ufeffbk=1\r\n", "bk = 1\n", "\tmatmul.bk\t=1 \n"]
+)
+def test_a_tuning_file_reads_as_people_type_it(programs, tmp_path, text):
+    (tuning := tmp_path / "tuning").write_bytes(text.encode())
+    file = runpy.run_path(str(programs["executable"]))
+    file["load_tuning"](kernels := file["executable"](), [tuning])
+    assert kernels.tuning["matmul.bk"] == 1
+
+
+def test_values_may_start_with_a_byte_order_mark(programs):
+    done = run(programs["executable"], "\ufeff[1,\r\n2] 2\r\n".encode(), "-e", "scale")
+    assert done.stdout == b"[2.0f32, 4.0f32]\n3.0f32\n"
 
 
 def test_a_server_speaks_both_eras_and_a_failure_changes_nothing(programs, tmp_path):

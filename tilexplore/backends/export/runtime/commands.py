@@ -32,12 +32,14 @@ def usual_flags() -> argparse.ArgumentParser:
 
 def load_tuning(kernels: Kernels, files: list[str]) -> None:
     for file in files:
-        for number, line in enumerate(Path(file).read_text("utf-8", "replace").splitlines(), 1):
-            name, sign, value = line.partition("=")
+        lines = Path(file).read_text("utf-8-sig", "replace").splitlines()
+        for number, line in enumerate(lines, 1):
+            name, sign, value = map(str.strip, line.partition("="))
             try:
-                if not sign:
+                if sign:
+                    kernels.tune(name, whole_number(value))
+                elif name:
                     raise ValueError(f"expected NAME=VALUE, but found {line[:40]!r}")
-                kernels.tune(name, whole_number(value))
             except ValueError as error:
                 raise ValueError(f"{file}, line {number}: {error}") from None
 

@@ -1,5 +1,6 @@
 """Futhark's two formats for values: text and binary."""
 
+import codecs
 import decimal
 import math
 import re
@@ -70,7 +71,7 @@ class ValueReader:
     """Reads values of expected types, in either format. Every error gives its position."""
 
     def __init__(self, data: bytes) -> None:
-        self.data, self.at = data, 0
+        self.data, self.at = data.removeprefix(codecs.BOM_UTF8), 0
 
     def fail(self, expected: str) -> NoReturn:
         data, at = self.data, self.at
