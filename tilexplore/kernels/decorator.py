@@ -10,13 +10,14 @@ import numpy as np
 
 from tilexplore import dtypes
 from tilexplore.backends.check import Report
-from tilexplore.errors import Error, brief, integer
+from tilexplore.errors import Error, brief, integer, label
 from tilexplore.kernels import arguments
 from tilexplore.kernels.traced import Call, Plan, Traced, call_reference
 from tilexplore.language import tracing
 from tilexplore.language.program import Program
 from tilexplore.language.signature import Operand, Sizes, Spec, Term, parse
 from tilexplore.language.tiles import runnable
+from tilexplore.language.tracebacks import with_short_traceback
 from tilexplore.maps.arrays import largest_jax_index
 
 # How many shapes and tilings of one kernel stay traced and compiled.
@@ -28,6 +29,7 @@ class Kernel:
     """Call it on arrays, as any JAX function. Its keywords are static."""
 
     __name__: str
+    __signature__: inspect.Signature
 
     def __init__(self, function: Any, terms: Sequence[Term], reference: Any, dtype: Any) -> None:
         is_plain = isinstance(function, FunctionType) and not inspect.isgeneratorfunction(function)
@@ -36,6 +38,7 @@ class Kernel:
                 f"@tx.kernel goes right above a def, and reference= is a function; got "
                 f"{brief(function)} and {brief(reference)}."
             )
+        label(function.__name__, "A kernel's name")
         parameters = list(inspect.signature(function, follow_wrapped=False).parameters.values())
         operands, settings = parameters[: len(terms)], parameters[len(terms) :]
         if (
@@ -80,9 +83,11 @@ class Kernel:
         )
         return f"<kernel {self.__name__}: {' -> '.join(map(', '.join, sides))}>"
 
+    @with_short_traceback
     def __call__(self, *operands: Any, **keywords: Any) -> Any:
         return self.trace(*operands, **keywords)._run()
 
+    @with_short_traceback
     def check(self, *operands: Any, **keywords: Any) -> Report:
         """`trace(...).check()`, which also takes `machine`, `rtol` and `atol` from here."""
         options = {
@@ -92,6 +97,7 @@ class Kernel:
         }
         return self.trace(*operands, **keywords).check(**options)
 
+    @with_short_traceback
     def trace(self, *operands: Any, **keywords: Any) -> Traced:
         """Record the loops for these arrays, or bare shapes. Nothing is compiled."""
         given, settings, sizes = self._sort(operands, keywords)

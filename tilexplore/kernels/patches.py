@@ -18,6 +18,7 @@ from tilexplore.kernels.products import promoted, wide
 from tilexplore.kernels.traced import Call, Traced
 from tilexplore.language.signature import parse
 from tilexplore.language.tiles import Tile
+from tilexplore.language.tracebacks import with_short_traceback
 from tilexplore.language.verbs import dot, parallel
 from tilexplore.views.view import View
 
@@ -56,6 +57,7 @@ class Convolution(Kernel):
     image, and then has the stride, padding and dilation itself.
     """
 
+    @with_short_traceback
     def trace(self, *operands: Any, **keywords: Any) -> Traced:
         geometry = {
             name: keywords.pop(name)

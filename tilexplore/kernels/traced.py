@@ -23,6 +23,7 @@ from tilexplore.kernels.arguments import Data
 from tilexplore.kernels.general import generalised
 from tilexplore.language import listing, sites
 from tilexplore.language.program import Load, Program
+from tilexplore.language.tracebacks import with_short_traceback
 from tilexplore.machines import Machine
 from tilexplore.maps import arrays
 from tilexplore.views.view import View
@@ -85,6 +86,7 @@ class Traced:
     def __repr__(self) -> str:
         return listing.listing(self._program)
 
+    @with_short_traceback
     def cost(self, machine: str | Machine = "H100", *, threads: int | None = None) -> Cost:
         """Traffic, FLOPs and footprint, from shapes alone. `threads` is the size of a block."""
         return cost.cost(self._program, machines.machine(machine), threads)
@@ -130,6 +132,7 @@ class Traced:
             return results[0].reshape(self._shape)
         return results[0] if len(results) == 1 else tuple(results)
 
+    @with_short_traceback
     def replay(self, **indices: int | tuple[int, ...]) -> Replay:
         """Run in NumPy. `replay(m=3, n=5, k=7)` runs block (3, 5) alone, up to step 7."""
         return Replay(self._program, self._inputs(concrete=True), indices)
@@ -144,6 +147,7 @@ class Traced:
                 return max((old.extent for old, new in pairs if old.tile != new.tile), default=None)
         return None
 
+    @with_short_traceback
     def export(
         self,
         path: str | os.PathLike[str],
@@ -191,6 +195,7 @@ class Traced:
             )
         return [found[name] for name in asked]
 
+    @with_short_traceback
     def check(
         self,
         machine: str | Machine = "H100",

@@ -2,6 +2,7 @@
 
 import functools
 import linecache
+import os
 import re
 import sys
 from pathlib import Path
@@ -13,8 +14,8 @@ import numpy as np
 
 from tilexplore.errors import Error
 
-_PACKAGE = str(Path(__file__).parents[1])
-_LIBRARIES = tuple(str(Path(module.__file__ or "").parent) + "/" for module in (jax, np))
+_PACKAGE = str(Path(__file__).parents[1]) + os.sep
+_LIBRARIES = tuple(str(Path(module.__file__ or "").parent) + os.sep for module in (jax, np))
 
 
 class Site(NamedTuple):
@@ -84,7 +85,7 @@ def blame(traceback: TracebackType | None, kernel: CodeType) -> Site:
     while traceback:
         code = traceback.tb_frame.f_code
         inside = inside or code is kernel
-        foreign = code.co_filename.startswith((_PACKAGE + "/", *_LIBRARIES, "<frozen"))
+        foreign = code.co_filename.startswith((_PACKAGE, *_LIBRARIES, "<frozen"))
         if code is kernel or (inside and not foreign and linecache.getline(code.co_filename, 1)):
             found = _site(code, traceback.tb_lasti)
         traceback = traceback.tb_next

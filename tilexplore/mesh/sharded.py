@@ -19,6 +19,7 @@ from tilexplore.kernels.decorator import Kernel
 from tilexplore.kernels.flash import attention
 from tilexplore.kernels.traced import Call, Plan, Traced
 from tilexplore.language.signature import Operand
+from tilexplore.language.tracebacks import with_short_traceback
 from tilexplore.machines import INTERCONNECT, Machine
 from tilexplore.maps import arrays
 from tilexplore.maps.sharding import Sharded
@@ -40,9 +41,11 @@ class MeshKernel:
     _placement: Placement
     _method: type[MeshPlan]
 
+    @with_short_traceback
     def __call__(self, *operands: Any, **keywords: Any) -> Any:
         return self.trace(*operands, **keywords)._run()
 
+    @with_short_traceback
     def trace(self, *operands: Any, **keywords: Any) -> "MeshTraced":
         whole, key = self._kernel.trace(*operands, **keywords), (self._method, self._placement)
         if whole._destinations:
