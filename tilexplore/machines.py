@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from tilexplore import dtypes
-from tilexplore.errors import Error, brief, integer
+from tilexplore.errors import Error, brief, flag, integer, label
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 WARP = 32
@@ -55,6 +55,9 @@ class Tier:
                 f"for some of them; got {brief(self.units)}, {brief(self.levels)} and "
                 f"{brief(self.sizes)}."
             )
+        for name in names:
+            label(name, "The name of a unit or a level")
+        vars(self).update(has_halves=flag(self.has_halves, "has_halves"))
         integer(self.alignment_bytes, "A tier's alignment_bytes", least=1)
         integer(self.capacity_bytes, "A tier's capacity_bytes", least=1)
         integer(self.count, "A tier's count", least=1)
@@ -101,7 +104,9 @@ class Machine:
                 f"{brief(self.tiers)} and {brief(self.peak_flops)}."
             )
         flops = {dtypes.name_of(k): rate(v, "A peak rate") for k, v in self.peak_flops.items()}
-        vars(self).update(tiers=dict(self.tiers), peak_flops=flops)
+        tiers = {label(name, "A tier's name"): tier for name, tier in self.tiers.items()}
+        vars(self).update(tiers=tiers, peak_flops=flops, has_tma=flag(self.has_tma, "has_tma"))
+        label(self.name, "A machine's name")
         for name in (
             "max_warps",
             "max_blocks",

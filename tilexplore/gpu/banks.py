@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilexplore.display import Shown
+from tilexplore.errors import flag
 from tilexplore.gpu.requests import IDLE, Requests
 from tilexplore.machines import WARP
 from tilexplore.maps.arrays import Ints
@@ -184,4 +185,4 @@ def bank_conflicts(
 
     `access` is "rows", "columns", a fragment or a Triton register layout.
     """
-    return BankConflicts(Requests.of(byte_addresses, access, bytes_per_lane), bool(store))
+    return BankConflicts(Requests.of(byte_addresses, access, bytes_per_lane), flag(store, "store"))

@@ -158,5 +158,5 @@ def fragment(
         return Fragment(layout(source, dtype=dtype), tile, integer(lanes, "lanes", least=1))
     if str(operand).lower() not in ("a", "b", "c", "d") or shape is not None:
         raise Error(f'{source} takes operand "a", "b" or "c", and no shape; got {brief(operand)}.')
-    text, part = source.strip().lower(), operand.lower().replace("d", "c")
+    text, part = source.strip().lower(), str(operand).lower().replace("d", "c")
     return _named(text, part, dtypes.optional_name(dtype))

@@ -157,7 +157,7 @@ class Tile:
     def _matrices(self, matrices: int, width: int | None) -> Pattern:
         """ldmatrix: each lane addresses a run of 16 bytes, along whichever axis is contiguous."""
         count = max(128 // self.bits, 1)
-        for down in (False, True) if width in (None, 16) else ():
+        for down in (False, True) if width is None or read_width(width) == 16 else ():
             with contextlib.suppress(Error):
                 cells = _held(fragments.matrix_rows(matrices, count, down), self.shape, count)
                 if cells is not None and self.addresses(Pattern(cells, 16)) is not None:

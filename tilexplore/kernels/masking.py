@@ -96,7 +96,7 @@ def scale_of(scale: Any, head_size: Callable[[], int]) -> float:
     if scale is None:
         return 1 / math.sqrt(max(head_size(), 1))
     is_real = isinstance(scale, int | float) or (
-        getattr(scale, "ndim", 1) == 0 and jnp.isrealobj(scale)
+        getattr(scale, "ndim", 1) == 0 and np.dtype(scale.dtype).kind in "biufV"
     )
     if isinstance(scale, bool) or not is_real or not abs(scale) < 3e38:
         raise Error(f"scale must be a finite number, or None for 1/√d, but is {brief(scale)}.")

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from tilexplore.errors import Error, brief
+from tilexplore.errors import Error, brief, flag
 from tilexplore.language import guards, indices, parts
 from tilexplore.language.positions import expression_of
 from tilexplore.language.program import Contract, When
@@ -30,7 +30,7 @@ class when:
     """
 
     def __init__(self, test: Any, *, shortcut: bool = False) -> None:
-        self._is_shortcut = bool(shortcut)
+        self._is_shortcut = flag(shortcut, "shortcut")
         self._test = expression_of(test, "The test of tx.when")
         if not indices.is_test(self._test):
             raise Error(
@@ -85,7 +85,8 @@ def dot(a: Tile, b: Tile, over: str = "", *, dtype: Any = None, semiring: str = 
     monoid = _SEMIRINGS.get(str(semiring).replace(" ", "").strip("()"))
     if monoid is None:
         raise Error(f"semiring={brief(semiring)} is not one of {', '.join(map(repr, _SEMIRINGS))}.")
-    if not isinstance(a, Tile) or not isinstance(b, Tile) or not over:
+    has_axes = isinstance(over, str | tuple | list) and len(over) > 0
+    if not isinstance(a, Tile) or not isinstance(b, Tile) or not has_axes:
         raise Error(
             f"tx.dot takes two tiles and the axes to sum, as in tx.dot(a[step], b[step], "
             f'over="k"); got {brief(a, 40)}, {brief(b, 40)} and over={brief(over)}.'

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tilexplore import dtypes, limits
-from tilexplore.errors import Error, TooLarge, brief, integers
+from tilexplore.errors import Error, TooLarge, brief, integers, label
 from tilexplore.maps import arrays, tree
 from tilexplore.maps.arrays import Index, Ints
 from tilexplore.maps.base import LIVE, OFFSET, PADDING, Image, Map, dims
@@ -42,6 +42,7 @@ class FunctionMap(Map):
     dtype: Any = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
+        label(getattr(self.function, "__name__", ""), "The name of a map's function")
         if not callable(self.function):
             raise Error(
                 f"FunctionMap takes a function, then a shape, but got {brief(self.function)}."

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilexplore import dtypes, limits
-from tilexplore.errors import Error, brief, integers
+from tilexplore.errors import Error, brief, integers, label
 from tilexplore.maps import arrays, tree
 from tilexplore.maps.arrays import Index, Ints
 from tilexplore.maps.base import OFFSET, Image, Map, dims
@@ -77,6 +77,8 @@ class LinearLayout(Map):
             raise Error(
                 f"A linear layout may have 62 bits and 1 to {limits.RANK} axes on each side."
             )
+        for name in (*bases, *names):
+            label(str(name), "The name of an axis")
         listed = {str(k): tuple(integers(v, "A basis") for v in own) for k, own in bases.items()}
         for name, own in listed.items():
             for vector in own:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tilexplore import dtypes, limits
-from tilexplore.errors import Error, brief, integer, integers
+from tilexplore.errors import Error, brief, integer, integers, is_among
 from tilexplore.maps import arrays, tree
 from tilexplore.maps.arrays import Index, Ints
 from tilexplore.maps.base import LIVE, PADDING, Image, Map, dims
@@ -34,8 +34,9 @@ def checked_mesh(axes: Any) -> MeshAxes:
 def check_spec(spec: Spec, mesh: MeshAxes) -> None:
     used, names = [name for entry in spec for name in entry], [name for name, _ in mesh]
     for name in used:
-        if name not in names:
+        if not is_among(name, names):
             raise Error(f"The mesh has no axis {brief(name)}. It has {', '.join(names)}.")
+    for name in used:
         if used.count(name) > 1:
             raise Error(f"Mesh axis {name} is used twice, but can cut only one axis. Use another.")
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from tilexplore import dtypes, limits
-from tilexplore.errors import Error, brief, integer
+from tilexplore.errors import Error, brief, integer, is_among
 from tilexplore.maps.arrays import Index, Ints
 from tilexplore.maps.base import LIVE, OFFSET, Image, Map
 from tilexplore.maps.layout import Layout
@@ -153,7 +153,7 @@ class Swizzled(Map):
             )
         self.layout.require_offsets("A swizzle")
         base = integer(self.base_bytes, "base_bytes", least=0)
-        if self.on not in ("elements", "bytes") or (base and self.on != "bytes"):
+        if not is_among(self.on, ("elements", "bytes")) or (base and self.on != "bytes"):
             raise Error(
                 f'A swizzle acts on="elements" or on="bytes", and only the second has base_bytes; '
                 f"got on={brief(self.on)} and base_bytes={base}."

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tilexplore import dtypes
-from tilexplore.errors import Error, brief, integers
+from tilexplore.errors import Error, brief, integers, is_among
 from tilexplore.maps import strides, tree
 from tilexplore.maps.base import Map
 from tilexplore.maps.compare import compare
@@ -33,7 +33,7 @@ def convert(m: Any, to: str, *, shape: Any = None) -> str:
     m = as_map(m)
     if shape is not None:
         m = Fragment(m, integers(shape, "An extent", least=1))
-    if to not in ("cute", "c++", "triton"):
+    if not is_among(to, ("cute", "c++", "triton")):
         raise Error(f'A map converts to "cute", "c++" or "triton", not to {brief(to)}.')
     if to == "c++":
         return _to_cpp(_to_cute(m))

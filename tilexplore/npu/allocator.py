@@ -3,7 +3,7 @@
 import dataclasses
 
 from tilexplore.display import Shown
-from tilexplore.errors import Error, brief, integer
+from tilexplore.errors import Error, brief, integer, label
 from tilexplore.machines import UNBOUNDED
 from tilexplore.npu.placement import Placement
 from tilexplore.npu.tensor import Tensor
@@ -37,6 +37,7 @@ class Allocator(Shown):
                 f"place takes a tensor and a name that is not in use, but got {brief(tensor, 40)} "
                 f"and {brief(name)}."
             )
+        label(name, "A tensor's name")
         placed, held = tensor._placed, self._held(tensor.tier)
         others = {each._placed.machine.name for each in self._tensors.values()} - {
             placed.machine.name

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tilexplore import limits
-from tilexplore.errors import Error, brief
+from tilexplore.errors import Error, brief, is_among
 from tilexplore.maps import digits as forms
 from tilexplore.maps.compare import compare
 from tilexplore.maps.digits import BOTTOM, Axis
@@ -226,7 +226,7 @@ def engine_for(source: Placement, tier: str, asked: object) -> str:
             f"tensor goes to {onward}."
         )
     chosen = engines[0] if asked is None else asked
-    if chosen not in engines or chosen not in ENGINES:
+    if not is_among(chosen, engines) or chosen not in ENGINES:
         raise Error(
             f"The engines from {source.name} to {tier} are {', '.join(engines)}, each one of "
             f"{', '.join(ENGINES)}; got {brief(chosen)}."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tilexplore import dtypes
-from tilexplore.errors import Error
+from tilexplore.errors import Error, flag
 from tilexplore.maps import digits as forms
 from tilexplore.maps.digits import BOTTOM, ZERO, Axis, Digit, Digits, Group
 from tilexplore.maps.mapping import Mapping, merged_axes
@@ -217,7 +217,7 @@ def sequence(buffer: Any, time: Any, packet: Any, write: bool = False) -> Sequen
             f"A stream touches all its positions, so m![{Mapping.joined(parts).body}] cannot have "
             f"#{{!}} padding. Use #."
         )
-    outer, inner = plan(held, parts, write=bool(write))
+    outer, inner = plan(held, parts, write=flag(write, "write"))
     last = merged([Loop(1, 0), *outer, *inner])[-1:]
     access = math.gcd(parts[1].size, last[0].size) if last and last[0].stride <= 1 else 1
     return Sequencer([loop[:2] for loop in (*outer, *inner)], access, [loop[:2] for loop in outer])

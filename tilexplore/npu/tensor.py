@@ -10,7 +10,7 @@ import numpy as np
 
 from tilexplore import dtypes, machines
 from tilexplore.display import Shown
-from tilexplore.errors import Error, brief, integers
+from tilexplore.errors import Error, brief, integers, is_among
 from tilexplore.maps import arrays
 from tilexplore.maps.digits import TOP
 from tilexplore.maps.mapping import Mapping
@@ -253,7 +253,7 @@ class Tensor(Shown):
     def shuffle(self, what: str, pattern: Any) -> "Tensor":
         """Unit n gets what unit `pattern[n]` had. `what` is a level, or an axis or digit."""
         placed, order = self._placed, integers(pattern, "An entry of a pattern")
-        if what in placed.tier.units:
+        if is_among(what, placed.tier.units):
             count, stride = (
                 placed.levels[what].size,
                 placed.of_levels(list(placed.levels)[list(placed.levels).index(what) + 1 :]).size,

@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 
 from tilexplore import dtypes, limits
-from tilexplore.errors import Error, brief, integer
+from tilexplore.errors import Error, brief, integer, is_among
 from tilexplore.views.access import as_array
 
 INTEGERS = ("i8", "i4", "i2", "u8", "u4", "u2")
@@ -63,6 +63,12 @@ class Scheme:
     flat: bool = False
 
     def __post_init__(self) -> None:
+        for name in ("symmetric", "offset", "two_level", "inline", "flat"):
+            if not isinstance(given := getattr(self, name), bool):
+                raise Error(f"A scheme's {name} is True or False, not {brief(given)}.")
+        for name, known in (("rule", RULES), ("order", ("low", "high", "split"))):
+            if not is_among(given := getattr(self, name), known):
+                raise Error(f"A scheme's {name} is one of {', '.join(known)}, not {brief(given)}.")
         table = None if self.table is None else np.asarray(as_array(self.table, "A table"), "f4")
         vars(self).update(
             value=_type(self.value, INTEGERS + FLOATS, "value"),
@@ -83,14 +89,7 @@ class Scheme:
     def _broken(self) -> Iterator[str]:
         is_wide = self.scale in ("f32", "f16", "bf16")
         is_run = isinstance(self.block, int) and self.block <= limits.BLOCK
-        flags = ("symmetric", "offset", "two_level", "inline", "flat")
         rules = [
-            (
-                all(isinstance(getattr(self, name), bool) for name in flags),
-                f"{', '.join(flags)} are True or False",
-            ),
-            (self.rule in RULES, f"rule is one of {', '.join(RULES)}"),
-            (self.order in ("low", "high", "split"), "order is low, high or split"),
             (self.table is None or self.value[0] == "u", "a table is indexed by u2, u4 or u8"),
             (
                 self.is_integer or not (self.symmetric or self.offset),

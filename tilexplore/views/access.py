@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from tilexplore import limits
-from tilexplore.errors import Error, brief
+from tilexplore.errors import Error, brief, flag
 from tilexplore.maps import arrays, tables, tree
 from tilexplore.maps.arrays import Index
 from tilexplore.maps.base import Map
@@ -102,7 +102,7 @@ def shifted(m: Map, start: int) -> Map:
 def _locate(route: Route, given: Any, checked: bool, mask: Any) -> tuple[list[Index], Any]:
     """The given coordinates, made safe to follow, and which of them to use."""
     entries = given if isinstance(given, tuple) else (given,)
-    shape, count = route.shape, len(entries)
+    shape, count, checked = route.shape, len(entries), flag(checked, "checked")
     if count > len(shape):
         raise Error(f"Got {count} coordinates for a view of shape {shape}. Give one per axis.")
     coords = [
