@@ -1,11 +1,11 @@
 """Mutate good texts, and fail on anything but a result or a refusal, within time and memory.
 
-`python -m tests.fuzz 100000 7` tries that many of each kind, from that seed.
+`python -m tests.fuzz 100000 7` tries that many of each kind, from that seed. Memory is capped
+only on Linux, and time is not capped on Windows.
 """
 
 import random
 import re
-import resource
 import signal
 import sys
 
@@ -83,15 +83,20 @@ def too_slow(*_):
 def main(count, seed):
     chance, failures = random.Random(seed), 0
     if sys.platform == "linux":
+        import resource  # which Windows lacks
+
         read_layout(LAYOUTS[0], None)
         with open("/proc/self/statm") as pages:  # noqa: PTH123
             cap = int(pages.read().split()[0]) * resource.getpagesize() + SPARE_BYTES
         resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
-    signal.signal(signal.SIGVTALRM, too_slow)
+    has_timer = hasattr(signal, "setitimer")
+    if has_timer:
+        signal.signal(signal.SIGVTALRM, too_slow)
     for read, texts in ((read_layout, LAYOUTS), (read_value, list(VALUES))):
         for _ in range(count):
             text = mutated(good := chance.choice(texts), texts, chance)
-            signal.setitimer(signal.ITIMER_VIRTUAL, SECONDS)
+            if has_timer:
+                signal.setitimer(signal.ITIMER_VIRTUAL, SECONDS)
             try:
                 read(text, good)
             except Exception as error:
