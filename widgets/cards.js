@@ -1,5 +1,7 @@
 /** @import {Channel} from "./channel.js" */
-import { element, refresh, setText } from "./dom.js";
+import { showCode } from "./code.js";
+import { element, patch, refresh, setText } from "./dom.js";
+import { textWidth } from "./theme.js";
 
 /**
  * @typedef {{kind: string, [field: string]: any}} Shape as in `tilexplore/ui/drawing.py`
@@ -81,16 +83,26 @@ const PAINTERS = {
   },
 };
 
-/** @type {(card: Card, channel: Channel) => Element[]} */
-function paint({ title, caption, width, height, shapes }, channel) {
-  const size = { width, height, viewBox: `0 0 ${width} ${height}` };
-  const drawn = shapes.flatMap((shape) => PAINTERS[shape.kind](shape, channel));
-  const note = Object.assign(element("div", "tx-caption", caption), { title: caption });
-  return [
+/** @type {(box: HTMLElement, card: Card, channel: Channel) => void} */
+function showCard(box, card, channel) {
+  const { title, caption, width, height, shapes } = card;
+  const [heading, body] = /** @type {HTMLElement[]} */ ([...box.children]);
+  const code = shapes.find((shape) => shape.kind === "Code");
+  patch(box.dataset, { card: title });
+  patch(box.style, { width: `${width}px` });
+  patch(body, { className: code ? "tx-listing" : "" });
+  refresh(heading, [title, caption], () => [
     ...(title ? [element("b", "", title)] : []),
-    ...(caption ? [note] : []),
-    svg("svg", { ...size, role: "group", "aria-label": `${title} ${caption}`.trim() }, ...drawn),
-  ];
+    ...(caption ? [Object.assign(element("span", "tx-caption", caption), { title: caption })] : []),
+  ]);
+  if (code) return showCode(body, /** @type {any} */ (code));
+  refresh(body, card, () => {
+    ["style", "tabindex", "role", "aria-label"].forEach((name) => body.removeAttribute(name));
+    const size = { width, height, viewBox: `0 0 ${width} ${height}` };
+    const drawn = shapes.flatMap((shape) => PAINTERS[shape.kind](shape, channel));
+    const name = { role: "group", "aria-label": `${title} ${caption}`.trim() };
+    return [svg("svg", { ...size, ...name }, ...drawn)];
+  });
 }
 
 /** Exactly `count` children, keeping those that are there. @type {(parent: Element, count: number, make: () => HTMLElement) => HTMLElement[]} */
@@ -100,7 +112,18 @@ function children(parent, count, make) {
   return /** @type {HTMLElement[]} */ ([...parent.children]);
 }
 
-/** Draw sections in rows. Only a card that has changed is drawn again. @type {(parent: HTMLElement, sections: Section[], channel: Channel) => void} */
+/** Only a card that has changed is drawn again. @type {(parent: Element, cards: Card[], channel: Channel) => void} */
+export function showCards(parent, cards, channel) {
+  const blank = () => element("div", "tx-card", element("header", ""), element("div", ""));
+  children(parent, cards.length, blank).forEach((box, n) => showCard(box, cards[n], channel));
+  // Captions go beside their titles only if all can, so that the cards' tops stay level.
+  const isTight = cards.some(
+    ({ title, caption, width }) => textWidth(title, 12) + textWidth(caption, 11) + 12 > width,
+  );
+  parent.classList.toggle("tx-two-lines", isTight);
+}
+
+/** Draw sections in rows. @type {(parent: HTMLElement, sections: Section[], channel: Channel) => void} */
 export function showSections(parent, sections, channel) {
   /** @type {Section[][]} */
   const rows = [];
@@ -113,13 +136,7 @@ export function showSections(parent, sections, channel) {
     children(row, rows[r].length, blank).forEach((box, s) => {
       const { title, cards } = rows[r][s];
       setText(box.children[0], title);
-      children(box.children[1], cards.length, () => element("div", "tx-card")).forEach((card, c) =>
-        refresh(card, cards[c], () => {
-          card.style.width = `${cards[c].width}px`;
-          card.dataset.card = cards[c].title;
-          return paint(cards[c], channel);
-        }),
-      );
+      showCards(box.children[1], cards, channel);
     }),
   );
 }

@@ -1,7 +1,7 @@
 /** @import {Panel} from "./scene.js" */
 /** @import {Theme} from "./theme.js" */
 /** @import {Track} from "./camera.js" */
-import { TICK_FONT, TICK_SIZE, labelSize, tickWidth } from "./arrange.js";
+import { TICK_FONT, TICK_SIZE, labelSize, labelWidth, tickWidth } from "./arrange.js";
 import { stamp, strokeRule } from "./marks.js";
 import { rasterize } from "./raster.js";
 import { FONT } from "./theme.js";
@@ -44,7 +44,7 @@ export function clipToCells({ context, x, y }, margin = 0) {
  */
 export function paint(canvas, colors) {
   const { context, panel, x, y, theme } = canvas;
-  const size = labelSize(panel, x.pitch, y.pitch);
+  const size = labelSize(labelWidth(panel), x.pitch, y.pitch);
   rasterize(canvas, colors, size);
   context.save();
   clipToCells(canvas);
@@ -111,17 +111,20 @@ function paintAxes({ context, panel, x, y, theme }) {
     context.fillText(tick, x.edge - 5, Math.min(at, y.edge + y.length - 2));
   }
   Object.assign(context, { font: `11px ${FONT}`, textAlign: "center" });
-  context.fillText(panel.cols.name, x.edge + x.length / 2, 8);
+  // A name that is longer than its axis runs on over the ticks' corner.
+  const [across, down] = /** @type {const} */ ([
+    [x, panel.cols.heading],
+    [y, panel.rows.heading],
+  ]).map(([track, text]) => {
+    const end = track.edge + track.length;
+    const length = Math.min(context.measureText(text).width, end);
+    return Math.min(track.edge + track.length / 2, end - length / 2);
+  });
+  context.fillText(panel.cols.heading, across, 7, x.edge + x.length);
   context.save();
-  context.translate(
-    7,
-    Math.min(
-      y.edge + y.length / 2,
-      y.edge + y.length - context.measureText(panel.rows.name).width / 2,
-    ),
-  );
+  context.translate(7, down);
   context.rotate(-Math.PI / 2);
-  context.fillText(panel.rows.name, 0, 0);
+  context.fillText(panel.rows.heading, 0, 0, y.edge + y.length);
   context.restore();
 }
 

@@ -1,7 +1,6 @@
 /** @import {Panel} from "./scene.js" */
 /** @import {Theme} from "./theme.js" */
 /** @import {Fit} from "./arrange.js" */
-import { gutters } from "./arrange.js";
 import { Track } from "./camera.js";
 import { clamp, element, patch, prepare, setText } from "./dom.js";
 import { listen } from "./input.js";
@@ -18,7 +17,7 @@ import { outline, paint } from "./paint.js";
  * @typedef {Partial<Record<"alias" | "pin" | "hover", Set<number>>>} Highlights
  */
 
-const LARGEST_CELL = 96;
+const LARGEST_CELL = 128;
 
 /** One panel on screen: its canvases, its camera and its cursor. */
 export class PanelView {
@@ -50,7 +49,7 @@ export class PanelView {
       this.button("−", "Zoom out", () => this.zoomBy(0.5)),
       this.button("+", "Zoom in", () => this.zoomBy(2)),
     ];
-    const heading = element("header", "", this.title, ...this.buttons, this.caption);
+    const heading = element("header", "", this.title, this.caption, ...this.buttons);
     this.element = element(
       "section",
       "tx-panel",
@@ -78,9 +77,8 @@ export class PanelView {
     this.panel = panel;
     this.theme = theme;
     this.colors = colors;
-    const [left, top] = gutters(panel);
-    Object.assign(this.x, { edge: left, fitted: fit.wide, room: fit.room });
-    Object.assign(this.y, { edge: top, fitted: fit.high, room: fit.tallest });
+    Object.assign(this.x, { edge: fit.left, fitted: fit.wide, room: fit.room });
+    Object.assign(this.y, { edge: fit.top, fitted: fit.high, room: fit.tallest });
     for (const [track, axis] of /** @type {const} */ ([
       [this.x, panel.cols],
       [this.y, panel.rows],
@@ -95,6 +93,8 @@ export class PanelView {
       if (resized) track.zoom = 1;
       track.moveTo(jumped ? axis.start : track.first, this.host.hasKernel());
     }
+    this.element.style.minWidth = `${fit.heading}px`;
+    this.element.classList.toggle("tx-two-lines", fit.twoLines);
     setText(this.title, panel.title);
     setText(this.caption, (this.caption.title = panel.caption));
     this.overlay.ariaLabel = `${panel.title}. Arrow keys move, Enter pins, plus and minus zoom.`;

@@ -1,13 +1,22 @@
 /** @import {Scene} from "./scene.js" */
 /** @import {Channel} from "./channel.js" */
-import { arrange } from "./arrange.js";
-import { showSections } from "./cards.js";
+import { arrange, dealt } from "./arrange.js";
+import { showCards, showSections } from "./cards.js";
+import { Copies } from "./copies.js";
 import { element, refresh } from "./dom.js";
 import { legendOf } from "./legend.js";
 import { PanelView } from "./panel.js";
-import { explain, hint, row, usualLines } from "./readout.js";
+import { Readout } from "./readout.js";
 import { aliasesOf, cellsOf, coordinateOf, fill, itemAt, itemsWhere } from "./scene.js";
+import { Stage } from "./stage.js";
 import { readTheme } from "./theme.js";
+
+// Of the stage, when cards follow them.
+const PANELS_SHARE = 0.52;
+
+/** @param {Scene["headline"][number]} figure */
+const figure = ({ label, text, is_bad }) =>
+  element("li", is_bad ? "tx-bad" : "", `${label} `, element("b", "", text));
 
 /** A scene on screen: facts, linked panels, a legend and the arithmetic. Hover never leaves it. */
 export class Picture {
@@ -17,35 +26,39 @@ export class Picture {
   pointer = null;
   /** @type {number[]} the pinned item, if it is on show */
   pinned = [];
-  width = 0;
+  headline = element("ul", "tx-headline");
   facts = element("ul", "tx-facts");
   panels = element("div", "tx-panels");
-  legend = element("div", "tx-legend");
-  readout = element("dl", "tx-readout");
   sections = element("div", "");
-  element = element(
-    "div",
-    "tx-picture",
-    this.facts,
-    this.panels,
-    this.legend,
-    this.readout,
-    this.sections,
-  );
+  legend = element("div", "tx-legend");
+  keys = element("div", "tx-cards");
+  copies = new Copies();
+  readout = new Readout();
 
   /** @param {HTMLElement} root @param {Channel} channel @param {Scene} scene */
   constructor(root, channel, scene) {
     this.root = root;
     this.channel = channel;
     this.scene = scene;
-    this.readout.ariaLive = "polite";
     this.theme = readTheme(root);
+    this.stage = new Stage(root, this.readout.element, () => this.show(this.scene));
+    this.stage.scroller.append(this.panels, this.sections);
+    this.element = element(
+      "div",
+      "tx-picture",
+      this.headline,
+      this.facts,
+      this.stage.element,
+      element("div", "tx-foot", this.legend, this.keys, this.copies.buttons),
+      this.copies.shown,
+      this.readout.element,
+    );
   }
 
   /** Measure the page again. That forces a layout, so a new scene alone does not do it. */
   refit() {
     this.theme = readTheme(this.root);
-    this.width = (this.root.clientWidth || 900) - 4;
+    this.stage.measure();
     this.show(this.scene);
   }
 
@@ -53,15 +66,20 @@ export class Picture {
   show(scene) {
     this.scene = scene;
     this.element.hidden = !scene.panels.length && !scene.facts.length && !scene.sections.length;
-    const { theme } = this;
-    const { perRow, fits } = arrange(scene.panels, this.width, scene.inARow);
+    const { theme, stage } = this;
+    this.readout.fit(scene, stage.width);
+    const height =
+      (stage.height - this.readout.height) * (scene.sections.length ? PANELS_SHARE : 1);
+    const { counts, fits } = arrange(scene.panels, stage.width, height, scene.inARow);
+    refresh(this.headline, scene.headline, () => scene.headline.map(figure));
     refresh(this.facts, scene.facts, () => scene.facts.map((fact) => element("li", "", fact)));
     refresh(this.legend, [scene.legend, scene.marks, scene.rules, theme], () =>
       legendOf(scene, theme),
     );
+    showCards(this.keys, scene.keys, this.channel);
+    this.copies.show(scene.copies);
     showSections(this.sections, scene.sections, this.channel);
-    this.readout.hidden = !scene.items;
-    this.readout.style.setProperty("--tx-lines", String(scene.items ? usualLines(scene) : 0));
+    stage.watch();
     const before = this.pointer;
     const resized = scene.panels.some(({ rows, cols }, n) => {
       return (
@@ -71,22 +89,14 @@ export class Picture {
     });
     this.pointer = null;
     this.pinned = [];
-    if (
-      this.views.length !== scene.panels.length ||
-      this.panels.dataset.perRow !== String(perRow)
-    ) {
+    if (this.panels.dataset.counts !== String(counts)) {
       this.views = scene.panels.map(
         (panel, n) => this.views[n] ?? new PanelView(this, panel, theme),
       );
-      const rows = Array.from({ length: Math.ceil(this.views.length / perRow) }, (_, n) =>
-        element(
-          "div",
-          "tx-row",
-          ...this.views.slice(n * perRow, (n + 1) * perRow).map((view) => view.element),
-        ),
-      );
+      const elements = this.views.map((view) => view.element);
+      const rows = dealt(elements, counts).map((row) => element("div", "tx-row", ...row));
       this.panels.replaceChildren(...rows);
-      this.panels.dataset.perRow = String(perRow);
+      this.panels.dataset.counts = String(counts);
     }
     this.views.forEach((view, n) =>
       Object.assign(view, { panel: scene.panels[n], highlights: {} }),
@@ -122,18 +132,19 @@ export class Picture {
         pin: cellsOf(view.panel, pinned),
       });
     }
-    this.readout.classList.toggle(
+    this.readout.element.classList.toggle(
       "tx-pinned",
       pinned.length > 0 && (!pointer || hovered[0] === pinned[0]),
     );
     if (followed.length) {
-      this.readout.replaceChildren(...explain(scene, [...followed, ...aliases]));
+      const shared = pointer && !aliases.length ? pointer.view : this.views[this.views.length - 1];
+      this.readout.explain(scene, [...followed, ...aliases], shared.panel);
     } else if (pointer) {
       const { panel } = pointer.view;
       const meaning = scene.marks.find(([mark]) => mark === panel.marks(pointer.cell))?.[1] ?? "";
-      this.readout.replaceChildren(...row(fill(panel.address, pointer.cell), meaning));
-    } else if (!this.readout.querySelector(".tx-hint")) {
-      this.readout.replaceChildren(...hint());
+      this.readout.show([[fill(panel.address, pointer.cell), meaning]]);
+    } else {
+      this.readout.hint();
     }
   }
 

@@ -65,7 +65,7 @@ export function rasterize({ context, panel, x, y, theme }, colors, labelSize) {
     const middle = (y.pixel(firstRow + row + 0.5) - y.edge) * ratio;
     for (let col = 0; labelSize && col + 1 < lefts.length; col++) {
       if (!panel.labelled(first + col)) continue;
-      const centre = (x.pixel(firstCol + col + 0.5) - x.edge) * ratio + 0.5;
+      const centre = (x.pixel(firstCol + col + panel.span / 2) - x.edge) * ratio + 0.5;
       write(fill(panel.label, first + col), centre, middle + 0.5, inks[colorOf(first + col)]);
     }
   }

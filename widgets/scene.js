@@ -1,4 +1,5 @@
-/** @import {Section} from "./cards.js" */
+/** @import {Card, Section} from "./cards.js" */
+/** @import {Copyable} from "./copies.js" */
 /** @import {Control} from "./form.js" */
 
 /**
@@ -6,18 +7,20 @@
  *
  * @typedef {((index: number) => number) & {real?: boolean}} Column exact past 2**53 too, as it may give a BigInt
  * @typedef {string | {values: Column, bits: number, role: string}} Part
- * @typedef {{name: string, ticks: string[], start: number, extent: number, control: string,
+ * @typedef {{heading: string, ticks: string[], start: number, extent: number, control: string,
  *   step: number}} Axis
  * @typedef {{kind: string, rows: number[], cols: number[]}} Rule
  * @typedef {{corner: number[], size: number[], sliders: (Control | null)[]}} Handle
  * @typedef {{handle: Handle | null, title: string, caption: string, rows: Axis, cols: Axis, label: Part[], widest: string,
  *   address: Part[], rules: Rule[], exists: Column, colors: Column, marks: Column,
- *   labelled: Column, cells: Column}} Panel
+ *   labelled: Column, cells: Column, noun: string, span: number}} Panel
  * @typedef {{title: string, colors: string[], ticks: [number, string][], names: string[]}} Legend
  * @typedef {{label: string, text: Part[], when: Column}} Line
  * @typedef {{title: string, items: number, panels: Panel[], legend: Legend,
  *   marks: [number, string][], rules: [string, string][], lines: Line[], coords: Column[],
- *   name: Part[], facts: string[], sections: Section[], inARow: boolean}} Scene
+ *   name: Part[], facts: string[], sections: Section[], inARow: boolean,
+ *   headline: {label: string, text: string, is_bad: boolean}[], keys: Card[],
+ *   copies: Copyable[]}} Scene
  */
 
 /** @type {Record<string, any>} */

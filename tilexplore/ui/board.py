@@ -63,7 +63,10 @@ class Board:
         labelled: Any = True,
         address: str = "",
         rules: Sequence[Rule] = (),
+        noun: str = "",
     ) -> Panel:
+        """A cell is called by its `noun`, or else by the word before its `address`."""
+
         def per_cell(values: Any) -> Any:
             return np.where(self.exists, values, np.zeros((), np.asarray(values).dtype))
 
@@ -81,6 +84,7 @@ class Board:
             (address, *point(self.places)),
             cells,
             [*self.rules, *rules],
+            noun=noun or address.strip() or "cell",
         )
 
     def holding(
@@ -95,6 +99,7 @@ class Board:
         marks: Index = Mark.NONE,
         empty: Index = Mark.ELSEWHERE,
         address: str = "",
+        noun: str = "",
     ) -> Panel:
         """Each cell takes the colour, mark and label of the first item at its place."""
         cells = self.locate(places, np.broadcast_to(live, colors.shape))
@@ -112,6 +117,7 @@ class Board:
             label=list(map(owned, label)),
             labelled=(owners >= 0) & ~np.isin(owned(marks), (Mark.OVERHANG, Mark.PADDING)),
             address=address,
+            noun=noun,
         )
 
 

@@ -4,7 +4,7 @@ import math
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from tilexplore.ui.drawing import (
     ADVANCE,
     Boxes,
     Card,
+    Code,
     Heat,
     Label,
     Lines,
@@ -27,7 +28,10 @@ READ, WRITTEN, GOOD = "#3592c2", "#ee8866", "#44bb99"
 ON_LIGHT = "#1c1e21"
 SHADES = [palette.mix(palette.RAMP[:3], place) for place in np.linspace(0, 1, 12).tolist()]
 NOT_FINITE = "#ffaabb"
-ROW, CODE_SIZE = 18, 11.5
+RUNNING = "#eedd88"
+ROW, CODE_SIZE, GUTTER = 18, 11.5, 30
+# An entry of a legend: how to draw it into a box, and what it means.
+Key: TypeAlias = tuple[Callable[[Rectangle], Sequence[Shape]], str]
 
 
 class Bar(NamedTuple):
@@ -171,7 +175,7 @@ def _fitted(value: Any, room: float) -> str:
     return next(text for text in options if text_width(text, 10) <= room - 5)
 
 
-def keys(listed: Sequence[tuple[Callable[[Rectangle], Sequence[Shape]], str]]) -> list[Card]:
+def keys(listed: Sequence[Key]) -> list[Card]:
     """A legend: each key is drawn into a small box, beside its meaning."""
     return [
         Card("", "", 30 + text_width(text), 16, [*draw((1, 2, 18, 12)), Label((25, 8), text)])
@@ -214,3 +218,9 @@ def code(lines: Sequence[str], top: float = 0, left: float = 0, color: str = "in
 
 def code_width(characters: int) -> float:
     return characters * CODE_SIZE * ADVANCE
+
+
+def listing(title: str, caption: str, listed: Code, columns: int) -> Card:
+    """A card of code, with room for this many `columns`. Paper is taller than a screen."""
+    height = ROW * min(2 * listed.rows, len(listed.lines))
+    return Card(title, caption, GUTTER + code_width(columns) + 6, height, [listed])

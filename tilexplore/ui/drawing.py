@@ -80,7 +80,20 @@ class Target:
     across: tuple[str, float] | None = None
 
 
-Shape: TypeAlias = Boxes | Lines | Dot | Label | Heat | Target
+@dataclass(frozen=True)
+class Code:
+    """A listing, numbered from `first`. It scrolls past `rows` lines; a still fills its card.
+
+    Each of `running` is a stretch to mark: an index into `lines`, and two columns.
+    """
+
+    lines: Sequence[str]
+    first: int
+    running: Sequence[tuple[int, int, int]]
+    rows: int
+
+
+Shape: TypeAlias = Boxes | Lines | Dot | Label | Heat | Target | Code
 
 
 @dataclass(frozen=True)

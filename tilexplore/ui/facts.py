@@ -42,4 +42,17 @@ def _facts(m: Map) -> Iterator[str]:
         along = m.input_names[widths.index(width)]
         yield f"vectors of {width:,}{size} along {along}" if width > 1 else "no vector access"
     if isinstance(m, Swizzled):
-        yield f"swizzle acts on {m.on}"
+        yield swizzle_unit(m)
+
+
+def swizzle_unit(m: Swizzled) -> str:
+    """C++ composes a swizzle with a layout of elements, so one on bytes has other numbers there.
+
+    >>> from tilexplore import layout
+    >>> swizzle_unit(layout("Sw<3,4,3> o smem_ptr[16b](unset) o (8,64):(64,1)"))
+    'Sw<3,4,3> on bytes is Swizzle<3,3,3> on elements'
+    """
+    if m.on == "elements":
+        return "swizzle acts on elements"
+    own = m.on_elements[0]
+    return f"{m.swizzle} on bytes is Swizzle<{own.bits},{own.base},{own.shift}> on elements"

@@ -7,7 +7,7 @@ item, and that is all the linking there is: two cells light together if they sha
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from tilexplore.maps.arrays import Ints
 from tilexplore.maps.text import Line, Text
 from tilexplore.ui.controls import Control
-from tilexplore.ui.drawing import Section
+from tilexplore.ui.drawing import Card, Section
 
 Bools = NDArray[np.bool_]
 
@@ -51,8 +51,8 @@ RULES = {
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """With a `control`, the ticks are a window from cell `start` of `extent`; panning sets that
-    control to `step` times the new start."""
+    """The ticks may be a window from cell `start` of `extent`. If it has a `control`, panning sets
+    that to `step` times the new start. A `step` over 1 is a line that wraps into rows."""
 
     name: str
     ticks: Sequence[str]
@@ -60,6 +60,15 @@ class Axis:
     extent: int = 0
     control: str = ""
     step: int = 1
+
+    @property
+    def heading(self) -> str:
+        """
+        >>> Axis("row", ["0", "1"], extent=4096).heading
+        'row (2 of 4,096 shown)'
+        """
+        part = f" ({len(self.ticks):,} of {self.extent:,} {'rows' if self.step > 1 else 'shown'})"
+        return (self.name + part * (len(self.ticks) < self.extent)).strip()
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +93,7 @@ class Handle:
 class Panel:
     """Arrays have an entry per cell, row by row, except `cells`, which has one per item.
 
-    Colour 0 is no colour, and cell -1 is nowhere in this panel.
+    Colour 0 is no colour, and cell -1 is nowhere in this panel. `noun` is what a cell stands for.
     """
 
     title: str
@@ -100,6 +109,9 @@ class Panel:
     cells: Ints
     rules: Sequence[Rule] = ()
     handle: Handle | None = None
+    noun: str = "cell"
+    # A label stands for this many cells, from its own rightwards, and is centred on them.
+    span: int = 1
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -119,6 +131,22 @@ class Legend:
     names: Sequence[str] = ()
 
 
+class Headline(NamedTuple):
+    """A figure that answers the controls, and so stays in view beside them."""
+
+    label: str
+    text: str
+    is_bad: bool = False
+
+
+class Copyable(NamedTuple):
+    """Text to copy; or, if none `exists`, the reason."""
+
+    label: str
+    text: str
+    exists: bool = True
+
+
 @dataclass(frozen=True, eq=False)
 class Scene:
     """`lines` explain an item, and `coords` name it. `meanings` reword the keys of marks and
@@ -136,6 +164,10 @@ class Scene:
     sections: Sequence[Section] = ()
     # The panels are to be compared, so they stay side by side even if that makes them small.
     in_a_row: bool = False
+    headline: Sequence[Headline] = ()
+    # The legend of the sections.
+    keys: Sequence[Card] = ()
+    copies: Sequence[Copyable] = ()
 
     def mark_keys(self) -> dict[Mark, str]:
         """The marks in use, each with what it means here."""

@@ -47,7 +47,7 @@ def line(name: str, offsets: Ints, whole: Range, width: int, phase: int = 0) -> 
     if len(rows) == 1:
         return Board(Axis("", [""]), Axis(name, board.ticks(slots)), (slots,), exists)
     across = Axis("", [f"+{tick}" for tick in board.ticks(cols)])
-    down = Axis(name, board.ticks(rows * width - phase))
+    down = Axis(name, board.ticks(rows * width - phase), extent=span[1] - span[0] + 1, step=width)
     return Board(down, across, (slots,), exists, [Rule("gap", _gaps(rows))])
 
 
@@ -72,7 +72,8 @@ def grid(names: Sequence[str], coords: Sequence[Ints], whole: Sequence[Range]) -
             Rule("gap", (), _gaps(cols)),
         ]
     places = (*(axis[row] for axis in heads), col)
-    down, across = Axis(", ".join(names[:-1]), labels), Axis(names[-1], board.ticks(cols))
+    down = Axis(", ".join(names[:-1]), labels, extent=math.prod(sizes))
+    across = Axis(names[-1], board.ticks(cols), extent=whole[-1][1] - whole[-1][0] + 1)
     return Board(down, across, places, np.ones(len(row), bool), rules)
 
 

@@ -11,7 +11,7 @@ from tilexplore import dtypes
 from tilexplore.maps.text import Number, Text, point
 from tilexplore.ui.controls import Control
 from tilexplore.ui.drawing import Card, Section
-from tilexplore.ui.scene import Panel, Scene
+from tilexplore.ui.scene import Axis, Panel, Scene
 
 _TYPES = {name: np.iinfo(dtypes.numpy_dtype(name)) for name in ("u8", "i16", "u16", "i32", "i64")}
 
@@ -52,8 +52,10 @@ class Encoder:
         return {
             "title": panel.title,
             "caption": panel.caption,
-            "rows": vars(panel.rows),
-            "cols": vars(panel.cols),
+            "noun": panel.noun,
+            "span": panel.span,
+            "rows": _axis(panel.rows),
+            "cols": _axis(panel.cols),
             "label": self.text(panel.label),
             "widest": widest_label(panel),
             "address": self.text(panel.address),
@@ -80,15 +82,23 @@ class Encoder:
             "facts": list(scene.facts),
             "inARow": scene.in_a_row,
             "sections": [_section(section) for section in scene.sections],
+            "headline": [each._asdict() for each in scene.headline],
+            "keys": list(map(_card, scene.keys)),
+            "copies": [each._asdict() for each in scene.copies],
         }
 
 
-def _section(section: Section) -> dict[str, Any]:
-    def card(each: Card) -> dict[str, Any]:
-        shapes = [{"kind": type(shape).__name__, **vars(shape)} for shape in each.shapes]
-        return {**vars(each), "shapes": shapes}
+def _axis(axis: Axis) -> dict[str, Any]:
+    return {**vars(axis), "heading": axis.heading}
 
-    return {**vars(section), "cards": list(map(card, section.cards))}
+
+def _card(card: Card) -> dict[str, Any]:
+    shapes = [{"kind": type(shape).__name__, **vars(shape)} for shape in card.shapes]
+    return {**vars(card), "shapes": shapes}
+
+
+def _section(section: Section) -> dict[str, Any]:
+    return {**vars(section), "cards": list(map(_card, section.cards))}
 
 
 def widest_label(panel: Panel) -> str:

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from tilexplore.maps.text import fill
 from tilexplore.ui.controls import one_of
+from tilexplore.ui.drawing import Section
 from tilexplore.ui.files import SIGNATURE
 from tilexplore.ui.render import glyphs, still_cards, still_panel
 from tilexplore.ui.render.still_panel import THEMES, Placed, Theme, caption
@@ -92,7 +93,8 @@ def figure(
     # Many large panels are better seen side by side than labelled.
     crowded = len(scene.panels) > 3 and max(len(panel.exists) for panel in scene.panels) > 1024
     width = CARDS_WIDTH if scene.in_a_row else width or (CROWDED_WIDTH if crowded else None)
-    placed = _arrange(scene.panels, width, MARGIN + 46, ROW_HEIGHT if scene.in_a_row else 640)
+    top = MARGIN + LINE * bool(scene.headline)
+    placed = _arrange(scene.panels, width, top + 46, ROW_HEIGHT if scene.in_a_row else 640)
     lines = [
         (ln.label, fill(ln.text, item))
         for ln in scene.lines
@@ -101,30 +103,24 @@ def figure(
     indent = max((len(label) for label, _ in lines), default=0)
     explained = [f"{label:<{indent}}  {text}" for label, text in lines]
     facts = "  ·  ".join(scene.facts)
+    headline = "  ·  ".join(f"{each.label}: {each.text}" for each in scene.headline)
     texts = [
         glyphs.width(scene.title[:110], 14),
         glyphs.width(facts[:150], 11),
+        glyphs.width(headline[:180], 12),
         *(7.3 * len(t) for t in explained),
     ]
     right = max(
         [each.left + each.width for each in placed] + [MARGIN + text for text in texts] + [480.0]
     )
-    caption(
-        axes,
-        still_panel.shortened(scene.title, 14, right - MARGIN + 1),
-        MARGIN,
-        MARGIN + 6,
-        14,
-        colors.ink,
-    )
-    caption(
-        axes,
-        still_panel.shortened(facts, 11, right - MARGIN + 1),
-        MARGIN,
-        MARGIN + 26,
-        11,
-        colors.faint,
-    )
+    is_bad = any(each.is_bad for each in scene.headline)
+    for text, y, height, color in (
+        (scene.title, MARGIN + 6, 14, colors.ink),
+        (headline, MARGIN + 26, 12, colors.warning if is_bad else colors.ink),
+        (facts, top + 26, 11, colors.faint),
+    ):
+        if shown := still_panel.shortened(text, height, right - MARGIN + 1):
+            caption(axes, shown, MARGIN, y, height, color)
     for each in placed:
         each.draw(axes, scene.legend, colors)
         if item is not None and each.panel.cells[item] >= 0:
@@ -139,15 +135,14 @@ def figure(
                     linewidths=thickness,
                     zorder=6,
                 )
-    bottom = max((each.top + each.height for each in placed), default=MARGIN + 20.0)
+    bottom = max((each.top + each.height for each in placed), default=top + 20.0)
     bottom = _legend(axes, scene, bottom + 22, right, colors) if placed else bottom
     for text in explained:
         bottom += LINE
         caption(axes, text, MARGIN, bottom - 4, 12, colors.ink, family="DejaVu Sans Mono")
     if scene.sections:
-        edge, bottom = still_cards.draw(
-            axes, scene.sections, MARGIN, bottom + 26, CARDS_WIDTH, colors
-        )
+        sections = [*scene.sections, *[Section("", scene.keys, first=True)] * bool(scene.keys)]
+        edge, bottom = still_cards.draw(axes, sections, MARGIN, bottom + 26, CARDS_WIDTH, colors)
         right = max(right, edge)
     size = np.ceil([right + MARGIN, bottom + MARGIN])
     axes.set(xlim=(0, size[0]), ylim=(size[1], 0))

@@ -1,5 +1,6 @@
 """Sections of cards, drawn with matplotlib as `widgets/cards.js` draws them with SVG."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.patches import Circle
 
-from tilexplore.ui.drawing import Boxes, Card, Dot, Heat, Label, Lines, Section, Shape
+from tilexplore.ui import charts
+from tilexplore.ui.charts import GUTTER, ROW, RUNNING, code_width
+from tilexplore.ui.drawing import Boxes, Card, Code, Dot, Heat, Label, Lines, Section, Shape
 from tilexplore.ui.render import glyphs, still_panel
 from tilexplore.ui.render.still_panel import Theme, caption
 
@@ -80,8 +83,36 @@ def _draw(axes: Axes, shape: Shape, origin: Any, theme: Theme, order: int) -> No
         axes.add_collection(drawn, autolim=False)
 
 
+def _window(card: Card, code: Code) -> Card:
+    """A still cannot scroll, so it has the lines round the running one, and says which."""
+    count, rows = len(code.lines), round(card.height / ROW)
+    half = max(rows // 2, 1)
+    # It moves half a page at a time, so that the eye can follow an animation.
+    middle = code.running[-1][0] if code.running else 0
+    start = max(min((middle - half // 2) // half * half, count - rows), 0)
+    shown = range(start, start + rows)
+    columns = round((card.width - GUTTER - 6) / code_width(1))
+    shapes: list[Shape] = [Boxes([(0, 0, card.width, card.height)], "blank")]
+    for n, *ends in code.running:
+        if n in shown:
+            y, (left, right) = (n - start) * ROW, (code_width(min(end, columns)) for end in ends)
+            stretch = (GUTTER + left - 1, y + 1, right - left + 2, ROW - 2)
+            shapes.append(Boxes([(0, y, card.width, ROW)], RUNNING, opacity=0.14))
+            shapes.append(Boxes([stretch], RUNNING, opacity=0.3))
+    for n in shown:
+        y, text = (n - start) * ROW, code.lines[n]
+        color = "faint" if text.lstrip().startswith("#") else "ink"
+        text = text if len(text) <= columns else text[: columns - 1] + "…"
+        shapes.append(Label((GUTTER - 7, y + ROW / 2), str(code.first + n), "faint", "end", 10))
+        shapes += charts.code([text], y, GUTTER, color)
+    title = card.title + f" ({len(shown)} of {count} lines)" * (len(shown) < count)
+    return dataclasses.replace(card, title=title, shapes=shapes)
+
+
 def _card(axes: Axes, card: Card, x: float, y: float, theme: Theme) -> float:
     """Gives where it ends."""
+    if code := next((shape for shape in card.shapes if isinstance(shape, Code)), None):
+        card = _window(card, code)
     for text, size, color in ((card.title, 12, theme.ink), (card.caption, 11, theme.faint)):
         if text:
             caption(

@@ -98,11 +98,12 @@ def shortened(text: str, size: float, room: float) -> str:
 
 
 def gutter(panel: Panel) -> float:
-    return glyphs.width(max(panel.rows.ticks, key=len), TICK_SIZE) + 8 + 16 * bool(panel.rows.name)
+    ticks = glyphs.width(max(panel.rows.ticks, key=len), TICK_SIZE)
+    return ticks + 8 + 16 * bool(panel.rows.heading)
 
 
 def label_room(panel: Panel, size: float) -> float:
-    return glyphs.width(widest_label(panel), size) + 5
+    return (glyphs.width(widest_label(panel), size) + 5) / panel.span
 
 
 def tick_step(pitch: float, needed: float) -> int:
@@ -184,7 +185,7 @@ class Placed:
         self._headings(axes, theme, xs, ys)
 
     def _labels(self, axes: Axes, fills: Any) -> None:
-        panel, (wide, high) = self.panel, self.cell
+        panel, wide, high = self.panel, self.cell[0] * self.panel.span, self.cell[1]
         size = min(12, high - 3, (wide - 5) / max(glyphs.width(widest_label(panel), 1), 0.1))
         cells = np.flatnonzero(panel.labelled)
         if size < SMALLEST_LABEL - 0.01 or not cells.size or not panel.label:
@@ -235,11 +236,11 @@ class Placed:
             1,
         )
         caption(
-            axes, panel.cols.name, (xs[0] + xs[-1]) / 2, ys[0] - 24, 11, theme.faint, ha="center"
+            axes, panel.cols.heading, (xs[0] + xs[-1]) / 2, ys[0] - 24, 11, theme.faint, ha="center"
         )
         caption(
             axes,
-            panel.rows.name,
+            panel.rows.heading,
             self.left + 6,
             (ys[0] + ys[-1]) / 2,
             11,

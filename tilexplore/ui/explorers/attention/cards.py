@@ -14,9 +14,10 @@ from tilexplore.ui.charts import GOOD, READ, ROW, WRITTEN, Bar, Scale, number
 from tilexplore.ui.drawing import Boxes, Card, Dot, Label, Lines, Shape, Target
 from tilexplore.ui.explorers.attention.head import Head, Steps
 from tilexplore.ui.explorers.tiling.costs import moved
+from tilexplore.ui.scene import Headline
 
-SIDE, SAMPLES, TILE_ROWS = 288, 64, 144
-PLOT_WIDTH, PLOT_HEIGHT, PLOT_POINTS = 290, 160, 128
+SIDE, SAMPLES, TILE_ROWS = 224, 64, 144
+PLOT_WIDTH, PLOT_HEIGHT, PLOT_POINTS = 320, 122, 128
 SKIPPED, MASKED = "paper", "grey"
 
 
@@ -97,7 +98,7 @@ def _plot(
     low, high = min(known, default=0), max(known, default=1)
     margin = 0.1 * (high - low) or 0.1 * abs(high) or 1
     x = Scale(-0.3, len(series) - 0.7, left + 52, left + PLOT_WIDTH - 14, whole=True)
-    y = Scale(low - margin, high + margin, top + PLOT_HEIGHT - 40, top + 20)
+    y = Scale(low - margin, high + margin, top + PLOT_HEIGHT - 24, top + 18)
     shown = sorted({step, *np.linspace(0, len(series) - 1, PLOT_POINTS).astype(int).tolist()})
     points = {n: (x(n), y(float(series[n]))) for n in shown if np.isfinite(series[n])}
     shapes: list[Shape] = [
@@ -134,7 +135,18 @@ def plots(steps: Steps, step: int, answer: float, caption: str) -> Card:
         *_plot("running sum l", steps.total[1:], step, (1, 0)),
         *_plot("output acc / l", steps.out[1:], step, (1, 1), answer),
     ]
-    return Card("", caption, 2 * PLOT_WIDTH, 2 * PLOT_HEIGHT - 6, shapes)
+    return Card("", caption, 2 * PLOT_WIDTH, 2 * PLOT_HEIGHT + 8, shapes)
+
+
+def headline(steps: Steps, answer: float, size: float) -> Headline:
+    end = number(steps.out[-1], 4)
+    if _is_right(steps, answer, size):
+        return Headline("row's output", f"{end}, exact")
+    return Headline("row's output", f"{end}, not {number(answer, 4)}", is_bad=True)
+
+
+def _is_right(steps: Steps, answer: float, size: float) -> bool:
+    return abs(float(steps.out[-1]) - answer) <= 1e-4 * size
 
 
 def _verdict(
@@ -143,7 +155,7 @@ def _verdict(
     end = float(steps.out[-1])
     if not np.isfinite(steps.largest).any() and not end:
         return "This row attends to nothing, so its output is 0.", "faint"
-    if abs(end - answer) <= 1e-4 * size:
+    if _is_right(steps, answer, size):
         luck = "" if rescales or not subtracts else " This row's max never rises; try another."
         luck = luck if subtracts else " Raise the scores until exp overflows."
         return f"The last tile leaves {number(end, 4)}, the exact answer.{luck}", "faint"
@@ -193,7 +205,7 @@ def update(
         if len(lines) == 1
         else "has scores s and values v"
     )
-    width = max(charts.code_width(max(map(len, lines))) + 16, 560)
+    width = max(charts.code_width(max(map(len, lines))) + 16, 550)
     shapes = [
         Boxes([(0, 0, width, 5 * ROW + 8)], "blank"),
         *charts.code([line.replace("+ −", "− ").replace("− −", "+ ") for line in lines], 4, 8),
@@ -205,7 +217,7 @@ def update(
 
 
 def against_naive(flash: Cost, naive: Cost) -> Card:
-    width, room = 380, flash._room()[SHARED]
+    width, room = 320, flash._room()[SHARED]
     pairs = (("flash", flash), ("naive", naive))
     traffic = [
         Bar(name, [(moved(cost), READ)], figures.traffic(moved(cost))) for name, cost in pairs

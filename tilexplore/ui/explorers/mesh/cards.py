@@ -12,10 +12,10 @@ from tilexplore.maps.sharding import spec_text
 from tilexplore.mesh.plans import MeshPlan, Split
 from tilexplore.mesh.ring import Ring
 from tilexplore.ui import charts
-from tilexplore.ui.charts import GOOD, READ, ROW, WRITTEN, Bar
+from tilexplore.ui.charts import READ, ROW, WRITTEN, Bar
 from tilexplore.ui.drawing import Boxes, Card, Label, Lines, Point, Shape, text_width
 
-SIDE, WIDTH, MOST_LINES = 132, 290, 32
+SIDE, WIDTH, MOST_LINES = 104, 288, 32
 
 
 def _lattice(left: float, width: float, height: float, rows: int, cols: int) -> list[Shape]:
@@ -53,7 +53,7 @@ def operand(plan: MeshPlan, own: Operand, device: int) -> Card:
 
 def ring(plan: Ring, device: int, step: int) -> Card:
     """The blocks of the score matrix: a row for each device's queries."""
-    count, left, size = plan.count, 52, SIDE + 20
+    count, left, size = plan.count, 52, SIDE + 16
     cell, group = size / count, -(-count // (2 * MOST_LINES))
     row, col = np.indices((count, count))[:, ::group, ::group]
     age, is_hidden = (row - col) % count, (col > row) & plan.is_causal
@@ -85,9 +85,10 @@ def traffic(plan: MeshPlan, cost: Cost) -> Card:
     def bar(label: str, read: int, written: int, *, bold: bool = True) -> Bar:
         return Bar(label, [(read, READ), (written, WRITTEN)], figures.traffic(read + written), bold)
 
-    tiers = [INTERCONNECT, *(tier for tier in cost.read if tier != INTERCONNECT)]
-    listed = [bar(tier, cost.read[tier], cost.written[tier]) for tier in tiers]
-    most = max(cost.read[tier] + cost.written[tier] for tier in tiers)
+    # The links carry as much in as out, at the same time, so one way is what costs.
+    listed = [bar(f"{INTERCONNECT}, sent", 0, cost.written[INTERCONNECT])]
+    listed += [bar(t, cost.read[t], cost.written[t]) for t in cost.read if t != INTERCONNECT]
+    most = max(sum(amount for amount, _ in each.parts) for each in listed)
     texts = [f"It sends {figures.traffic(n)}: {what}." for what, n in plan.exchanges.items()]
     notes = charts.paragraphs(
         [(text, "faint") for text in texts or ["It sends nothing."]], WIDTH, len(listed) * ROW + 6
@@ -100,7 +101,7 @@ def traffic(plan: MeshPlan, cost: Cost) -> Card:
 def time(cost: Cost) -> Card:
     order = [INTERCONNECT, *(name for name in cost.seconds_for if name != INTERCONNECT)]
     listed = [
-        Bar(name, [(seconds, GOOD)], figures.seconds(seconds), name == cost.bound)
+        Bar(name, [(seconds, "faint")], figures.seconds(seconds), name == cost.bound)
         for name, seconds in zip(order, map(cost.seconds_for.__getitem__, order), strict=True)
     ]
     caption = f"modelled on {cost.machine.name}: {cost.bound}-bound"

@@ -91,7 +91,13 @@ class Window:
         panel = plain.paint(
             title, caption, cells=np.arange(len(values)), colors=self._colors(gain * values)
         )
-        return dataclasses.replace(panel, label=(_real(values),))
+        rows, cols = (1, *self.study.original.shape)[-2:]
+        return dataclasses.replace(
+            panel,
+            label=(_real(values),),
+            rows=dataclasses.replace(panel.rows, extent=rows),
+            cols=dataclasses.replace(panel.cols, extent=cols),
+        )
 
     def _scales(self) -> Panel:
         packed, scale = self.study.packed, self.place.scale
@@ -106,10 +112,11 @@ class Window:
         held = board.plain(names[0], down, names[1], across)
         panel = held.holding(
             "Scales",
-            f"{packed.grid.scheme.scale}; colour × {number(abs(top))}",
+            "colour: the most a block can hold",
             scale[-2:],
             self._colors(reach),
             [],
+            noun="scale",
         )
         owners = held.first_items(panel.cells)
         return dataclasses.replace(
@@ -122,14 +129,19 @@ class Window:
     def panels(self) -> list[Panel]:
         error = self.decoded - self.original
         worst = float(abs(error).max())
-        gain = 2.0 ** math.floor(math.log2(self.limit / worst)) if worst else 1
+        gain = 2.0 ** max(math.floor(math.log2(self.limit / worst)), 0) if worst else 1
         flags = np.where(self.study.quality.clipped[self.coords], Mark.FLAG, Mark.NONE)
         return [
             self._grid("Original", "drag the box to another block", self.original),
             dataclasses.replace(
                 self._grid("Decoded", "what is read back", self.decoded), marks=flags
             ),
-            self._grid("Error", f"decoded − original, drawn × {gain:g}", error, gain),
+            self._grid(
+                "Error",
+                f"magnified {gain:g} times" if gain > 1 else "decoded − original",
+                error,
+                gain,
+            ),
             self._scales(),
         ]
 

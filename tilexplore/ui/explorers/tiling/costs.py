@@ -6,14 +6,33 @@ from tilexplore.backends import figures
 from tilexplore.backends.cost import Cost, bandwidth
 from tilexplore.language.program import GLOBAL, REGISTERS, SHARED, Program
 from tilexplore.ui import charts
-from tilexplore.ui.charts import GOOD, READ, ROW, WRITTEN, Bar, Scale
+from tilexplore.ui.charts import GOOD, READ, ROW, WRITTEN, Bar, Key, Scale, swatch
 from tilexplore.ui.drawing import Card, Dot, Label, Lines, Shape
+from tilexplore.ui.scene import Headline
 
-WIDTH, HEIGHT = 290, 150
+WIDTH, HEIGHT = 288, 150
 
 
 def moved(cost: Cost, tier: str = GLOBAL) -> int:
     return cost.read[tier] + cost.written[tier]
+
+
+def headline(cost: Cost) -> list[Headline]:
+    """The footprint is that of the tier which is fullest."""
+    room = cost._room()
+    tier = max(room, key=lambda each: cost.footprint[each] / max(room[each], 1))
+    used = f"{figures.capacity(cost.footprint[tier])} of {figures.capacity(room[tier])} {tier}"
+    return [
+        Headline("traffic", figures.traffic(moved(cost))),
+        Headline("footprint", used + ": does not fit" * (not cost.fits), not cost.fits),
+        Headline("modelled time", f"{figures.seconds(cost.seconds)}, {cost.bound}-bound"),
+    ]
+
+
+def keys(cost: Cost) -> list[Key]:
+    """For the colour of the footprint and the roofline."""
+    fits = [(swatch(GOOD), f"fits {cost.machine.name}")]
+    return fits + [(swatch("warning"), "does not fit")] * (not cost.fits)
 
 
 def traffic(traced: Program, cost: Cost, scale: float) -> Card:

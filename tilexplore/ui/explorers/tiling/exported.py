@@ -12,12 +12,10 @@ from tilexplore.kernels.traced import Traced
 from tilexplore.language import indices, program
 from tilexplore.language.program import Dim
 from tilexplore.ui import charts
-from tilexplore.ui.charts import ROW, code_width
-from tilexplore.ui.drawing import Boxes, Card, Label, Shape
-from tilexplore.ui.explorers.tiling.source import GUTTER, RUNNING
+from tilexplore.ui.drawing import Card, Code
 from tilexplore.ui.explorers.tiling.timeline import Moment
 
-LINES = 32
+LINES = 12
 
 
 @functools.lru_cache(maxsize=1)
@@ -43,22 +41,12 @@ def _ranges(moment: Moment) -> str:
 
 
 def card(lines: list[Line] | Error, moment: Moment | None) -> Card:
-    width = GUTTER + code_width(WIDTH) + 6
     if isinstance(lines, Error):
+        width = charts.code_width(WIDTH // 2)
         rows = charts.paragraphs([(str(lines), "warning")], width)
         return Card("It cannot be exported", "", width, 16 * len(rows), rows)
     mark = moment and mark_of(moment.skipped or moment.leaf)
-    running = [n for n, line in enumerate(lines) if mark in line.marks]
-    # The window moves half a page at a time, as that of the source does.
-    page = ((running or [0])[-1] - LINES // 2) // (LINES // 2) * (LINES // 2) + LINES // 4
-    start = max(min(page, len(lines) - LINES), 0)
-    shown = range(start, min(start + LINES, len(lines)))
-    shapes: list[Shape] = [Boxes([(0, 0, width, ROW * len(shown))], "blank")]
-    for row, n in enumerate(shown):
-        text = lines[n].text
-        shapes += [Boxes([(0, row * ROW, width, ROW)], RUNNING, opacity=0.3)] * (n in running)
-        shapes.append(Label((GUTTER - 7, (row + 0.5) * ROW), str(n + 1), "faint", "end", 10))
-        color = "faint" if text.lstrip().startswith("#") else "ink"
-        shapes += charts.code([text[:WIDTH]], row * ROW, GUTTER, color)
+    running = [(n, 0, len(line.text)) for n, line in enumerate(lines) if mark in line.marks]
     caption = _ranges(moment) if moment else "Nothing runs at these sizes."
-    return Card("The entry point, after its checks", caption, width, ROW * len(shown), shapes)
+    code = Code([line.text for line in lines], 1, running, LINES)
+    return charts.listing("The entry point, after its checks", caption, code, WIDTH)

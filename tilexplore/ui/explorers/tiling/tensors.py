@@ -28,7 +28,7 @@ from tilexplore.ui.drawing import (
 )
 from tilexplore.ui.explorers.tiling.timeline import Moment
 
-OPERAND_SIDE, TILE_SIDE, THINNEST = 176, 96, 20
+OPERAND_SIDE, TILE_SIDE, THINNEST = 124, 84, 20
 # Lines closer than this would only grey the picture.
 CLOSEST_LINES = 5
 LISTED_TILES = 2**14
@@ -38,6 +38,13 @@ TINT = 0.35
 def control_of(level: Level) -> str:
     depth = len(level.chain)
     return f"at_{level.axis}" + (f"_{depth}" if depth > 1 else "")
+
+
+def cells_per_stop(traced: Program, control: str) -> int:
+    """Passes that tile an axis differently share its control, which must reach every tile."""
+    return math.gcd(
+        *(each.span for each in traced.levels if each.parallel and control_of(each) == control)
+    )
 
 
 @dataclass(frozen=True)
@@ -225,12 +232,14 @@ class Painter:
         )
         levels = [level for level in self._levels(value) if level.axis in plane.axes]
         shapes = list(self._tiled(value, plane, levels))
-        grid = {level.axis: level for level in levels if level in self.pinned and not level.outer}
-        if value.mutable and grid:
-            down, across = (
-                (control_of(grid[a]), grid[a].extent / grid[a].span) if a in grid else None
-                for a in plane.axes
-            )
+        picks = {
+            level.axis: (name, level.extent / cells_per_stop(self.program, name))
+            for level in levels
+            if level in self.pinned and not level.outer
+            for name in [control_of(level)]
+        }
+        if value.mutable and picks:
+            down, across = (picks.get(axis or "") for axis in plane.axes)
             shapes.append(Target(plane.box, "Click a tile to see all that it reads", down, across))
         name, shown = self.program.name_of(value), [axis for axis in plane.axes if axis]
         size = "×".join(str(self.program.sizes[axis]) for axis in shown) or "scalar"
@@ -302,7 +311,7 @@ class Painter:
         ranges = {
             dim.axis: range(first[dim.axis], first[dim.axis] + dim.length) for dim in value.dims
         }
-        plane = self._plane(value, ranges, longest, TILE_SIDE if longest > 6 else 32 * longest)
+        plane = self._plane(value, ranges, longest, TILE_SIDE if longest > 6 else 28 * longest)
         real = plane.rectangle(_ends(Part(value, value.dims), at)) if is_held else None
         is_full = is_held and all(len(dim.cells(at)) == dim.length for dim in value.dims)
         shapes: list[Shape] = [] if is_full else [Boxes([plane.box], stroke="faint", dashed=True)]
