@@ -64,17 +64,37 @@ def _mfma(side: int, operand: str) -> tuple[Digits, Digits]:
     return [(side, along, 1), (groups, other, 4)], [(4, other, 1), (repeats, other, 4 * groups)]
 
 
-def _ldmatrix(text: str) -> Fragment:
-    """The 8x8 matrices are placed as the A operand of m16n8k16 wants them: down, then across."""
+def _ldmatrix(text: str, dtype: str) -> Fragment:
+    """The matrices are placed as the A operand of m16n8k16 wants them: down, then across.
+
+    Each has 8 rows of 16 bytes. A lane gets 4 bytes of a row or, with .trans, 2 bytes of two rows.
+    """
     count = re.search(r"\.x([124])\b", text)
     if not count or re.search(r"m16n16|m8n16|\.b8", text):
         raise Error(
             f"{brief(text)} is not read. Use ldmatrix.x1, .x2 or .x4, with or without .trans."
         )
-    matrices = [(2, ROW, 8), (2, COL, 8)][: int(count[1]) // 2]
-    pairs, groups = (ROW, COL) if ".trans" in text else (COL, ROW)
-    values, shape = from_digits([(4, pairs, 2), (8, groups, 1)], [(2, pairs, 1), *matrices])
-    return Fragment(values.with_dtype("b16"), shape, 32, (text, "c"), int(count[1]))
+    bits, piece = dtypes.bits_of(dtype), 16 if ".trans" in text else 32
+    if piece % bits:
+        raise Error(
+            f"{text} deals out pieces of {piece} bits, so no lane gets a whole {dtype}. Use a "
+            f"narrower type{', or leave out .trans' * (bits == 32)}."
+        )
+    run = piece // bits
+    matrices = [(2, ROW, 8), (2, COL, 128 // bits)][: int(count[1]) // 2]
+    if ".trans" in text:
+        threads, own = [(4, ROW, 2), (8, COL, run)], [(run, COL, 1), (2, ROW, 1)]
+    else:
+        threads, own = [(4, COL, run), (8, ROW, 1)], [(run, COL, 1)]
+    values, shape = from_digits(threads, [*own, *matrices])
+    return Fragment(values.with_dtype(dtype), shape, 32, (text, "c"), int(count[1]))
+
+
+def moving(held: Map, dtype: str) -> Map:
+    """`held` for elements of this type. Only ldmatrix changes, as it moves bytes of any type."""
+    if isinstance(held, Fragment) and held.matrices and held.instruction:
+        return _ldmatrix(held.instruction[0], dtype)
+    return held
 
 
 def matrix_rows(matrices: int, run: int, down: bool) -> Fragment:
@@ -98,7 +118,7 @@ def _stated_type(text: str, operand: str) -> str | None:
 
 def _named(text: str, operand: str, dtype: str | None) -> Fragment:
     if "ldmatrix" in text:
-        return _ldmatrix(text)
+        return _ldmatrix(text, dtype or "b16")
     inputs = _stated_type(text, "a") or dtype
     wgmma = re.search(r"m64n(\d{1,3})(k\d+)?\b", text)
     mma = re.search(r"m16n8k(8|16|32)\b", text)
