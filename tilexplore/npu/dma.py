@@ -4,7 +4,7 @@ import contextlib
 import math
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -123,6 +123,8 @@ class Dma(Shown):
     dst_element: Mapping
     dtype: str
     alignment: int
+    # If it moves a placed tensor: the same move to another element, refused as the move would be.
+    _redirected: "Callable[[Mapping], Dma] | None" = field(default=None, compare=False)
 
     def _bytes(self, elements: int) -> float:
         return elements * dtypes.bits_of(self.dtype) / 8
@@ -212,6 +214,8 @@ class Dma(Shown):
                 return
 
     def _with_element(self, element: Mapping) -> "Dma":
+        if self._redirected:
+            return self._redirected(element)
         above = forms.strided(self.dst.digits, self.dst_element.size)
         whole = Mapping.joined([Mapping.of(above, self.dst.axes), element])
         return Dma(self.src, whole, self.src_element, element, self.dtype, self.alignment)
@@ -306,11 +310,14 @@ def check_dma(
 
     `src` and `dst` are whole mappings. Their elements, the part in one memory, are by default all.
     """
-    dma = transfer(src, dst, src_element, dst_element, dtype, alignment)
+    return checked(transfer(src, dst, src_element, dst_element, dtype, alignment))
+
+
+def checked(dma: Dma) -> Dma:
     if verdict := dma._verdict():
         error = Refused(f"Cannot move m![{dma.src.body}] to m![{dma.dst.body}] by DMA. {verdict}")
         error.dma = dma
         raise error
     for doubt in dma._doubts():
-        warnings.warn(doubt, stacklevel=2)
+        warnings.warn(doubt, stacklevel=3)
     return dma

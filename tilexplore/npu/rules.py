@@ -1,5 +1,7 @@
 """What each engine asks of a move."""
 
+import dataclasses
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -11,7 +13,7 @@ from tilexplore.maps.compare import compare
 from tilexplore.maps.digits import BOTTOM, Axis
 from tilexplore.maps.mapping import Mapping
 from tilexplore.maps.pieces import expanded, name_of, uncovered
-from tilexplore.npu.dma import Dma, check_dma, transfer
+from tilexplore.npu.dma import Dma, checked, transfer
 from tilexplore.npu.placement import Placement
 from tilexplore.npu.sequencer import Sequencer, sequence
 
@@ -65,22 +67,24 @@ def transfer_of(source: Placement, target: Placement) -> Dma:
     """Within one tier, the outermost units take no part."""
     outside = target.tier.units[:1] if source.name == target.name else ()
     src, dst = (each.of_levels(each.levels.keys() - outside) for each in (source, target))
-    return transfer(src, dst, source.inner, target.inner, source.dtype, target.tier.alignment_bytes)
+    alignment = target.tier.alignment_bytes
+    moved = transfer(src, dst, source.inner, target.inner, source.dtype, alignment)
+    return dataclasses.replace(moved, _redirected=functools.partial(_redirected, source, target))
+
+
+def _redirected(source: Placement, target: Placement, element: Mapping) -> Dma:
+    """The move with another element, held to every rule but the alignment that a Dma shows."""
+    levels = {**dict.fromkeys(target.tier.levels, "1"), target.tier.levels[-1]: element}
+    placed = Placement.of(target.machine, target.name, target.dtype, levels, target, target.half)
+    keeps_the_tensor(source, placed)
+    return transfer_of(source, placed)
 
 
 def dma(source: Placement, target: Placement) -> None:
     if target.tier.alignment_bytes > 1:
         if source.name == target.name:
             _units(source, target, same=False)
-        asked = transfer_of(source, target)
-        check_dma(
-            asked.src,
-            asked.dst,
-            src_element=asked.src_element,
-            dst_element=asked.dst_element,
-            dtype=asked.dtype,
-            alignment=asked.alignment,
-        )
+        checked(transfer_of(source, target))
 
 
 def parallel(source: Placement, target: Placement) -> None:
