@@ -160,17 +160,24 @@ def any_fold(x, out, *, term, join, ending, first, bn):
         out[block] = tx.apply(ending, acc) if ending else acc
 
 
-@settings(max_examples=300)
-@given(*map(st.sampled_from, (TERMS, JOINS, ENDINGS, [0.0, 1.0], [2, 3, 4, 50])))
-def test_a_kernel_is_right_on_a_mesh_or_refused(term, join, ending, first, bn):
-    x = normal(2, 24)
-    keywords = {"term": term, "join": join, "ending": ending, "first": first, "bn": bn}
-    try:
-        traced = shard(any_fold, MESH, n="y").trace(x, **keywords)
-    except tx.Error as error:
-        assert "test_mesh.py" in str(error)
-    else:
-        assert_close(traced._run(), any_fold.trace(x, **keywords).replay().outputs["out"])
+def test_a_kernel_is_right_on_a_mesh_or_refused():
+    accepted = []
+
+    @settings(max_examples=300)
+    @given(*map(st.sampled_from, (TERMS, JOINS, ENDINGS, [0.0, 1.0], [2, 3, 4, 50])))
+    def holds(term, join, ending, first, bn):
+        x = normal(2, 24)
+        keywords = {"term": term, "join": join, "ending": ending, "first": first, "bn": bn}
+        try:
+            traced = shard(any_fold, MESH, n="y").trace(x, **keywords)
+        except tx.Error as error:
+            assert "test_mesh.py" in str(error)
+        else:
+            assert_close(traced._run(), any_fold.trace(x, **keywords).replay().outputs["out"])
+            accepted.append(keywords)
+
+    holds()
+    assert len(accepted) >= 30
 
 
 @tx.kernel("m k -> m", dtype=lambda x: "bfloat16" if x == np.float32 else "float32")

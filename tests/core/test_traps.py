@@ -406,3 +406,18 @@ def test_short_dtype_names_count_bits():
 def test_bad_calls_are_refused(call, words):
     with pytest.raises(tx.Error, match=words):
         call(tx.kernels.matmul)
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "f32"])
+def test_check_blames_a_sum_that_is_rounded_at_each_step(dtype):
+    @tx.kernel("m k -> m", reference=lambda x: x.sum(1) + (dtype == "f32"))
+    def total(x, out):
+        for block in tx.parallel(m=2):
+            acc = block.zeros("m", dtype)
+            for step in block.walk(k=1):
+                acc += x[step].sum("k")
+            out[block] = acc
+
+    report = total.check(np.float32([[1] * 1000, [0.25] * 300 + [0] * 700]))  # 256 + 1 is 256
+    assert not report
+    assert ("acc is bf16, so the sum is rounded at each step" in str(report)) == (dtype == "bf16")
