@@ -45,6 +45,7 @@ def test_it_goes_wrong_without_the_rescale_or_the_subtraction():
     widget = tx.explore(
         attention, np.ones((1, 1, 1)), keys, 10 + 10 * np.arange(4.0).reshape(4, 1, 1), bk=2
     )
+    widget.update(step=1)
     assert "= 0.1353 × 23.68 + 30.73 = 33.94" in words(widget)
     assert "leaves 28.2, the exact answer" in words(widget)
     widget.update(rescale=False)

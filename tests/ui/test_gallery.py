@@ -65,8 +65,12 @@ def test_no_setting_of_a_switch_or_end_of_a_slider_breaks_an_explorer(name):
     names = {}
     exec(gallery.SETUP, names)
     explorer = eval(f"tx.explore({gallery.PICTURES[name]})", names)._session.explorer
+    tried, accepted = 0, 0
     for control in explorer.controls({}):
         for setting in frames.thinned(control, 2) if control.kind != "text" else ():
+            tried += 1
             with contextlib.suppress(tx.Error):
                 changed = explorer.changed({control.name: setting})
                 assert changed.scene().title and changed.controls({})
+                accepted += 1
+    assert accepted >= 0.6 * tried

@@ -59,13 +59,16 @@ def test_a_tensor_map_shows_its_load(shape, box, at, options):
     ids=lambda objects: repr(objects)[:40],
 )
 def test_every_control_of_every_explorer_works_or_is_refused(objects, tmp_path):
+    tried, accepted = 0, 0
     for control in tx.explore(*objects)._session.controls():
         ends = [control.low, control.high] if control.kind == "slider" else control.options
         for setting in [control.value, *ends]:
-            e = tx.explore(*objects)
+            e, tried = tx.explore(*objects), tried + 1
             with contextlib.suppress(tx.Error):
                 e.update(**{control.name: setting})
                 assert e.controls.get(control.name, setting) == setting
+                accepted += 1
+    assert accepted >= 0.7 * tried > 0
     e.value = e.value
     tx.explore(e.value).save(tmp_path / "page.html")
     assert e._repr_mimebundle_()[0]["image/png"]
@@ -186,3 +189,27 @@ def test_the_journey_of_one_element(fragment):
     told = [fill(line.text, item) for line in scene.lines if line.applies(item)]
     assert told[0].endswith(f"= {2 * (129 * 512 + 64)}")
     assert "no bank conflict" in scene.facts[-1]
+
+
+@pytest.mark.parametrize(("dtype", "size"), [("u8", 1), ("f16", 2), ("f32", 4)])
+def test_a_journey_deals_ldmatrix_out_by_bytes(dtype, size):
+    """Lane 4r + n gets bytes 4n to 4n + 3 of row r, in each matrix of 8 rows by 16 bytes."""
+    width = 128 // size
+    tensor = tx.TensorMap((64, width), dtype=dtype, box=(16, width), swizzle=128)
+    scene = tx.explore(tensor, "ldmatrix.x4")._session.scene
+    (row, column), held = scene.coords, scene.lines[-1].text
+    lane, place = held[3].values, held[5].values
+    byte = column * size
+    np.testing.assert_array_equal(lane, row % 8 * 4 + byte % 16 // 4)
+    register = row // 8 + 2 * (byte // 16)
+    np.testing.assert_array_equal(place, (4 * register + byte % 4) // size)
+    assert held[4] == (", register " if size == 4 else ", element ")
+
+
+def test_ldmatrix_trans_moves_pairs_of_bytes():
+    bytewise, plain = (tx.fragment("ldmatrix.x2.trans", dtype=each) for each in ("u8", None))
+    for register, lane in np.ndindex(8, 32):
+        row, column = plain(register=register // 2, lane=lane)
+        assert bytewise(register=register, lane=lane) == (row, 2 * column + register % 2)
+    with pytest.raises(tx.Error, match="no lane gets a whole f32"):
+        tx.fragment("ldmatrix.x2.trans", dtype="f32")

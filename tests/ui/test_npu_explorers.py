@@ -1,5 +1,6 @@
 """The NPU explorers' figures, and their clicks in real JupyterLab."""
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -73,3 +74,28 @@ def test_hover_a_position_and_drill_into_a_slice(lab, browser):
         page.locator("path", has_text="slice 2,").click()
         expect(page.locator(".tx").last).to_contain_text("The homes of P = 5")
         assert python(page, "print(e.controls['P'])") == "5"
+
+
+@pytest.mark.parametrize(
+    "element", ["P, Q = 20", "P # 100000, Q # 24", "P, Q", "Q, P", "P, Q # 24", "[P, Q] # 136", "Q"]
+)
+def test_the_dma_explorer_gives_the_verdict_of_the_move(element):
+    rows = tx.npu.Tensor(np.ones((6, 21), jnp.bfloat16), "hbm", element="P, Q # 32", P=6, Q=21)
+
+    def refusal(element):
+        try:
+            rows.to("dm", slice="1 # 64", element=element)
+        except tx.Error as error:
+            return error
+        return None
+
+    e, expected = tx.explore(refusal("P, Q #{0} 22")), refusal(element)
+    if expected and not hasattr(expected, "dma"):
+        with pytest.raises(tx.Error) as caught:
+            e.update(text=element)
+        assert str(caught.value) == str(expected)
+        return
+    e.update(text=element)
+    assert ("refused" in repr(e.value)) == bool(expected)
+    e.update(fix=True)
+    assert "refused" not in repr(e.value) and refusal(e.controls["text"]) is None

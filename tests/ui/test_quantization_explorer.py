@@ -10,6 +10,7 @@ from tests.lab import cell_centre, python, run_all
 from tests.ui.test_tiling import words
 from tilexplore.maps.text import fill
 from tilexplore.quant.scheme import FORMATS, SCALES
+from tilexplore.ui.explorers.quantization import study
 
 
 def readout(widget, *cell):
@@ -84,3 +85,18 @@ def test_hover_a_value_and_a_scale_and_choose_a_format(lab, browser):
         page.locator("circle", has_text="mxfp8").click()
         expect(page.locator(".tx-facts")).to_contain_text("8.25 bits")
         assert python(page, "print(e.value.scheme.name)") == "mxfp8"
+
+
+@pytest.mark.parametrize("most", [2**20, 2**12])
+def test_every_format_is_measured_on_the_same_values(most, monkeypatch):
+    monkeypatch.setattr(study, "COMPARED", most)
+    weights = np.random.default_rng(0).standard_t(3, (400, 256)).astype("f4")
+    part = weights[: most // 256]
+    for chosen in ("q4_0", "nvfp4"):
+        explorer = tx.explore(weights, chosen)._session.explorer
+        points = explorer.compared.beside(explorer.value.scheme)
+        for name in ("q4_0", "nvfp4", "nf4"):
+            error = np.asarray(tx.fake_quantize(part, name), float) - part
+            assert points[name].sqnr == pytest.approx(
+                10 * np.log10(np.sum(part.astype(float) ** 2) / np.sum(error**2))
+            )

@@ -13,7 +13,7 @@ from tilexplore.backends.replay import Runner
 from tilexplore.language import program
 from tilexplore.ui.charts import READ
 from tilexplore.ui.drawing import Boxes, Label
-from tilexplore.ui.explorers.tiling import trials
+from tilexplore.ui.explorers.tiling import jobs, timing
 from tilexplore.ui.explorers.tiling.tensors import TINT
 from tilexplore.ui.explorers.tiling.timeline import is_shown
 
@@ -114,12 +114,12 @@ def test_only_tile_sizes_get_tile_sliders_and_a_bad_one_changes_nothing():
 
 
 def test_a_sweep_picks_the_fastest_that_fits(monkeypatch):
-    monkeypatch.setattr(trials, "MEASURED", 2)
+    monkeypatch.setattr(jobs, "MEASURED", 2)
     widget = tx.explore(tx.kernels.softmax, (64, 30_000), bm=4)
     assert not widget.value.cost().fits
     widget.update(sweep=True)
     assert widget.value.cost().fits
-    assert f"Measured best on {trials.device()}: bm={widget.value.keywords['bm']}" in words(widget)
+    assert f"Measured best on {timing.device()}: bm={widget.value.keywords['bm']}" in words(widget)
 
 
 def test_a_problem_too_large_to_run_is_only_modelled():

@@ -10,7 +10,7 @@ import numpy as np
 from tilexplore.maps.base import Map
 from tilexplore.maps.function import FunctionMap
 from tilexplore.ui import charts
-from tilexplore.ui.controls import Control
+from tilexplore.ui.controls import Control, Entries
 from tilexplore.ui.drawing import Boxes, Card, Section
 from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.choose import explorer_for
@@ -41,7 +41,7 @@ def as_picture(given: Any) -> Picture | None:
 
 
 @dataclass(frozen=True)
-class Fixed:
+class Fixed(Explorer):
     """An explorer with one scene, and no controls."""
 
     shown: Scene
@@ -50,11 +50,8 @@ class Fixed:
     def scene(self) -> Scene:
         return self.shown
 
-    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
+    def declared(self, pending: Entries) -> list[Control]:
         return []
-
-    def changed(self, changes: Mapping[str, Any]) -> "Fixed":
-        return self
 
 
 def unspelt(m: Map) -> Map:

@@ -19,18 +19,20 @@ class Quality(NamedTuple):
     clipped: Any
 
 
-def quality(original: Any, decoded: Any, packed: Packed) -> Quality:
-    """All three are in NumPy."""
-    grid = packed.grid
+def sqnr(original: Any, decoded: Any) -> float:
     signal, noise = (
         float(np.einsum("i,i->", x.ravel(), x.ravel(), dtype=float))
         for x in (original, decoded - original)
     )
+    return 10 * math.log10(signal / noise) if noise else math.inf
+
+
+def quality(original: Any, decoded: Any, packed: Packed) -> Quality:
+    """All three are in NumPy."""
+    grid = packed.grid
     one, other = (packed.scaled(np.float32(end), grid.spread, np) for end in grid.scheme.ends)
     slack = SLACK * np.maximum(abs(one), abs(other))
     blocks = grid.blocked(grid.to_stored(original, np), np)
     outside = (blocks < np.minimum(one, other) - slack) | (blocks > np.maximum(one, other) + slack)
-    sqnr = 10 * math.log10(signal / noise) if noise else math.inf
-    return Quality(
-        8 * grid.nbytes / original.size, sqnr, grid.from_stored(grid.unblocked(outside), np)
-    )
+    clipped = grid.from_stored(grid.unblocked(outside), np)
+    return Quality(8 * grid.nbytes / original.size, sqnr(original, decoded), clipped)

@@ -1,16 +1,17 @@
 """An explorer in use: its last good picture, and the entries that it has refused since."""
 
 import dataclasses
-from collections.abc import Mapping
 from typing import Any
 
 from tilexplore.errors import Error, brief, integers
-from tilexplore.ui.controls import Control
+from tilexplore.ui.controls import Control, Entries
 from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.choose import suited
 
 
 class Session:
+    """What a widget shows. `refused` entries stay in their controls, and `error` says why."""
+
     def __init__(self, explorer: Explorer) -> None:
         self.explorer, self.value, self.scene = explorer, explorer.value, explorer.scene()
         self.refused: dict[str, Any] = {}
@@ -18,31 +19,77 @@ class Session:
         if self.value is None:  # text with a ?, which opens on its request for values
             self.enter({"text": explorer.controls({})[0].value})
 
-    def apply(self, changes: Mapping[str, Any]) -> None:
-        """All of the changes or, if that raises, none."""
-        explorer = suited(self.explorer.changed(changes))
-        self.explorer, self.value, self.scene = explorer, explorer.value, explorer.scene()
-        self.refused = {name: value for name, value in self.refused.items() if name not in changes}
-        self.error = self.error if self.refused else ""
+    def apply(self, entries: Entries) -> None:
+        """All of the entries or, if that raises, none. Whatever else goes wrong ends a job."""
+        try:
+            self._show(suited(self.explorer.changed(entries)), entries)
+        except Error:
+            raise
+        except BaseException:
+            self.stop()
+            raise
+
+    def _show(self, explorer: Explorer, entries: Entries) -> None:
+        scene, refused = explorer.scene(), self._still_refused(entries)
+        if refused:  # a control that has gone, or was given another setting, has a new story
+            before, after = (
+                {control.name: control.value for control in each.declared(refused)}
+                for each in (self.explorer, explorer)
+            )
+            kept = refused.keys() & before.keys() & after.keys()
+            refused = {name: refused[name] for name in kept if before[name] == after[name]}
+        self.explorer, self.value, self.scene = explorer, explorer.value, scene
+        self.refused, self.error = refused, self.error if refused else ""
+
+    def _still_refused(self, entries: Entries) -> dict[str, Any]:
+        """The refused entries that these do not replace."""
+        if not self.refused:
+            return {}
+        entered = (each for each in self.explorer.declared(self.refused) if each.name in entries)
+        replaced = {*entries, *(name for each in entered for name in each.restates)}
+        return {name: entry for name, entry in self.refused.items() if name not in replaced}
+
+    def _progress(self) -> Control | None:
+        return next((each for each in self.explorer.declared({}) if each.kind == "progress"), None)
 
     def finish(self) -> None:
         """Do the rest of any job that a button has started."""
-        while jobs := [each for each in self.controls() if each.kind == "progress"]:
-            self.apply({jobs[0].name: jobs[0].value + 1})
+        while job := self._progress():
+            self.apply({job.name: job.value + 1})
 
-    def enter(self, changes: Mapping[str, Any]) -> None:
-        """What the user entered. A refused entry is kept, as a later one may put it right."""
+    def stop(self) -> None:
+        """End any job, as its Stop button does."""
+        if self._progress():
+            self._show(self.explorer.changed({"stop": True}), {})
+
+    def enter(self, entries: Entries) -> None:
+        """What the user entered. A refused setting is kept, as a later entry may put it right."""
+        controls = {each.name: each for each in self.explorer.declared({**self.refused, **entries})}
+        # The page may be a frame behind, and send for a control that has gone.
+        actions = {n: x for n, x in entries.items() if n in controls and controls[n].is_action}
+        if settings := {n: x for n, x in entries.items() if n in controls and n not in actions}:
+            self._enter_settings(settings)
+        if actions:
+            self.error = self._refusal(actions) or self.error
+
+    def _enter_settings(self, settings: Entries) -> None:
+        earlier = self._still_refused(settings)
+        if not (together := self._refusal({**earlier, **settings})):
+            return
+        alone = self._refusal(settings) if earlier else together
+        if alone:
+            self.refused = {**earlier, **settings}
+        # Values for a ? mean nothing without the text that asks for them.
+        error = alone if alone and "values" not in settings else together
+        self.error = error if self.refused else ""
+
+    def _refusal(self, entries: Entries) -> str:
+        """Why the entries cannot be applied. If they can, they are, and this is empty."""
         try:
-            self.apply({**self.refused, **changes})
+            self.apply(entries)
         except Error as error:
-            self.error = str(error)
-            if self.refused.keys() - changes.keys():
-                try:
-                    self.apply(changes)
-                    return
-                except Error as own:
-                    self.error = self.error if "values" in changes else str(own)
-            self.refused.update(changes)
+            return str(error)
+        return ""
 
     def controls(self) -> list[Control]:
         return [

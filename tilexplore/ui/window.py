@@ -1,19 +1,22 @@
 """The board of a map's own coordinates: a plane of it, and a window of that if it is large."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tilexplore.errors import Error, brief, integer, integers
+from tilexplore.errors import Error, brief, integers
 from tilexplore.maps import coordinates, tree
 from tilexplore.maps.arrays import Ints
 from tilexplore.maps.base import Map
 from tilexplore.ui import board
 from tilexplore.ui.board import Board
-from tilexplore.ui.controls import Control, one_of
+from tilexplore.ui.controls import Control, Entries, whole
 from tilexplore.ui.scene import Axis
+
+SIDES = ("down", "across")
 
 
 @dataclass(frozen=True)
@@ -44,17 +47,19 @@ class Window:
             tuple(min(a, max(n - 1, 0)) for a, n in zip(self.at, new.extents, strict=True)),
         )
 
-    def changed(self, m: Map, changes: Mapping[str, Any]) -> "Window":
-        at, axes = list(self.at), list(self.axes)
-        for axis, extent in enumerate(m.extents):
-            if f"at{axis}" in changes:
-                at[axis] = min(integer(changes[f"at{axis}"], "A position", least=0), extent - 1)
-        for side, name in enumerate(("down", "across")):
-            if name in changes and len(axes) == 2:
-                axis = m.input_names.index(one_of(changes[name], m.input_names, "An axis"))
+    def _turned(self, m: Map, entries: Entries) -> "Window":
+        """Choosing the other side's axis swaps the two."""
+        axes = list(self.axes)
+        for side, name in enumerate(SIDES):
+            if name in entries:
+                axis = m.input_names.index(entries[name])
                 axes = axes[::-1] if axis == axes[1 - side] else axes
                 axes[side] = axis
-        return Window(tuple(axes), tuple(at))
+        return Window(tuple(axes), self.at)
+
+    def _moved(self, m: Map, entries: Entries) -> "Window":
+        at = (entries.get(f"at{axis}", at) for axis, at in enumerate(self.at))
+        return Window(self._turned(m, entries).axes, tuple(at)).kept_for(m, m)
 
     def plane(self, m: Map, tile: tuple[int, ...] = ()) -> tuple[int, int]:
         """Rows and columns of the whole plane, in whole tiles. A lone axis wraps into rows."""
@@ -69,13 +74,13 @@ class Window:
     def _spans(self, m: Map, tile: tuple[int, ...]) -> list[Axis]:
         """The two axes of the board, without their ticks' text."""
         rows, cols = self.plane(m, tile)
-        whole = rows * cols <= board.CELLS and max(rows, cols) <= board.SIDE
+        is_whole = rows * cols <= board.CELLS and max(rows, cols) <= board.SIDE
         found = []
         for side, extent in enumerate((rows, cols)):
             lone = len(self.axes) < 2
             axis = self.axes[0 if lone else side] if self.axes else 0
             name = m.input_names[axis] if self.axes and not (lone and side == (rows > 1)) else ""
-            count = extent if whole else min(extent, board.WINDOW)
+            count = extent if is_whole else min(extent, board.WINDOW)
             step = cols if lone and not side else 1
             start = min(self.at[axis] // step, extent - count) if count < extent else 0
             labels = board.ticks(np.arange(start, start + count) * step)
@@ -108,24 +113,26 @@ class Window:
             rules = []
         return Board(rows, cols, tuple(places), exists, rules)
 
-    def controls(self, m: Map) -> list[Control]:
+    def controls(self, m: Map, shown_in: Callable[["Window"], Any]) -> list[Control]:
+        """`shown_in` gives the explorer that has another window."""
+
+        def change(entries: Entries) -> Any:
+            return shown_in(self._moved(m, entries))
+
         names, found = m.input_names, []
-        if len(names) > 2:
-            for name, axis in zip(("down", "across"), self.axes, strict=True):
-                found.append(Control("menu", name, name, names[axis], "plane", names))
+        for name, axis in zip(SIDES, self.axes, strict=True) if len(names) > 2 else ():
+            found.append(Control("menu", name, name, names[axis], "plane", names, change=change))
+        slider = functools.partial(Control, "slider", change=change, read=whole("A position", 0))
+        spans = [span for span in (self._spans(m, ()) if m.size else ()) if span.control]
         for axis, (name, extent) in enumerate(m.inputs.items()):
-            if axis not in self.axes and extent > 1:
-                slider = Control(
-                    "slider", f"at{axis}", name, self.at[axis], "slice", high=extent - 1
-                )
-                found.append(slider)
-        for span in self._spans(m, ()) if m.size else []:
-            if span.control:
-                high = (span.extent - len(span.ticks)) * span.step
-                first = span.start * span.step
+            if all(span.control != f"at{axis}" for span in spans):
+                idle = axis in self.axes or extent < 2
                 found.append(
-                    Control("slider", span.control, span.name, first, "window from", high=high)
+                    slider(f"at{axis}", name, self.at[axis], "slice", high=extent - 1, hidden=idle)
                 )
+        for span in spans:
+            first, high = span.start * span.step, (span.extent - len(span.ticks)) * span.step
+            found.append(slider(span.control, span.name, first, "window from", high=high))
         return found
 
     def describe(self, m: Map, shown: Board) -> str:

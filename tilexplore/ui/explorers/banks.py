@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tilexplore.errors import Error, integer
+from tilexplore.errors import Error
 from tilexplore.gpu import banks, fragments, suggest
 from tilexplore.gpu.banks import BANKS, WORD, BankConflicts, bank_conflicts
 from tilexplore.gpu.requests import DIRECTIONS, WIDTHS
@@ -20,8 +20,9 @@ from tilexplore.maps.base import Map
 from tilexplore.maps.swizzle import Swizzled
 from tilexplore.maps.text import Line, Number, point
 from tilexplore.ui import board, palette, space
-from tilexplore.ui.controls import Control, one_of
-from tilexplore.ui.explorers.editing import Edited
+from tilexplore.ui.controls import Control, Entries
+from tilexplore.ui.explorers.base import Explorer
+from tilexplore.ui.explorers.editing import SWIZZLE, Edited
 from tilexplore.ui.scene import Axis, Mark, Panel, Rule, Scene
 
 MEANINGS: dict[Mark | str, str] = {
@@ -46,7 +47,7 @@ def _best(
 
 
 @dataclass(frozen=True)
-class BanksExplorer:
+class BanksExplorer(Explorer):
     """`accesses` are the patterns on offer, by name."""
 
     value: BankConflicts
@@ -62,7 +63,9 @@ class BanksExplorer:
         offered |= {f"m16n8k16 {part}": fragments.fragment("m16n8k16", part) for part in "ab"}
         if access not in offered.values():
             offered[access if fragments.is_name(access) else "as given"] = access
-        explorer = cls(cost, Edited(m, (m and m.notation) or ""), offered, cost.worst)
+        explorer = cls(
+            cost, Edited.of(m, m.notation or "") if m else Edited(None, ""), offered, cost.worst
+        )
         return explorer.changed({"phase": phase})
 
     def _fix(self) -> Suggestion | None:
@@ -76,41 +79,34 @@ class BanksExplorer:
             return None
         return dataclasses.replace(best, change="no swizzle") if best.layout == plain else best
 
-    def _cost(self, m: Map | None, changes: Mapping[str, Any]) -> BankConflicts:
+    def _cost(self, m: Map | None, entries: Entries) -> BankConflicts:
         asked, store = self.value.asked, self.value.store
-        access = asked.access
-        if "access" in changes:
-            access = self.accesses[one_of(changes["access"], list(self.accesses), "access")]
-        if "bytes_per_lane" in changes:
-            width = int(
-                one_of(str(changes["bytes_per_lane"]), list(map(str, WIDTHS)), "bytes_per_lane")
-            )
+        access = self.accesses[entries["access"]] if "access" in entries else asked.access
+        if "bytes_per_lane" in entries:
+            width = int(entries["bytes_per_lane"])
             return bank_conflicts(m, access, bytes_per_lane=width, store=store)
         try:
             return bank_conflicts(m, access, bytes_per_lane=asked.width, store=store)
         except Error:  # a width that nobody just asked for may give way
             return bank_conflicts(m, access, store=store)
 
-    def changed(self, changes: Mapping[str, Any]) -> "BanksExplorer":
-        cost, edited, request = self.value, self.edited, self.request
-        if cost.layout is not None and changes.keys() - {"phase", "request"}:
-            if changes.get("fix") and (fix := self._fix()):
-                edited = dataclasses.replace(
-                    edited, map=fix.layout, text=str(fix.layout), chosen_dtype=fix.layout.dtype
-                )
-            edited = dataclasses.replace(edited, chosen_dtype=cost.layout.dtype).changed(changes)
-            cost = self._cost(edited.map, changes)
-            request = (
-                request
-                if cost.counts[1][min(request, cost.requests - 1)] == cost.ways
-                else cost.worst
-            )
-        request = min(
-            integer(changes.get("request", request), "request", least=0), cost.requests - 1
-        )
-        phase = integer(changes.get("phase", self.phase), "phase", least=ALL)
-        moved = BanksExplorer(cost, edited, self.accesses, request)
-        return dataclasses.replace(moved, phase=min(phase, WARP // moved._phase_lanes() - 1))
+    def _edit(self, entries: Entries) -> "BanksExplorer":
+        """The request on show stays for as long as it is one of the worst."""
+        edited = self.edited
+        if entries.get("fix") and (fix := self._fix()):
+            edited = Edited.of(fix.layout, str(fix.layout))
+        edited = edited.changed(entries)
+        cost = self._cost(edited.map, entries)
+        request = min(self.request, cost.requests - 1)
+        request = request if cost.counts[1][request] == cost.ways else cost.worst
+        return dataclasses.replace(self, value=cost, edited=edited)._turn_to({"request": request})
+
+    def _turn_to(self, entries: Entries) -> "BanksExplorer":
+        turned = self.with_fields(entries)
+        return dataclasses.replace(turned, phase=min(self.phase, turned._phases() - 1))
+
+    def _phases(self) -> int:
+        return WARP // self._phase_lanes()
 
     def _phase_lanes(self) -> int:
         asked = self.value.asked
@@ -118,44 +114,33 @@ class BanksExplorer:
             banks.phase_lanes(asked.addresses[[self.request]], asked.width, self.value.unmerged)[0]
         )
 
-    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
-        cost, phases = self.value, WARP // self._phase_lanes()
-        phase = Control(
-            "slider",
-            "phase",
-            "phase",
-            self.phase,
-            "show",
-            low=ALL,
-            high=phases - 1,
-            lowest="all",
-        )
+    def declared(self, pending: Entries) -> list[Control]:
+        cost, shown = self.value, functools.partial(Control, "slider", group="show", clamps=True)
+        phase = shown("phase", "phase", self.phase, low=ALL, high=self._phases() - 1, lowest="all")
         if cost.layout is None:
             return [phase]
         access = next(name for name, each in self.accesses.items() if each == cost.asked.access)
-        fix = self._fix()
-        label = (
-            f"Apply {fix.change}"
-            if fix
-            else "No conflict"
-            if cost.ways == 1
-            else "No better layout found"
-        )
+        fix, idle = self._fix(), "No conflict" if cost.ways == 1 else "No better layout found"
+        label = f"Apply {fix.change}" if fix else idle
+        menu = functools.partial(Control, "menu", group="access", change=self._edit)
+        widths = list(map(str, WIDTHS))
         return [
-            *self.edited.text_controls(refused),
-            Control("menu", "access", "", access, "access", list(self.accesses)),
-            Control(
-                "menu",
-                "bytes_per_lane",
-                "bytes per lane",
-                str(cost.asked.width),
-                "access",
-                list(map(str, WIDTHS)),
-            ),
-            Control("slider", "request", "request", self.request, "show", high=cost.requests - 1),
+            *self.edited.text_controls(pending, self._edit),
+            menu("access", "", access, options=list(self.accesses), restates=["bytes_per_lane"]),
+            menu("bytes_per_lane", "bytes per lane", str(cost.asked.width), options=widths),
+            shown("request", "request", self.request, high=cost.requests - 1, change=self._turn_to),
             phase,
-            *self.edited.memory_controls(),
-            Control("button", "fix", label, False, "fix", disabled=fix is None),
+            *self.edited.memory_controls(self._edit),
+            Control(
+                "button",
+                "fix",
+                label,
+                False,
+                "fix",
+                disabled=fix is None,
+                change=self._edit,
+                restates=["text", "values", *SWIZZLE],
+            ),
         ]
 
     def scene(self) -> Scene:

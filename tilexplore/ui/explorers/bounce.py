@@ -1,21 +1,22 @@
 """One step of softmax on a bounce tile: its three copies, lane by lane."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilexplore.errors import Error, integer
+from tilexplore.errors import Error
 from tilexplore.gpu.banks import BANKS, WORD, bank_conflicts, spans
 from tilexplore.gpu.bounce import FRAGMENT, ROWS_PER_LANE, BounceTile, Whitebox
 from tilexplore.machines import WARP
 from tilexplore.maps.arrays import is_traced
 from tilexplore.ui import charts
 from tilexplore.ui.charts import GOOD, READ, WRITTEN, swatch
-from tilexplore.ui.controls import Control, one_of
+from tilexplore.ui.controls import Control, Entries
 from tilexplore.ui.drawing import Boxes, Card, Dot, Label, Lines, Rectangle, Section, Shape, Target
+from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.scene import Scene
 
 WIDE, HIGH, GUTTER = 28, 16, 62
@@ -109,17 +110,17 @@ def _copy(values: Any, box: Rectangle, last: Any = None) -> list[Shape]:
 
 
 @dataclass(frozen=True)
-class BounceExplorer:
+class BounceExplorer(Explorer):
     value: BounceTile
     lane: int
     register: int = 0
-    phase: int = 2
+    phase: int = 0
     scale: float = 1.0
     mask: Any = None
 
     @classmethod
     def of(
-        cls, tile: BounceTile, *, lane: int = 5, register: int = 0, phase: int = 2
+        cls, tile: BounceTile, *, lane: int = 5, register: int = 0, phase: int = 0
     ) -> "BounceExplorer":
         if is_traced(tile._cmma, tile._fragment):
             raise Error(
@@ -152,29 +153,31 @@ class BounceExplorer:
             "phase": 11 + 2 * len(box.distances),
         }
 
-    def changed(self, changes: Mapping[str, Any]) -> "BounceExplorer":
-        new = self
-        if "layout" in changes:
-            name = one_of(changes["layout"], list(ROWS_PER_LANE), "layout")
-            new = dataclasses.replace(
-                self, value=BounceTile(self._start().cmma, name, lanes=self.box.lanes)
-            )
-        places: dict[str, Any] = {
-            name: min(integer(changes.get(name, getattr(self, name)), name, least=0), count - 1)
-            for name, count in new._counts().items()
-        }
-        return dataclasses.replace(new, **places)
-
-    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
-        counts = self._counts()
+    def declared(self, pending: Entries) -> list[Control]:
+        counts, layouts = self._counts(), list(ROWS_PER_LANE)
         return [
-            Control("choice", "layout", "", self.box.name, "lane layout", list(ROWS_PER_LANE)),
-            *(
-                Control("slider", name, name, getattr(self, name), "follow", high=counts[name] - 1)
-                for name in ("lane", "register")
+            Control(
+                "choice", "layout", "", self.box.name, "lane layout", layouts, change=self._deal
             ),
-            Control("timeline", "phase", "", self.phase, "timeline", high=counts["phase"] - 1),
+            *(
+                Control("slider", name, name, at, "follow", high=counts[name] - 1, clamps=True)
+                for name, at in (("lane", self.lane), ("register", self.register))
+            ),
+            Control(
+                "timeline",
+                "phase",
+                "",
+                self.phase,
+                "timeline",
+                high=counts["phase"] - 1,
+                clamps=True,
+            ),
         ]
+
+    def _deal(self, entries: Entries) -> "BounceExplorer":
+        tile = BounceTile(self._start().cmma, entries["layout"], lanes=self.box.lanes)
+        dealt = dataclasses.replace(self, value=tile)
+        return dealt.changed({name: getattr(self, name) for name in self._counts()})
 
     def _matrices(self, phase: Phase, scores: Any) -> list[Card]:
         (rows, columns), slots = self.box.shape, self.box.slots

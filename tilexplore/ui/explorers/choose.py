@@ -3,7 +3,8 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from types import UnionType
+from typing import Any, NamedTuple, TypeAlias
 
 from jax.sharding import NamedSharding
 
@@ -53,31 +54,39 @@ from tilexplore.ui.explorers.tensor_map import TensorMapExplorer
 from tilexplore.ui.explorers.tiling.explorer import TilingExplorer
 from tilexplore.views.view import View
 
-Opener = Callable[..., Explorer]
-BY_TYPE: dict[type, Opener] = {
-    TensorMap: TensorMapExplorer.of,
-    Im2colMap: Im2colExplorer.of,
-    BankConflicts: BanksExplorer.of,
-    BounceTile: BounceExplorer.of,
-    Mapped: MappingExplorer.of,
-    Sliding: MappingExplorer.of,
-    Dma: DmaExplorer.of,
-    Transfer: TransferExplorer.of,
-    Allocator: AllocatorExplorer.of,
-}
+# A class that an object must be of, or a test that it must pass.
+Pattern: TypeAlias = type | UnionType | Callable[[Any], bool]
 
 
-def _options(opener: Opener) -> list[str]:
-    parameters = inspect.signature(opener).parameters.values()
-    return [parameter.name for parameter in parameters if parameter.kind == parameter.KEYWORD_ONLY]
+def _matches(obj: Any, pattern: Pattern) -> bool:
+    return isinstance(obj, pattern) if isinstance(pattern, type | UnionType) else pattern(obj)
 
 
-def _is_quantizing(objects: Sequence[Any]) -> bool:
-    """A quantized tensor, or any tensor and then a format. No layout is spelt as one bare word."""
-    if len(objects) == 1 or isinstance(objects[0], str | Map | TensorMap):
-        return isinstance(objects[0], Quantized)
-    second = objects[1]
-    return isinstance(second, Scheme) or (isinstance(second, str) and second.isidentifier())
+class Entry(NamedTuple):
+    """An explorer, with a pattern for each object that its `of` takes."""
+
+    explorer: Any
+    patterns: tuple[Pattern, ...]
+    # It also needs this of the options, or else a later entry is used.
+    condition: Callable[[Mapping[str, Any]], bool] = lambda options: True
+
+    def takes(self, objects: Sequence[Any], options: Mapping[str, Any]) -> bool:
+        is_alike = len(objects) == len(self.patterns) and all(map(_matches, objects, self.patterns))
+        return is_alike and self.condition(options)
+
+    @property
+    def options(self) -> list[str]:
+        parameters = inspect.signature(self.explorer.of).parameters.values()
+        return [each.name for each in parameters if each.kind == each.KEYWORD_ONLY]
+
+
+def _is_tensor(obj: Any) -> bool:
+    return not isinstance(obj, str | Map | TensorMap)
+
+
+def _is_format(obj: Any) -> bool:
+    """No layout is spelt as one bare word."""
+    return isinstance(obj, Scheme) or (isinstance(obj, str) and obj.isidentifier())
 
 
 def _is_sharding(obj: Any) -> bool:
@@ -86,39 +95,65 @@ def _is_sharding(obj: Any) -> bool:
     return isinstance(obj, Sharded | NamedSharding) or sharding.from_array(obj) is not None
 
 
-def _opener(objects: Sequence[Any], options: Mapping[str, Any]) -> Opener:
+def _is_in_registers(obj: Any) -> bool:
+    return isinstance(obj, Map) and is_held(obj)
+
+
+def _is_derived(obj: Any) -> bool:
+    return isinstance(obj, Map) and obj.derivation is not None
+
+
+def _suit_an_operation(options: Mapping[str, Any]) -> bool:
+    """A result of the algebra is shown as a plain layout if it is given a layout's options."""
+    is_plain = str(options.get("color")) in ("offset", "bank")
+    return not is_plain and options.keys() <= {"color", "axes", "at"}
+
+
+QUANTIZING = (
+    Entry(QuantizationExplorer, (Quantized,)),
+    Entry(QuantizationExplorer, (_is_tensor, _is_format)),
+)
+# The first entry that takes the objects is used.
+REGISTRY = (
+    *QUANTIZING,
+    Entry(ShardingExplorer, (_is_sharding,)),
+    Entry(TransferExplorer, (_is_sharding, object)),
+    Entry(TransferExplorer, (Transfer,)),
+    Entry(HierarchyExplorer, (Tensor,)),
+    Entry(HierarchyExplorer, (Tensor, object)),
+    Entry(AllocatorExplorer, (Allocator,)),
+    Entry(DmaExplorer, (Dma,)),
+    Entry(MappingExplorer, (Mapped | Sliding,)),
+    Entry(TensorMapExplorer, (TensorMap,)),
+    Entry(JourneyExplorer, (TensorMap, object)),
+    Entry(Im2colExplorer, (Im2colMap,)),
+    Entry(BanksExplorer, (BankConflicts,)),
+    Entry(BounceExplorer, (BounceTile,)),
+    Entry(FragmentExplorer, (_is_in_registers,)),
+    Entry(OperationExplorer, (_is_derived,), _suit_an_operation),
+    Entry(LayoutExplorer, (object,)),
+    Entry(ComparisonExplorer, (object, object)),
+)
+# Objects that are explored as another that they hold or name.
+STAND_INS: tuple[tuple[Pattern, Callable[[Any], Any]], ...] = (
+    (Refused, lambda error: error.dma),
+    (Tile, Tile.read),
+    (View, lambda view: view.map),
+    (lambda obj: isinstance(obj, str) and bool(MAPPING.search(obj)), layout),
+    (fragments.is_name, fragments.fragment),
+)
+
+
+def _stand_in(obj: Any) -> Any:
+    return next((become(obj) for pattern, become in STAND_INS if _matches(obj, pattern)), obj)
+
+
+def _entry(objects: Sequence[Any], options: Mapping[str, Any]) -> Entry:
     first = objects[0]
-    if _is_quantizing(objects):
-        return QuantizationExplorer.of
-    if _is_sharding(first):
-        return TransferExplorer.of if objects[1:] else ShardingExplorer.of
-    if isinstance(first, Tensor):
-        return HierarchyExplorer.of
-    if objects[1:]:
-        return JourneyExplorer.of if isinstance(first, TensorMap) else ComparisonExplorer.of
-    if type(first) in BY_TYPE:
-        return BY_TYPE[type(first)]
-    if isinstance(first, str) and triton.RECOGNISE.search(first):
-        first = layout(first, options.get("shape"), options.get("dtype"))
-    if isinstance(first, Map) and is_held(first):
-        return FragmentExplorer.of
-    # A result of the algebra is shown as a plain layout if it is given a layout's options.
-    plain = options.keys() - set(_options(OperationExplorer.of)) or options.get("color") in (
-        "offset",
-        "bank",
-    )
-    derived = isinstance(first, Map) and first.derivation
-    return OperationExplorer.of if derived and not plain else LayoutExplorer.of
-
-
-def _shown(obj: Any) -> Any:
-    if isinstance(obj, Refused | Tile):
-        return obj.dma if isinstance(obj, Refused) else obj.read()
-    if isinstance(obj, str) and MAPPING.search(obj):
-        return layout(obj)
-    if isinstance(obj, View):
-        return obj.map
-    return fragments.fragment(obj) if fragments.is_name(obj) else obj
+    # Only reading it tells whether a Triton type is in registers or in memory.
+    if not objects[1:] and isinstance(first, str) and triton.RECOGNISE.search(first):
+        objects = [layout(first, options.get("shape"), options.get("dtype"))]
+    return next(each for each in REGISTRY if each.takes(objects, options))
 
 
 def _for_kernel(first: Any, *operands: Any, **keywords: Any) -> Explorer:
@@ -135,6 +170,8 @@ def _for_kernel(first: Any, *operands: Any, **keywords: Any) -> Explorer:
     explorer: Any = opener(traced, own.pop("machine", "H100"))
     if is_attention and attention.can_show(traced):
         explorer = attention.AttentionExplorer.of(explorer)
+    elif is_attention:  # which then has only the tiling explorer's views
+        own = {name: entry for name, entry in own.items() if name == "view"}
     return explorer.changed(own)  # type: ignore[no-any-return]
 
 
@@ -150,29 +187,26 @@ def explorer_for(*objects: Any, **options: Any) -> Explorer:
         objects = objects[0]
     if not 0 < len(objects) <= 2:
         raise Error(f"Give one object to explore, or two maps to compare, not {len(objects)}.")
-    objects = objects if _is_quantizing(objects) else tuple(map(_shown, objects))
-    opener = _opener(objects, options)
-    if unknown := options.keys() - set(_options(opener)):
+    if not any(each.takes(objects, options) for each in QUANTIZING):  # which needs a view's data
+        objects = tuple(map(_stand_in, objects))
+    entry = _entry(objects, options)
+    if unknown := options.keys() - set(entry.options):
         raise Error(
             f"This picture has no option {', '.join(sorted(unknown))}. "
-            f"Its options are {', '.join([*_options(opener), 'pin'])}."
+            f"Its options are {', '.join([*entry.options, 'pin'])}."
         )
-    return opener(*objects, **options)
+    explorer: Explorer = entry.explorer.of(*objects, **options)
+    return explorer
 
 
 def suited(explorer: Explorer) -> Explorer:
-    """New text may have turned a layout in memory into one in registers, or the reverse."""
+    """New text may be of another kind, such as a layout in registers for one in memory."""
     if not isinstance(explorer, LayoutExplorer | FragmentExplorer) or explorer.value is None:
         return explorer
-    if isinstance(explorer.value, Mapped | Sliding):
-        return MappingExplorer.of(explorer.value)
-    if isinstance(explorer.value, Sharded):
-        return ShardingExplorer.of(explorer.value)
-    if is_held(explorer.value) == isinstance(explorer, FragmentExplorer):
+    entry = _entry([explorer.value], {"color": "offset"})
+    if type(explorer) is entry.explorer:
         return explorer
-    other = (
-        FragmentExplorer.of(explorer.value)
-        if is_held(explorer.value)
-        else LayoutExplorer.of(explorer.value)
-    )
-    return dataclasses.replace(other, edited=explorer.edited)
+    other: Explorer = entry.explorer.of(explorer.value)
+    if isinstance(other, LayoutExplorer | FragmentExplorer):
+        other = dataclasses.replace(other, edited=explorer.edited)
+    return other

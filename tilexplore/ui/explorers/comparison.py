@@ -1,6 +1,6 @@
 """Two maps side by side, with the cells where they differ marked."""
 
-from collections.abc import Mapping
+import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,8 @@ from tilexplore.maps.explain import coordinate_line
 from tilexplore.maps.text import Line, point
 from tilexplore.notation.read import as_map
 from tilexplore.ui import operands, palette
-from tilexplore.ui.controls import Control
+from tilexplore.ui.controls import Control, Entries, as_given
+from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.editing import text_of
 from tilexplore.ui.facts import if_quick
 from tilexplore.ui.scene import Mark, Scene
@@ -23,7 +24,7 @@ from tilexplore.ui.window import Window
 
 
 @dataclass(frozen=True)
-class ComparisonExplorer:
+class ComparisonExplorer(Explorer):
     value: tuple[Map, Map]
     texts: tuple[str, str]
     window: Window
@@ -35,19 +36,24 @@ class ComparisonExplorer:
         a, b = as_map(first), as_map(second)
         return cls((a, b), (text_of(first, a), text_of(second, b)), Window.given(a, axes, at))
 
-    def changed(self, changes: Mapping[str, Any]) -> "ComparisonExplorer":
-        a, b = (as_map(changes.get(name, m)) for name, m in zip("ab", self.value, strict=True))
+    def declared(self, pending: Entries) -> list[Control]:
+        texts = [
+            Control(
+                "text", name, name.upper(), text, change=self._edit, read=as_given, hidden=not text
+            )
+            for name, text in zip("ab", self.texts, strict=True)
+        ]
+        return texts + self.window.controls(
+            self.value[0], lambda window: dataclasses.replace(self, window=window)
+        )
+
+    def _edit(self, entries: Entries) -> "ComparisonExplorer":
+        a, b = (as_map(entries.get(name, m)) for name, m in zip("ab", self.value, strict=True))
         left, right = (
-            text_of(changes.get(name, text), m)
+            text_of(entries.get(name, text), m)
             for name, text, m in zip("ab", self.texts, (a, b), strict=True)
         )
-        window = self.window.kept_for(self.value[0], a).changed(a, changes)
-        return ComparisonExplorer((a, b), (left, right), window)
-
-    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
-        pairs = zip("ab", self.texts, strict=True)
-        texts = [Control("text", name, name.upper(), text) for name, text in pairs if text]
-        return texts + self.window.controls(self.value[0])
+        return ComparisonExplorer((a, b), (left, right), self.window.kept_for(self.value[0], a))
 
     def scene(self) -> Scene:
         a, b = self.value

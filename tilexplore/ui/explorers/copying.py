@@ -1,15 +1,16 @@
 """One copy by a tiled tensor map: its controls, and its panels in global and shared memory."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tilexplore import dtypes
-from tilexplore.errors import integer, integers
+from tilexplore.errors import integers
 from tilexplore.gpu import banks, rules
 from tilexplore.gpu.tiled import Box, TensorMap
 from tilexplore.maps import arrays
@@ -18,7 +19,7 @@ from tilexplore.maps.base import Map
 from tilexplore.maps.slicing import front
 from tilexplore.maps.text import Line, Number, dot, point
 from tilexplore.ui import board, palette, space
-from tilexplore.ui.controls import Control, one_of
+from tilexplore.ui.controls import Change, Control, Entries, whole
 from tilexplore.ui.explorers.base import noting
 from tilexplore.ui.palette import Coloring
 from tilexplore.ui.scene import Handle, Mark, Panel
@@ -42,8 +43,6 @@ class Copy:
     base: int
     shared: Map
     notes: Sequence[str]
-    # Where the part of the tensor on show began, before the last change.
-    corner: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, tensor: TensorMap, at: Any, base: Any) -> "Copy":
@@ -53,17 +52,12 @@ class Copy:
             shared = tensor.shared_layout(base)
         return cls(tensor, start, base, shared, [*tensor._plan.doubts(), *notes])
 
-    def changed(self, changes: Mapping[str, Any]) -> "Copy":
+    def changed(self, entries: Entries) -> "Copy":
         tensor, old = self.tensor, self.tensor.descriptor
-        box = tuple(
-            integer(changes.get(f"box{n}", size), "An extent of the box")
-            for n, size in enumerate(tensor.box)
-        )
-        swizzle = str(changes.get("swizzle", old.swizzle)).replace("None", "none")
-        dtype = dtypes.name_of(changes.get("dtype", old.dtype))
-        new = dataclasses.replace(
-            old, dtype=dtype, swizzle=SWIZZLES[one_of(swizzle, list(SWIZZLES), "swizzle")]
-        )
+        box = tuple(entries.get(f"box{n}", size) for n, size in enumerate(tensor.box))
+        dtype = entries.get("dtype", old.dtype)
+        swizzle = SWIZZLES[entries["swizzle"]] if "swizzle" in entries else old.swizzle
+        new = dataclasses.replace(old, dtype=dtype, swizzle=swizzle)
         if (new, box) != (old, tensor.box):
             rules.refuse("This TensorMap", list(Box(new, box).broken()))
             # Data of another type is not converted: the map then only describes a tensor.
@@ -71,10 +65,8 @@ class Copy:
                 Box(new, box), [tensor._data if dtype == old.dtype else None]
             )
         at = [*self.at[:-1], self.at[-1] - self.at[-1] % new.granule]
-        at = [changes.get(f"at{axis}", value) for axis, value in enumerate(at)]
-        corner = tuple(int(self._positions(axis)[0]) for axis in range(len(at)))
-        moved = Copy.of(tensor, at, changes.get("base_bytes", self.base))
-        return dataclasses.replace(moved, corner=corner)
+        at = [entries.get(f"at{axis}", value) for axis, value in enumerate(at)]
+        return Copy.of(tensor, at, entries.get("base_bytes", self.base))
 
     def _reach(self, axis: int) -> tuple[int, int, int]:
         """Where the box may start on show, from half over one edge to half over the other."""
@@ -84,50 +76,64 @@ class Copy:
         last = min(max(extent + margin - size, 0), 2**31 - 1) // step * step
         return min(-margin, self.at[axis]), max(last, self.at[axis]), step
 
-    def _slider(self, axis: int) -> Control:
+    def _slider(self, axis: int, change: Change | None = None) -> Control:
         low, high, step = self._reach(axis)
-        return Control(
-            "slider", f"at{axis}", f"dim{axis}", self.at[axis], "box at", (), low, high, step=step
+        slider = Control(
+            "slider", f"at{axis}", f"dim{axis}", self.at[axis], "box at", (), low, high
         )
+        return dataclasses.replace(slider, step=step, change=change, read=whole("A coordinate"))
 
-    def controls(self, *, resizable: bool) -> list[Control]:
+    def controls(self, shown_in: Callable[["Copy"], Any], *, resizable: bool) -> list[Control]:
+        """`shown_in` gives the explorer of another copy."""
+
+        def change(entries: Entries) -> Any:
+            return shown_in(self.changed(entries))
+
         descriptor, last = self.tensor.descriptor, len(self.at) - 1
-        found = [self._slider(axis) for axis in range(len(self.at))]
-        for axis, size in enumerate(self.tensor.box if resizable else ()):
-            step = descriptor.granule if axis == last else 1
-            high = min(max(rules.round_up(descriptor.shape[axis], step), 2 * size), 256)
-            found.append(
-                Control(
-                    "slider",
-                    f"box{axis}",
-                    f"dim{axis}",
-                    size,
-                    "box size",
-                    (),
-                    step,
-                    high,
-                    step=step,
+        control = functools.partial(Control, change=change)
+        found = [self._slider(axis, change) for axis in range(len(self.at))]
+        if resizable:
+            for axis, size in enumerate(self.tensor.box):
+                step = descriptor.granule if axis == last else 1
+                found.append(
+                    control(
+                        "slider",
+                        f"box{axis}",
+                        f"dim{axis}",
+                        size,
+                        "box size",
+                        low=step,
+                        high=min(max(rules.round_up(descriptor.shape[axis], step), 2 * size), 256),
+                        step=step,
+                        read=whole("An extent of the box"),
+                    )
                 )
-            )
-        options = list(dict.fromkeys([*DTYPES, descriptor.dtype]))
-        found += [Control("menu", "dtype", "", descriptor.dtype, "dtype", options)] * resizable
+            dtype, options = descriptor.dtype, list(dict.fromkeys([*DTYPES, descriptor.dtype]))
+            found.append(control("menu", "dtype", "", dtype, "dtype", options, read=dtypes.name_of))
         swizzle = next(name for name, mode in SWIZZLES.items() if mode == descriptor.swizzle)
-        found.append(Control("menu", "swizzle", "swizzle", swizzle, "shared", list(SWIZZLES)))
-        high = max(self.base, 1024)
         return [
             *found,
-            Control("slider", "base_bytes", "address", self.base, "shared", high=high, step=128),
+            control("menu", "swizzle", "swizzle", swizzle, "shared", list(SWIZZLES)),
+            control(
+                "slider",
+                "base_bytes",
+                "address",
+                self.base,
+                "shared",
+                high=max(self.base, 1024),
+                step=128,
+                read=whole("base_bytes", 0),
+            ),
         ]
 
     def _positions(self, axis: int) -> Ints:
-        """All that the box can reach along an axis, or a stretch that scrolls as the box leaves
-        it."""
+        """All that the box can reach along an axis, or the page of it that holds the box."""
         (low, high, _), size, at = self._reach(axis), self.tensor.box[axis], self.at[axis]
         end, length = max(high + size, self.tensor.shape[axis]), max(size + size // 2, 64)
         if end - low <= max(length, 128):
             return np.arange(low, end)
-        start = self.corner[axis] if self.corner else max(at - (length - size) // 2, -(size // 8))
-        start = min(max(start, at + size - length), at)
+        margin, page = size // 8, length - size
+        start = (at + margin) // page * page - margin
         return np.arange(start, start + length)
 
     def real(self, tile: Sequence[Ints]) -> Any:

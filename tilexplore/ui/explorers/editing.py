@@ -4,17 +4,16 @@ import contextlib
 import dataclasses
 import functools
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from tilexplore import dtypes
-from tilexplore.errors import Error, brief, integer, integers
+from tilexplore.errors import Error, brief, integers
 from tilexplore.maps.base import Map
 from tilexplore.maps.fit import fit_layout
 from tilexplore.maps.swizzle import Swizzle, Swizzled
 from tilexplore.notation.read import layout
-from tilexplore.ui.controls import Control, one_of
+from tilexplore.ui.controls import Change, Control, Entries, whole
 from tilexplore.ui.facts import if_quick
 
 DTYPES = ("f64", "f32", "f16", "bf16", "f8e4m3", "i32", "i8", "i4")
@@ -42,6 +41,13 @@ class Edited:
     idle: tuple[int, int, str] = (3, 3, "elements")
     address: int = 0
 
+    @classmethod
+    def of(
+        cls, m: Map, text: str, values: str = "", shape: Any = None, dtype: Any = None
+    ) -> "Edited":
+        """A dtype that the text does not give stays through edits, as a chosen one does."""
+        return cls(m, text, values, shape, dtypes.optional_name(dtype) or m.dtype)
+
     @property
     def swizzle(self) -> dict[str, Any]:
         m = self.map
@@ -51,27 +57,21 @@ class Edited:
             return dict(zip(SWIZZLE, fields, strict=True))
         return dict(zip(SWIZZLE, (0, *self.idle), strict=True))
 
-    def changed(self, changes: Mapping[str, Any]) -> "Edited":
+    def changed(self, entries: Entries) -> "Edited":
         edited = self
-        if "dtype" in changes:
-            choice = changes["dtype"]
-            dtype = None if choice is None or str(choice) == NO_DTYPE else dtypes.name_of(choice)
-            edited = dataclasses.replace(edited, chosen_dtype=dtype)
-        if "text" in changes or "values" in changes:
+        if "dtype" in entries:
+            edited = dataclasses.replace(edited, chosen_dtype=entries["dtype"])
+        if "text" in entries or "values" in entries:
             edited = edited._read(
-                changes.get("text", self.text), changes.get("values", self.values)
+                entries.get("text", self.text), entries.get("values", self.values)
             )
-        if edited.map is not None and "dtype" in changes:
-            edited = edited._showing(edited.map.with_dtype(edited.chosen_dtype))
-        if edited.map is not None and changes.keys() & set(SWIZZLE):
-            edited = edited._swizzled(edited.map, changes)
+        if edited.map is not None and "dtype" in entries:
+            edited = edited._showing(edited.map.with_dtype(entries["dtype"]))
+        if edited.map is not None and entries.keys() & set(SWIZZLE):
+            edited = edited._swizzled(edited.map, entries)
         return edited
 
-    def _read(self, text: Any, values: Any) -> "Edited":
-        if not isinstance(text, str):
-            raise Error(f"The layout must be text, but got {brief(text)}. Assign a map to e.value.")
-        if not isinstance(values, str):
-            values = ", ".join(map(str, integers(values, "A value for ?")))
+    def _read(self, text: str, values: str) -> "Edited":
         if not re.fullmatch(r"(values=)?[\s,(\[]*(-?[0-9]{1,19}([\s,)\]]+|$))*", values[:2000]):
             raise Error(f"Values for ? are whole numbers, such as 64, 8, but got {brief(values)}.")
         numbers = [int(number) for number in re.findall(r"-?\d+", values[:2000])] * has_unknowns(
@@ -79,35 +79,29 @@ class Edited:
         )
         try:
             m = layout(text, values=numbers)
-        except Error:
+        except Error as alone:
             # Text such as a bare tuple of strides needs what was given beside it.
-            if self.shape is None and self.chosen_dtype is None:
-                raise
-            m = layout(text, self.shape, self.chosen_dtype, values=numbers)
+            try:
+                m = layout(text, self.shape, self.chosen_dtype, values=numbers)
+            except Error:
+                raise alone from None
         if m.dtype is None and not m.unbounded:
             m = m.with_dtype(self.chosen_dtype)
         return dataclasses.replace(self, map=m, text=text, values=values, address=0)
 
-    def _swizzled(self, m: Map, changes: Mapping[str, Any]) -> "Edited":
-        fields = self.swizzle | {name: changes[name] for name in SWIZZLE if name in changes}
-        bits, base, shift = (integer(fields[name], f"The swizzle's {name}") for name in SWIZZLE[:3])
-        if "shift" not in changes and abs(shift) < bits:  # a longer field pushes the other along
+    def _swizzled(self, m: Map, entries: Entries) -> "Edited":
+        bits, base, shift, on = (entries.get(name, now) for name, now in self.swizzle.items())
+        if "shift" not in entries and abs(shift) < bits:  # a longer field pushes the other along
             shift = bits if shift >= 0 else -bits
-        swizzle, on = (
-            Swizzle(bits, base, shift),
-            one_of(fields["on"], UNITS, "What a swizzle acts on"),
-        )
+        swizzle = Swizzle(bits, base, shift)
         if isinstance(m, Swizzle):
             return self._showing(swizzle)
         inner = m.layout if isinstance(m, Swizzled) else m
         fitted = None if inner.in_cute else if_quick(functools.partial(fit_layout, inner))
         inner = fitted or inner
         address = m.base_bytes or self.address
-        unit: Any = on
         shown = (
-            Swizzled(inner, swizzle, on=unit, base_bytes=address * (on == "bytes"))
-            if bits
-            else inner
+            Swizzled(inner, swizzle, on=on, base_bytes=address * (on == "bytes")) if bits else inner
         )
         return dataclasses.replace(self._showing(shown), idle=(base, shift, on), address=address)
 
@@ -119,13 +113,15 @@ class Edited:
                 return dataclasses.replace(self, map=m)
         return dataclasses.replace(self, map=m, text=m.notation or "", values="", shape=None)
 
-    def text_controls(self, refused: Mapping[str, Any]) -> list[Control]:
-        found = [Control("text", "text", "layout", self.text)]
-        if has_unknowns(str(refused.get("text", self.text))):
-            found.append(Control("text", "values", "values for ?", self.values))
-        return found
+    def text_controls(self, pending: Entries, change: Change) -> list[Control]:
+        is_idle = not has_unknowns(str(pending.get("text", self.text)))
+        box = functools.partial(Control, "text", change=change)
+        return [
+            box("text", "layout", self.text, read=_read_text, restates=SWIZZLE),
+            box("values", "values for ?", self.values, read=values_text, hidden=is_idle),
+        ]
 
-    def memory_controls(self) -> list[Control]:
+    def memory_controls(self, change: Change) -> list[Control]:
         m = self.map
         if m is None or len(m.outputs) != 1:
             return []
@@ -135,14 +131,40 @@ class Edited:
             options = sorted(
                 {*options, m.with_dtype(None).dtype or NO_DTYPE}, key=[NO_DTYPE, *options].index
             )
-        ranges = {"bits": (0, 5), "base": (0, 7), "shift": (0, 7)}
-        found = [Control("menu", "dtype", "", dtype, "dtype", options)] * (not m.unbounded)
-        for name, (low, high) in ranges.items():
-            low, high = min(low, -high if now[name] < 0 else 0, now[name]), max(high, now[name])
-            idle = name != "bits" and not now["bits"]
-            found.append(Control("slider", name, name, now[name], "swizzle", (), low, high, idle))
-        on = Control("choice", "on", "on", now["on"], "swizzle", UNITS, disabled=not now["bits"])
-        return found + [on] * (not m.unbounded)
+        control = functools.partial(Control, change=change)
+        found = [control("menu", "dtype", "", dtype, "dtype", options, read=_read_dtype)]
+        for name, top in {"bits": 5, "base": 7, "shift": 7}.items():
+            found.append(
+                control(
+                    "slider",
+                    name,
+                    name,
+                    now[name],
+                    "swizzle",
+                    low=min(-top, now[name]) if now[name] < 0 else 0,
+                    high=max(top, now[name]),
+                    disabled=name != "bits" and not now["bits"],
+                    read=whole(f"The swizzle's {name}"),
+                )
+            )
+        on = control("choice", "on", "on", now["on"], "swizzle", UNITS, disabled=not now["bits"])
+        return found[1:] if m.unbounded else [*found, on]
+
+
+def _read_text(entry: Any) -> str:
+    if not isinstance(entry, str):
+        raise Error(f"The layout must be text, but got {brief(entry)}. Assign a map to e.value.")
+    return entry
+
+
+def values_text(entry: Any) -> str:
+    return (
+        entry if isinstance(entry, str) else ", ".join(map(str, integers(entry, "A value for ?")))
+    )
+
+
+def _read_dtype(entry: Any) -> str | None:
+    return None if entry is None or str(entry) == NO_DTYPE else dtypes.name_of(entry)
 
 
 def has_unknowns(text: str) -> bool:

@@ -1,14 +1,15 @@
 """A fragment: the tile beside the lanes and registers that hold it."""
 
+import dataclasses
+import functools
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilexplore import dtypes
-from tilexplore.errors import Error, integer
+from tilexplore.errors import Error
 from tilexplore.gpu import fragments
 from tilexplore.maps import tree
 from tilexplore.maps.arrays import Ints
@@ -18,7 +19,8 @@ from tilexplore.maps.threads import Fragment, is_held, tile_of
 from tilexplore.notation.read import layout
 from tilexplore.ui import board, palette, space
 from tilexplore.ui.board import Board
-from tilexplore.ui.controls import Control, color_choice, one_of
+from tilexplore.ui.controls import Control, Entries, color_choice, whole
+from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.editing import Edited
 from tilexplore.ui.palette import Coloring
 from tilexplore.ui.scene import Axis, Mark, Rule, Scene
@@ -26,6 +28,7 @@ from tilexplore.ui.stages import spread
 
 COLORS = ("lane", "register", "warp")
 OPERANDS = ("a", "b", "c")
+SIDES = ("rows", "cols")
 
 
 class Holders(NamedTuple):
@@ -35,8 +38,8 @@ class Holders(NamedTuple):
     lane: Ints
     warp: Ints
 
-    def board(self) -> Board:
-        """A row per lane and a column per register. Warps stand side by side if they are narrow."""
+    def board(self, unit: str) -> Board:
+        """A row per lane and a column per `unit`. Warps stand side by side if they are narrow."""
         registers, lanes = int(self.register.max()) + 1, int(self.lane.max()) + 1
         warps = np.unique(self.warp)
         beside = len(warps) == 1 or len(warps) * registers <= 32
@@ -46,7 +49,7 @@ class Holders(NamedTuple):
         heads = [f"{warps[n // lanes]}," * (not beside) + str(n % lanes) for n in rows.tolist()]
         return Board(
             Axis("lane" if beside else "warp, lane", heads),
-            Axis("register" + ", warp by warp" * (across > 1), board.ticks(cols % registers)),
+            Axis(unit + ", warp by warp" * (across > 1), board.ticks(cols % registers)),
             (col % registers, row % lanes, warps[row // lanes + col // registers]),
             np.ones(len(row), bool),
             [
@@ -58,14 +61,19 @@ class Holders(NamedTuple):
             ],
         )
 
-    def coloring(self, color: str) -> Coloring:
+    def coloring(self, color: str, unit: str) -> Coloring:
         index: Ints = getattr(self, color)
         count = int(index.max()) + 1
         return (
             palette.by_lane(index, count)
             if color == "lane"
-            else palette.by_index(color, index, count)
+            else palette.by_index(unit if color == "register" else color, index, count)
         )
+
+
+def unit_of(dtype: str | None) -> str:
+    """What a map's `register` input counts. Only a 32-bit element is one of the hardware's."""
+    return "register" if dtype is None or dtypes.bits_of(dtype) == 32 else "element"
 
 
 def holders(m: Map, flat: Ints) -> tuple[Holders, tuple[Ints, ...]]:
@@ -85,7 +93,7 @@ RULE_MEANINGS: dict[Mark | str, str] = {"mode": "between warps"}
 
 
 @dataclass(frozen=True)
-class FragmentExplorer:
+class FragmentExplorer(Explorer):
     """A map too large to show whole is shown from `warp` on."""
 
     edited: Edited
@@ -98,41 +106,80 @@ class FragmentExplorer:
     ) -> "FragmentExplorer":
         m = layout(obj, shape, dtype)
         written = str(m.values) if isinstance(m, Fragment) else m.notation or ""
-        edited = Edited(
-            m, obj if isinstance(obj, str) else written, "", shape, dtypes.optional_name(dtype)
-        )
-        return cls(edited, one_of(color, COLORS, "color"))
+        edited = Edited.of(m, obj if isinstance(obj, str) else written, "", shape, dtype)
+        return cls(edited).changed({"color": color})
 
     @property
     def value(self) -> Map:
         assert self.edited.map is not None
         return self.edited.map
 
-    def changed(self, changes: Mapping[str, Any]) -> "FragmentExplorer":
-        m, edited = self.value, self.edited
-        if (
-            isinstance(m, Fragment)
-            and m.instruction
-            and changes.keys() & {"instruction", "operand"}
-        ):
-            name = changes.get("instruction", m.instruction[0])
-            operand = changes.get("operand", "c" if "wgmma" in str(name) else m.instruction[1])
-            edited = Edited(fragments.fragment(name, operand), "")
-        elif isinstance(m, Fragment) and changes.keys() & {"text", "rows", "cols"}:
-            text = changes.get("text", edited.text)
-            tile = [
-                changes.get(name, n) for name, n in zip(("rows", "cols"), m.target, strict=False)
+    def declared(self, pending: Entries) -> list[Control]:
+        first, shown, total = self._warps()
+        return [
+            *self._map_controls(pending),
+            color_choice(self.color, COLORS),
+            Control(
+                "slider",
+                "warp",
+                "warp",
+                first,
+                "window from",
+                high=total - shown,
+                clamps=True,
+                hidden=shown == total,
+            ),
+        ]
+
+    def _map_controls(self, pending: Entries) -> list[Control]:
+        m = self.value
+        if not isinstance(m, Fragment):
+            return self.edited.text_controls(pending, self._edit)
+        if m.instruction:
+            name, operand = m.instruction
+            names = list(dict.fromkeys([*fragments.NAMES, name]))
+            part = functools.partial(Control, group="instruction", change=self._name, read=str)
+            return [
+                part("menu", "instruction", "", name, options=names, restates=["operand"]),
+                part(
+                    "choice",
+                    "operand",
+                    "operand",
+                    operand,
+                    options=OPERANDS,
+                    disabled=bool(m.matrices),
+                ),
             ]
-            shape = (*tile, *m.target[2:])
-            edited = Edited(
-                fragments.fragment(text or m.values, shape=shape, lanes=m.lanes), str(text)
-            )
-        else:
-            edited = edited.changed(changes)
-        color = one_of(changes.get("color", self.color), COLORS, "color")
-        return FragmentExplorer(
-            edited, color, integer(changes.get("warp", self.warp), "A warp", least=0)
+        side = functools.partial(
+            Control, "slider", group="tile", low=1, change=self._reshape, read=whole("An extent", 1)
         )
+        return [
+            Control("text", "text", "layout", self.edited.text, change=self._reshape),
+            *(
+                side(name, name, n, high=max(n, 256))
+                for name, n in zip(SIDES, m.target, strict=False)
+            ),
+        ]
+
+    def _edit(self, entries: Entries) -> "FragmentExplorer":
+        return dataclasses.replace(self, edited=self.edited.changed(entries))
+
+    def _name(self, entries: Entries) -> "FragmentExplorer":
+        assert isinstance(self.value, Fragment) and self.value.instruction
+        name, operand = self.value.instruction
+        name = entries.get("instruction", name)
+        operand = entries.get("operand", "c" if "wgmma" in name else operand)
+        return dataclasses.replace(self, edited=Edited(fragments.fragment(name, operand), ""))
+
+    def _reshape(self, entries: Entries) -> "FragmentExplorer":
+        """A thread-value layout, on a tile of its own shape."""
+        m, text = self.value, entries.get("text", self.edited.text)
+        assert isinstance(m, Fragment)
+        tile = [entries.get(name, n) for name, n in zip(SIDES, m.target, strict=False)]
+        shape = (*tile, *m.target[2:])
+        new = fragments.fragment(text or m.values, shape=shape, lanes=m.lanes)
+        new = new if new.dtype else new.with_dtype(m.dtype)
+        return dataclasses.replace(self, edited=Edited(new, text))
 
     def _warps(self) -> tuple[int, int, int]:
         """The first warp on show, how many are, and how many there are."""
@@ -146,41 +193,6 @@ class FragmentExplorer:
         total = m.size // each
         shown = max(min(total, board.CELLS // 2 // each, 256 // m.inputs["lane"]), 1)
         return min(self.warp, total - shown), shown, total
-
-    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
-        m, (first, shown, total) = self.value, self._warps()
-        found = self.edited.text_controls(refused)
-        if isinstance(m, Fragment) and m.instruction:
-            name, operand = m.instruction
-            found = [
-                Control(
-                    "menu",
-                    "instruction",
-                    "",
-                    name,
-                    "instruction",
-                    list(dict.fromkeys([*fragments.NAMES, name])),
-                ),
-                Control(
-                    "choice",
-                    "operand",
-                    "operand",
-                    operand,
-                    "instruction",
-                    OPERANDS,
-                    disabled=bool(m.matrices),
-                ),
-            ]
-        elif isinstance(m, Fragment):
-            pairs = zip(("rows", "cols"), m.target, strict=False)
-            found += [
-                Control("slider", name, name, n, "tile", low=1, high=max(n, 256))
-                for name, n in pairs
-            ]
-        found.append(color_choice(self.color, COLORS))
-        return found + [
-            Control("slider", "warp", "warp", first, "window from", high=total - shown)
-        ] * (shown < total)
 
     def scene(self) -> Scene:
         m, (first, shown, total) = self.value, self._warps()
@@ -199,13 +211,14 @@ class FragmentExplorer:
             grid = space.line(m.outputs[0], touched[0], whole[0], board.line_width(tile[0]))
         located = grid.locate(cells, live)
         copies = np.where(live & (grid.counts(located)[located] > 1), Mark.ALIAS, Mark.NONE)
-        colors, legend = who.coloring(self.color)
+        unit = unit_of(m.dtype)
+        colors, legend = who.coloring(self.color, unit)
         unheld = Mark.HOLE if shown == total else Mark.ELSEWHERE
         label = [who.warp] * (total > 1 and self.color == "warp") or [who.lane, who.register]
         panels = [
             grid.holding(
                 "Tile",
-                "warp" if len(label) == 1 else "lane, register",
+                "warp" if len(label) == 1 else f"lane, {unit}",
                 cells,
                 colors,
                 label,
@@ -213,7 +226,7 @@ class FragmentExplorer:
                 marks=copies,
                 empty=unheld,
             ),
-            who.board().holding(
+            who.board(unit).holding(
                 "Registers",
                 "cell of the tile",
                 who,

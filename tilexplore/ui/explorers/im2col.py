@@ -2,18 +2,16 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from tilexplore.errors import Error, integer
 from tilexplore.gpu.im2col import Im2colMap
 from tilexplore.maps import arrays, tree
 from tilexplore.maps.text import Line, Number, point
 from tilexplore.ui import board, palette, space
-from tilexplore.ui.controls import Control
+from tilexplore.ui.controls import Control, Entries
+from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.scene import Mark, Rule, Scene
 
 MEANINGS: dict[Mark | str, str] = {
@@ -26,7 +24,7 @@ TAPS = 64
 
 
 @dataclass(frozen=True)
-class Im2colExplorer:
+class Im2colExplorer(Explorer):
     """One column of output pixels, from `pixel` on. Channels are left out: each pixel has them
     all."""
 
@@ -36,18 +34,9 @@ class Im2colExplorer:
 
     @classmethod
     def of(cls, im2col: Im2colMap, *, tap: int = 0, pixel: int = 0) -> "Im2colExplorer":
-        counts = {"tap": math.prod(im2col._plan.kernel), "pixel": math.prod(im2col.output_shape)}
-        for (name, count), given in zip(counts.items(), (tap, pixel), strict=True):
-            if not 0 <= integer(given, name) < count:
-                raise Error(f"{name}={given} is out of range. Use 0 to {count - 1}.")
-        return cls(im2col, int(tap), int(pixel))
+        return cls(im2col, 0, 0).changed({"tap": tap, "pixel": pixel})
 
-    def changed(self, changes: Mapping[str, Any]) -> "Im2colExplorer":
-        return self.of(
-            self.value, tap=changes.get("tap", self.tap), pixel=changes.get("pixel", self.pixel)
-        )
-
-    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
+    def declared(self, pending: Entries) -> list[Control]:
         taps, pixels = math.prod(self.value._plan.kernel), math.prod(self.value.output_shape)
         return [
             Control("slider", "tap", "", self.tap, "filter tap", high=taps - 1),

@@ -1,13 +1,15 @@
 """The whole way of each element: tensor, box, shared memory, bank, lane and register."""
 
+import dataclasses
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from tilexplore import dtypes
 from tilexplore.errors import Error, brief
+from tilexplore.gpu import fragments
 from tilexplore.gpu.banks import BANKS, bank_conflicts
 from tilexplore.gpu.requests import read_holder
 from tilexplore.gpu.tiled import TensorMap
@@ -16,9 +18,10 @@ from tilexplore.maps.base import Map
 from tilexplore.maps.text import Line, Number
 from tilexplore.maps.threads import tile_of
 from tilexplore.ui import board, palette
-from tilexplore.ui.controls import Control, color_choice, one_of
+from tilexplore.ui.controls import Control, Entries, color_choice
+from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.copying import MEANINGS, Copy
-from tilexplore.ui.explorers.fragment import RULE_MEANINGS, Holders, holders
+from tilexplore.ui.explorers.fragment import RULE_MEANINGS, Holders, holders, unit_of
 from tilexplore.ui.scene import Mark, Scene
 from tilexplore.ui.stages import spread
 
@@ -51,7 +54,7 @@ def _covering(m: Map, shape: tuple[int, ...]) -> tuple[Holders, tuple[Ints, ...]
 
 
 @dataclass(frozen=True)
-class JourneyExplorer:
+class JourneyExplorer(Explorer):
     copy: Copy
     fragment: Map
     color: str
@@ -70,33 +73,29 @@ class JourneyExplorer:
             raise Error(
                 f"A journey ends in a fragment or a Triton register layout, not {brief(fragment)}."
             )
-        return cls(
-            Copy.of(tensor, at, base_bytes), read_holder(fragment), one_of(color, COLORS, "color")
-        )
+        opened = cls(Copy.of(tensor, at, base_bytes), read_holder(fragment), COLORS[0])
+        return opened.changed({"color": color})
 
     @property
     def value(self) -> tuple[TensorMap, Map]:
         return self.copy.tensor, self.fragment
 
-    def changed(self, changes: Mapping[str, Any]) -> "JourneyExplorer":
-        color = one_of(changes.get("color", self.color), COLORS, "color")
-        return JourneyExplorer(self.copy.changed(changes), self.fragment, color)
-
-    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
-        color = color_choice(self.color, COLORS)
-        return [*self.copy.controls(resizable=False), color]
+    def declared(self, pending: Entries) -> list[Control]:
+        own = self.copy.controls(lambda copy: dataclasses.replace(self, copy=copy), resizable=False)
+        return [*own, color_choice(self.color, COLORS)]
 
     def scene(self) -> Scene:
         copy, shape = self.copy, self.copy.tensor.tile_shape
         cost = bank_conflicts(copy.shared, self.fragment)
-        who, tile = _covering(self.fragment, shape)
+        dtype = copy.tensor.descriptor.dtype
+        (who, tile), unit = _covering(fragments.moving(self.fragment, dtype), shape), unit_of(dtype)
         banks, marks = copy.banks(tile), copy.marks(tile)
         if self.color == "chunk":
             colors, legend = copy.by_chunk(tile)
         elif self.color == "bank":
             colors, legend = palette.by_bank("bank", banks)
         else:
-            colors, legend = who.coloring(self.color)
+            colors, legend = who.coloring(self.color, unit)
         colors = np.where(marks == Mark.NONE, colors, 0)
         rows, cols = (1, *shape)[-2:]
         box = board.plain("row", np.arange(rows), "column", np.arange(cols))
@@ -115,7 +114,7 @@ class JourneyExplorer:
             ),
             copy.shared_panel(tile, colors),
             bank_board.holding("Banks", "4 bytes each", np.divmod(banks, 4), bank_colors, [banks]),
-            who.board().holding(
+            who.board(unit).holding(
                 "Registers", "cell of the tile", who, colors, tile[-2:], marks=marks
             ),
         ]
@@ -124,8 +123,10 @@ class JourneyExplorer:
             Number(who.warp),
             ", lane ",
             Number(who.lane),
-            ", register ",
+            f", {unit} ",
             Number(who.register, role="result"),
+            *(", in register ", Number(who.register * dtypes.bits_of(dtype) // 32))
+            * (unit != "register"),
         )
         verdict = f"{cost.ways}-way bank conflicts" if cost.ways > 1 else "no bank conflict"
         facts = [

@@ -22,7 +22,8 @@ from tilexplore.notation.parsing import MissingValues
 from tilexplore.notation.read import layout
 from tilexplore.ui import board, palette, stages
 from tilexplore.ui.board import Board
-from tilexplore.ui.controls import Control, color_choice, one_of
+from tilexplore.ui.controls import Control, Entries, color_choice, one_of
+from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.editing import Edited, text_of
 from tilexplore.ui.facts import facts
 from tilexplore.ui.palette import Coloring
@@ -35,7 +36,7 @@ LONGEST_TILE = 256
 
 
 @dataclass(frozen=True)
-class LayoutExplorer:
+class LayoutExplorer(Explorer):
     """`tile` has an entry for each axis on show; 0 leaves that axis whole."""
 
     edited: Edited
@@ -63,7 +64,7 @@ class LayoutExplorer:
         try:
             m = layout(obj, shape, dtype, values=values)
         except MissingValues:
-            color = color and one_of(color, COLORS, "color")
+            color = None if color is None else one_of(color, COLORS, "color")
             waiting = {"color": color, "tile": tile, "axes": axes, "at": at}
             return cls(Edited(None, obj, typed, shape, dtype), Window(), waiting=waiting)
         window = Window.given(m, axes, at)
@@ -74,47 +75,63 @@ class LayoutExplorer:
             own = dict(zip(m.minor_to_major, m.tiles[0][::-1], strict=False))
             sizes = tuple(min(own.get(axis) or 1, m.shape[axis]) for axis in window.axes)
         usual = "tile" if sizes else "bank" if isinstance(m, Swizzled) else "offset"
-        explorer = cls(Edited(m, text_of(obj, m), typed, shape, dtype), window)
-        return explorer.changed(
-            {**dict(zip(TILE_CONTROLS, sizes, strict=False)), "color": color or usual}
+        edited = Edited.of(m, text_of(obj, m), typed, shape, dtype)
+        tiles = dict(zip(TILE_CONTROLS, sizes, strict=False))
+        return cls(edited, window, tile=(0,) * len(window.axes)).changed(
+            {**tiles, "color": usual if color is None else color}
         )
 
     @property
     def value(self) -> Map | None:
         return self.edited.map
 
-    def changed(self, changes: Mapping[str, Any]) -> "LayoutExplorer":
-        edited = self.edited.changed(changes)
+    def declared(self, pending: Entries) -> list[Control]:
+        found, m = self.edited.text_controls(pending, self._edit), self.value
+        if m is None:
+            return found
+        tiles = [
+            Control(
+                "slider",
+                name,
+                m.input_names[axis],
+                size,
+                "tile",
+                high=max(min(m.extents[axis], LONGEST_TILE), size),
+                lowest="off",
+                change=self._paint,
+                read=_tile_extent,
+            )
+            for name, axis, size in zip(TILE_CONTROLS, self.window.axes, self.tile, strict=False)
+        ]
+        return [
+            *found,
+            color_choice(self.color, _colors(m), self._paint),
+            *tiles,
+            *self.edited.memory_controls(self._edit),
+            *self.window.controls(m, lambda window: dataclasses.replace(self, window=window)),
+        ]
+
+    def _edit(self, entries: Entries) -> "LayoutExplorer":
+        edited = self.edited.changed(entries)
         if (m := edited.map) is None:
             return self
         if self.waiting is not None:
             return dataclasses.replace(self.of(m, **self.waiting), edited=edited)
-        window = self.window.kept_for(self.value, m).changed(m, changes)
+        window = self.window.kept_for(self.value, m)
         tile = self.tile if len(self.tile) == len(window.axes) else (0,) * len(window.axes)
-        tile = tuple(
-            integer(changes.get(name, size), "A tile's extent", least=0)
-            for name, size in zip(TILE_CONTROLS, tile, strict=False)
-        )
-        if max(tile, default=0) > 2**31:
-            raise Error(f"A tile's extent may be 2**31 at most, but got {brief(tile)}.")
-        color = "tile" if any(tile) and not any(self.tile) else self.color
-        color = color if color in _colors(m) else "offset"
-        color = one_of(changes.get("color", color), _colors(m), "color")
-        if "color" in changes and color == "tile" and not any(tile):
-            tile = tuple(_first_tile(tree.modes(m.shape)[axis]) for axis in window.axes)
+        color = self.color if self.color in _colors(m) else "offset"
         return LayoutExplorer(edited, window, color, tile)
 
-    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
-        found, m = self.edited.text_controls(refused), self.value
-        if m is None:
-            return found
-        found.append(color_choice(self.color, _colors(m)))
-        for name, axis, size in zip(TILE_CONTROLS, self.window.axes, self.tile, strict=False):
-            high = max(min(m.extents[axis], LONGEST_TILE), size)
-            found.append(
-                Control("slider", name, m.input_names[axis], size, "tile", high=high, lowest="off")
-            )
-        return found + self.edited.memory_controls() + self.window.controls(m)
+    def _paint(self, entries: Entries) -> "LayoutExplorer":
+        """A first tile turns on the colours of tiles, and those colours a first tile."""
+        assert self.value is not None
+        pairs = zip(TILE_CONTROLS, self.tile, strict=False)
+        tile = tuple(entries.get(name, size) for name, size in pairs)
+        color = entries.get("color", "tile" if any(tile) and not any(self.tile) else self.color)
+        if entries.get("color") == "tile" and not any(tile):
+            modes = tree.modes(self.value.shape)
+            tile = tuple(_first_tile(modes[axis]) for axis in self.window.axes)
+        return dataclasses.replace(self, color=color, tile=tile)
 
     def scene(self) -> Scene:
         m = self.value
@@ -211,6 +228,12 @@ class LayoutExplorer:
         if self.color == "bank":
             lines.append(Line("bank", (Number(_banks(m, image)),), image.status == LIVE))
         return lines
+
+
+def _tile_extent(entry: Any) -> int:
+    if (extent := integer(entry, "A tile's extent", least=0)) > 2**31:
+        raise Error(f"A tile's extent may be 2**31 at most, but got {brief(extent)}.")
+    return extent
 
 
 def _colors(m: Map) -> tuple[str, ...]:

@@ -1,7 +1,11 @@
 """An operation of the algebra: its operands beside its result, in shared colours."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +23,8 @@ from tilexplore.maps.strides import Basis, scale_of
 from tilexplore.maps.text import Line, point
 from tilexplore.notation.read import as_map
 from tilexplore.ui import operands, palette
-from tilexplore.ui.controls import Control, color_choice, one_of
-from tilexplore.ui.explorers.base import noting
+from tilexplore.ui.controls import Control, Entries, as_given, color_choice
+from tilexplore.ui.explorers.base import Explorer, hidden_unless, noting
 from tilexplore.ui.explorers.editing import text_of
 from tilexplore.ui.facts import facts
 from tilexplore.ui.palette import Coloring
@@ -42,31 +46,19 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True)
-class OperationExplorer:
+class OperationExplorer(Explorer):
     value: Map
     texts: tuple[str, str]
     window: Window
-    color: str = ""
-    notes: tuple[str, ...] = ()
+    color: str
 
     @classmethod
     def of(
         cls, result: Map, *, color: str | None = None, axes: Any = None, at: Any = None
     ) -> "OperationExplorer":
         how: Derivation = result.derivation
-        second = how.second
-        written = (
-            tiling.show(second)
-            if isinstance(second, list)
-            else ""
-            if second is None
-            else tree.show(second)
-        )
-        explorer = cls(
-            result,
-            (text_of(how.first, how.first), written),
-            Window.given(_leader(result), axes, at),
-        )
+        texts = text_of(how.first, how.first), _second_text(how)
+        explorer = cls(result, texts, Window.given(_leader(result), axes, at), _colors(how)[0])
         return explorer.changed({} if color is None else {"color": color})
 
     @property
@@ -74,45 +66,38 @@ class OperationExplorer:
         derivation: Derivation = self.value.derivation
         return derivation
 
-    def changed(self, changes: Mapping[str, Any]) -> "OperationExplorer":
-        result, texts, notes = self.value, self.texts, self.notes
-        if changes.keys() & {"operation", "a", "b"}:
-            name = one_of(
-                changes.get("operation", self.how.operation), algebra.__all__, "operation"
-            )
-            first = as_map(changes.get("a", self.how.first))
-            texts = (text_of(changes.get("a", texts[0]), first), str(changes.get("b", texts[1])))
-            second = [texts[1]] * bool(SECOND_OPERAND.get(_kind(name), "B"))
-            optional = name in ("coalesce", "complement")
-            with noting() as caught:
-                result = getattr(algebra, name)(
-                    first, *([] if optional and not texts[1].strip() else second)
-                )
-            notes = tuple(caught)
-            if result.derivation is None:
-                raise Error(
-                    f"That gives {result}, which has no operands to show. Explore it alone."
-                )
-        options = COLORS.get(_kind(result.derivation.operation), ("index",))
-        color = one_of(
-            changes.get("color", self.color if self.color in options else options[0]),
-            options,
-            "color",
-        )
-        window = self.window.kept_for(_leader(self.value), _leader(result)).changed(
-            _leader(result), changes
-        )
-        return OperationExplorer(result, texts, window, color, notes)
+    def declared(self, pending: Entries) -> list[Control]:
+        name, colors = self.how.operation, _colors(self.how)
+        second = _second_name(str(pending.get("operation", name)))
+        box = functools.partial(Control, "text", change=self._edit)
+        return [
+            box("a", "A", self.texts[0], read=as_given, hidden=not self.texts[0]),
+            box("b", second, self.texts[1], read=str, hidden=not second),
+            Control("menu", "operation", "", name, "operation", algebra.__all__, change=self._edit),
+            *hidden_unless(len(colors) > 1, [color_choice(self.color, colors)]),
+            *self.window.controls(
+                _leader(self.value), lambda window: dataclasses.replace(self, window=window)
+            ),
+        ]
 
-    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
-        name = self.how.operation
-        second = SECOND_OPERAND.get(_kind(str(refused.get("operation", name))), "B")
-        found = [Control("text", "a", "A", self.texts[0])] * bool(self.texts[0])
-        found += [Control("text", "b", second, self.texts[1])] * bool(second)
-        found.append(Control("menu", "operation", "", name, "operation", algebra.__all__))
-        if options := COLORS.get(_kind(name)):
-            found.append(color_choice(self.color, options))
-        return found + self.window.controls(_leader(self.value))
+    def _edit(self, entries: Entries) -> "OperationExplorer":
+        first = as_map(entries.get("a", self.how.first))
+        texts = text_of(entries.get("a", self.texts[0]), first), entries.get("b", self.texts[1])
+        with noting():
+            result = _applied(entries.get("operation", self.how.operation), first, texts[1])
+        if result.derivation is None:
+            raise Error(f"That gives {result}, which has no operands to show. Explore it alone.")
+        colors = _colors(result.derivation)
+        window = self.window.kept_for(_leader(self.value), _leader(result))
+        return OperationExplorer(
+            result, texts, window, self.color if self.color in colors else colors[0]
+        )
+
+    @cached_property
+    def _warnings(self) -> list[str]:
+        with noting() as notes, contextlib.suppress(Error):
+            _applied(self.how.operation, self.how.first, _second_text(self.how))
+        return notes
 
     def scene(self) -> Scene:
         leader = _leader(self.value)
@@ -151,7 +136,7 @@ class OperationExplorer:
             operands.unflatten(parts[-1].map, parts[-1].flat, True, count),
         )
         notes = [f"{overhang.sum():,} cells on show overhang A"] * bool(overhang.any())
-        operands_text = ", ".join(filter(None, [str(self.how.first), self.texts[1]]))
+        operands_text = ", ".join(filter(None, [str(self.how.first), _second_text(self.how)]))
         title = f"{self.how.operation}({operands_text})"
         meanings: dict[Mark | str, str] = {Mark.ELSEWHERE: "not used by the cells on show"}
         return Scene(
@@ -160,7 +145,7 @@ class OperationExplorer:
             legend,
             lines,
             coords,
-            [f"result: {self.value}", *facts(self.value), *notes, *self.notes],
+            [f"result: {self.value}", *facts(self.value), *notes, *self._warnings],
             meanings,
         )
 
@@ -203,6 +188,28 @@ class OperationExplorer:
 
 def _kind(operation: str) -> str:
     return operation.rpartition("_")[2]
+
+
+def _colors(how: Derivation) -> tuple[str, ...]:
+    return COLORS.get(_kind(how.operation), ("index",))
+
+
+def _second_name(operation: str) -> str:
+    """Empty if the operation has one operand."""
+    return SECOND_OPERAND.get(_kind(operation), "B")
+
+
+def _second_text(how: Derivation) -> str:
+    if how.second is None:
+        return ""
+    return tiling.show(how.second) if isinstance(how.second, list) else tree.show(how.second)
+
+
+def _applied(operation: str, first: Map, second: str) -> Map:
+    is_left_out = operation in ("coalesce", "complement") and not second.strip()
+    rest = [second] if _second_name(operation) and not is_left_out else []
+    result: Map = getattr(algebra, operation)(first, *rest)
+    return result
 
 
 def _leader(result: Map) -> Map:

@@ -1,7 +1,7 @@
 """A tiled tensor map: the box on its tensor, beside what it puts in shared memory."""
 
+import dataclasses
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,8 @@ import numpy as np
 from tilexplore.gpu.tiled import TensorMap
 from tilexplore.maps import tree
 from tilexplore.ui import palette
-from tilexplore.ui.controls import Control, color_choice, one_of
+from tilexplore.ui.controls import Control, Entries, color_choice
+from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.copying import MEANINGS, Copy
 from tilexplore.ui.scene import Scene
 
@@ -18,7 +19,7 @@ COLORS = ("chunk", "row", "bank")
 
 
 @dataclass(frozen=True)
-class TensorMapExplorer:
+class TensorMapExplorer(Explorer):
     copy: Copy
     color: str
 
@@ -26,19 +27,15 @@ class TensorMapExplorer:
     def of(
         cls, tensor: TensorMap, *, at: Any = None, base_bytes: int = 0, color: str = "chunk"
     ) -> "TensorMapExplorer":
-        return cls(Copy.of(tensor, at, base_bytes), one_of(color, COLORS, "color"))
+        return cls(Copy.of(tensor, at, base_bytes), COLORS[0]).changed({"color": color})
 
     @property
     def value(self) -> TensorMap:
         return self.copy.tensor
 
-    def changed(self, changes: Mapping[str, Any]) -> "TensorMapExplorer":
-        color = one_of(changes.get("color", self.color), COLORS, "color")
-        return TensorMapExplorer(self.copy.changed(changes), color)
-
-    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
-        color = color_choice(self.color, COLORS)
-        return [*self.copy.controls(resizable=True), color]
+    def declared(self, pending: Entries) -> list[Control]:
+        own = self.copy.controls(lambda copy: dataclasses.replace(self, copy=copy), resizable=True)
+        return [*own, color_choice(self.color, COLORS)]
 
     def scene(self) -> Scene:
         copy, shape = self.copy, self.value.tile_shape

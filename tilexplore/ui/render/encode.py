@@ -1,6 +1,5 @@
 """A scene as JSON and binary arrays, as `widgets/scene.js` reads it."""
 
-import dataclasses
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +10,7 @@ from tilexplore import dtypes
 from tilexplore.maps.text import Number, Text, point
 from tilexplore.ui.controls import Control
 from tilexplore.ui.drawing import Card, Section
-from tilexplore.ui.scene import Axis, Panel, Scene
+from tilexplore.ui.scene import Axis, Handle, Panel, Scene
 
 _TYPES = {name: np.iinfo(dtypes.numpy_dtype(name)) for name in ("u8", "i16", "u16", "i32", "i64")}
 
@@ -60,7 +59,7 @@ class Encoder:
             "widest": widest_label(panel),
             "address": self.text(panel.address),
             "rules": [vars(rule) for rule in panel.rules],
-            "handle": panel.handle and dataclasses.asdict(panel.handle),
+            "handle": panel.handle and _handle(panel.handle),
             **{name: self.column(getattr(panel, name)) for name in arrays},
         }
 
@@ -97,6 +96,10 @@ def _card(card: Card) -> dict[str, Any]:
     return {**vars(card), "shapes": shapes}
 
 
+def _handle(handle: Handle) -> dict[str, Any]:
+    return {**vars(handle), "sliders": [each and each.as_data() for each in handle.sliders]}
+
+
 def _section(section: Section) -> dict[str, Any]:
     return {**vars(section), "cards": list(map(_card, section.cards))}
 
@@ -112,4 +115,4 @@ def widest_label(panel: Panel) -> str:
 
 
 def controls(listed: Sequence[Control]) -> list[dict[str, Any]]:
-    return [dict(vars(control)) for control in listed]
+    return [control.as_data() for control in listed]

@@ -1,6 +1,7 @@
 """The state of the attention explorer. It wraps the tiling explorer, which has its last views."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,18 +12,26 @@ import numpy as np
 
 from tilexplore import dtypes, kernels
 from tilexplore.backends.cost import Cost
-from tilexplore.errors import Error, brief, integer
+from tilexplore.errors import Error
 from tilexplore.gpu.bounce import BounceTile
 from tilexplore.kernels.masking import scale_of
 from tilexplore.kernels.traced import Traced
 from tilexplore.kernels.warps import SIDE
 from tilexplore.ui import charts
 from tilexplore.ui.charts import GOOD, READ, WRITTEN, swatch
-from tilexplore.ui.controls import SWITCH, Control, is_on, one_of, view_choice
+from tilexplore.ui.controls import (
+    Control,
+    Entries,
+    switch,
+    view_choice,
+    whole,
+)
 from tilexplore.ui.drawing import Section
 from tilexplore.ui.explorers.attention import cards
-from tilexplore.ui.explorers.attention.head import Head, arrays_of, exact, telling_place, walk
+from tilexplore.ui.explorers.attention.head import Head, arrays_of, exact, telling_row, walk
+from tilexplore.ui.explorers.base import Explorer, hidden_unless
 from tilexplore.ui.explorers.bounce import BounceExplorer
+from tilexplore.ui.explorers.tiling import measuring
 from tilexplore.ui.explorers.tiling.explorer import VIEWS as TILING_VIEWS
 from tilexplore.ui.explorers.tiling.explorer import TilingExplorer
 from tilexplore.ui.scene import Scene
@@ -56,29 +65,37 @@ def can_show(traced: Traced) -> bool:
     return all(sizes.values()) and cells <= LARGEST_HEAD
 
 
+def _causal(entry: Any) -> Any:
+    """The menu's name for a rule, or the kernel's own keyword."""
+    return CAUSAL.get(entry, entry) if isinstance(entry, str) else entry
+
+
 @dataclass(frozen=True)
-class AttentionExplorer:
-    """`place` has the chosen batch, head, row and column, and a key in the chosen tile."""
+class AttentionExplorer(Explorer):
+    """`place` has the chosen batch, head, row and column, and a key in the chosen tile.
+
+    `given_scale` is the kernel's keyword, before any gain.
+    """
 
     tiling: TilingExplorer
     arrays: Mapping[str, Any]
     head: Head
     place: Mapping[str, int]
     warp: BounceExplorer
-    scale: float
+    given_scale: Any
     view: str = "softmax"
-    gain: int = 1
     rescale: bool = True
     subtract_max: bool = True
 
     @classmethod
     def of(cls, tiling: TilingExplorer) -> "AttentionExplorer":
         traced, sizes = tiling.value, tiling.value.sizes
-        arrays, scale = arrays_of(traced), scale_of(traced.keywords["scale"], lambda: sizes["d"])
+        arrays = arrays_of(traced)
         head = Head.of(arrays, sizes, 0, 0)
-        row, key = telling_place(head, traced.keywords)
-        place = {"batch": 0, "head": 0, "row": row, "column": 0, "key": key}
-        return cls(tiling, arrays, head, place, BounceExplorer.of(BounceTile((SIDE, SIDE))), scale)
+        row = telling_row(head, traced.keywords)
+        place = {"batch": 0, "head": 0, "row": row, "column": 0, "key": 0}
+        warp = BounceExplorer.of(BounceTile((SIDE, SIDE)))
+        return cls(tiling, arrays, head, place, warp, traced.keywords["scale"])
 
     @property
     def value(self) -> Traced:
@@ -103,73 +120,51 @@ class AttentionExplorer:
     def step(self) -> int:
         return int(self.place["key"] // self.value.keywords["bk"])
 
-    def changed(self, changes: Mapping[str, Any]) -> "AttentionExplorer":
-        view, gain = one_of(changes.get("view", self.view), VIEWS, "view"), self.gain
-        passed = {name: value for name, value in changes.items() if name not in ("causal", "view")}
-        tiling = self.tiling.changed(passed | ({"view": view} if view in TILING_VIEWS else {}))
-        if "causal" in changes:
-            given = changes["causal"]
-            tiling = tiling.retraced(
-                {"causal": CAUSAL.get(given, given) if isinstance(given, str) else given}
-            )
-        if "gain" in changes:
-            gain = integer(changes["gain"], "The factor on the scores", least=1)
-            gain = min(gain, 2**64)
-            tiling = tiling.retraced({"scale": self.scale * gain})
-        new = dataclasses.replace(self, tiling=tiling)
-        place = dict(self.place)
-        for name, count in {**new.counts, "step": new.steps}.items():
-            if not 0 <= (chosen := integer(changes.get(name, 0), name)) < count:
-                raise Error(f"{name} must be 0 to {count - 1}, but is {brief(chosen)}.")
-            if name in changes:
-                place |= (
-                    {"key": chosen * new.value.keywords["bk"]} if name == "step" else {name: chosen}
-                )
-        moved = changes.keys() & {"batch", "head"}
-        return dataclasses.replace(
-            new,
-            head=Head.of(self.arrays, new.value.sizes, place["batch"], place["head"])
-            if moved
-            else self.head,
-            place=place,
-            warp=self.warp.changed(changes),
-            view=view,
-            gain=gain,
-            rescale=is_on(changes.get("rescale", self.rescale), "rescale"),
-            subtract_max=is_on(changes.get("subtract_max", self.subtract_max), "subtract_max"),
-        )
+    def _scale(self, keyword: Any) -> float:
+        return scale_of(keyword, lambda: self.value.sizes["d"])
 
-    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
-        view, keywords = view_choice(self.view, VIEWS), self.value.keywords
-        causal = (
-            keywords["causal"]
-            if isinstance(keywords["causal"], str)
-            else ("off", "top_left")[bool(keywords["causal"])]
+    @property
+    def gain(self) -> int:
+        given, now = map(self._scale, (self.given_scale, self.value.keywords["scale"]))
+        return round(now / given) if now != given and math.isfinite(now / given) else 1
+
+    def declared(self, pending: Entries) -> list[Control]:
+        causal = self.value.keywords["causal"]
+        causal = causal if isinstance(causal, str) else ("off", "top_left")[bool(causal)]
+        rule = Control(
+            "menu", "causal", "", causal, "causal", list(CAUSAL), change=self._mask, read=_causal
         )
-        rule = Control("menu", "causal", "", causal, "causal", list(CAUSAL))
-        if self.view in TILING_VIEWS:
-            theirs = self.tiling.controls(refused)
-            return [view, rule, *(each for each in theirs if each.name not in ("causal", "view"))]
-        if self.view == "warp":
-            return [view, *self.warp.controls(refused)]
+        is_tiling, is_softmax = self.view in TILING_VIEWS, self.view == "softmax"
+
+        def is_shown(control: Control) -> bool:
+            if control.group == measuring.GROUP and self.tiling.measurements.running:
+                return True
+            return is_tiling or (is_softmax and bool(control.stops))
+
+        tiling = [
+            each if is_shown(each) else dataclasses.replace(each, hidden=True)
+            for each in self.tiling.declared_within(self._with_tiling, pending)
+            if each.name not in ("causal", "view")
+        ]
         return [
-            view,
-            *(each for each in self.tiling.knobs.controls(keywords) if each.stops),
-            rule,
+            view_choice(self.view, VIEWS, self._show),
+            *hidden_unless(is_tiling or is_softmax, [rule]),
+            *tiling,
+            *hidden_unless(is_softmax, self._softmax_controls()),
+            *hidden_unless(
+                self.view == "warp", self.warp.declared_within(self._with_warp, pending)
+            ),
+        ]
+
+    def _softmax_controls(self) -> list[Control]:
+        place = functools.partial(Control, change=self._follow)
+        return [
             *(
-                Control("slider", name, name, self.place[name], "follow", high=count - 1)
-                for name, count in self.counts.items()
-                if count > 1
+                place("slider", name, name, self.place[name], "follow", high=n - 1, hidden=n < 2)
+                for name, n in self.counts.items()
             ),
-            Control("choice", "rescale", "rescale", SWITCH[self.rescale], "break it", SWITCH),
-            Control(
-                "choice",
-                "subtract_max",
-                "subtract max",
-                SWITCH[self.subtract_max],
-                "break it",
-                SWITCH,
-            ),
+            switch("rescale", "rescale", self.rescale, "break it"),
+            switch("subtract_max", "subtract max", self.subtract_max, "break it"),
             Control(
                 "slider",
                 "gain",
@@ -179,9 +174,39 @@ class AttentionExplorer:
                 low=1,
                 high=GAINS[-1],
                 stops=GAINS,
+                change=self._amplify,
+                read=whole("The factor on the scores", 1),
             ),
-            Control("timeline", "step", "", self.step, "key tiles", high=self.steps - 1),
+            place("timeline", "step", "", self.step, "key tiles", high=self.steps - 1),
         ]
+
+    def _with_tiling(self, tiling: TilingExplorer) -> "AttentionExplorer":
+        return dataclasses.replace(self, tiling=tiling)
+
+    def _with_warp(self, warp: BounceExplorer) -> "AttentionExplorer":
+        return dataclasses.replace(self, warp=warp)
+
+    def _show(self, entries: Entries) -> "AttentionExplorer":
+        tiling = (
+            self.tiling.with_fields(entries) if entries["view"] in TILING_VIEWS else self.tiling
+        )
+        return dataclasses.replace(self, tiling=tiling, view=entries["view"])
+
+    def _mask(self, entries: Entries) -> "AttentionExplorer":
+        return self._with_tiling(self.tiling.retraced(entries))
+
+    def _amplify(self, entries: Entries) -> "AttentionExplorer":
+        gain = min(entries["gain"], 2**64)
+        scale = self._scale(self.given_scale) * gain if gain > 1 else self.given_scale
+        return self._with_tiling(self.tiling.retraced({"scale": scale}))
+
+    def _follow(self, entries: Entries) -> "AttentionExplorer":
+        place, head = {**self.place, **entries}, self.head
+        if "step" in entries:
+            place["key"] = place.pop("step") * self.value.keywords["bk"]
+        if entries.keys() & {"batch", "head"}:
+            head = Head.of(self.arrays, self.value.sizes, place["batch"], place["head"])
+        return dataclasses.replace(self, place=place, head=head)
 
     def _naive_cost(self) -> Cost:
         operands = (

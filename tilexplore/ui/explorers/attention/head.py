@@ -134,15 +134,15 @@ def walk(scores: Any, values: Any, tile: int, *, rescales: bool, subtracts: bool
     return Steps(largest, sums[:, 0], sums[:, 1], factor, top, state[:, 0], state[:, 1])
 
 
-def telling_place(head: Head, keywords: Mapping[str, Any]) -> tuple[int, int]:
-    """A row and a key to open on: of a few late rows, where the running max rises most."""
+def telling_row(head: Head, keywords: Mapping[str, Any]) -> int:
+    """A row to open on: of a few late ones, that in which the running max rises most."""
     rows = np.unique(np.linspace(len(head.query) // 2, len(head.query) - 1, 8).astype(int))
     scores = head.scores(keywords, rows, np.arange(len(head.key)))
     tops = np.maximum.reduceat(scores, np.arange(0, len(head.key), keywords["bk"]), axis=1)
     with np.errstate(all="ignore"):
         rises = np.diff(np.maximum.accumulate(tops, axis=1), prepend=-np.inf)
-    row, tile = np.unravel_index(np.argmax(np.where(np.isfinite(rises), rises, 0)), rises.shape)
-    return int(rows[row]), int(tile * keywords["bk"])
+    row, _ = np.unravel_index(np.argmax(np.where(np.isfinite(rises), rises, 0)), rises.shape)
+    return int(rows[row])
 
 
 def exact(scores: Any, values: Any) -> float:

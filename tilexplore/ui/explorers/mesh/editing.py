@@ -1,14 +1,14 @@
 """A mesh and a partition spec, as text that can be edited."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Mapping
 from typing import Any
 
-from tilexplore.errors import Error, brief, integer, integers
+from tilexplore.errors import Error, brief, integers
 from tilexplore.maps.sharding import MeshAxes, Sharded, spec_text
 from tilexplore.notation import sharding
-from tilexplore.ui.controls import Control
+from tilexplore.ui.controls import Change, Control, Entries
 
 
 def mesh_text(mesh: MeshAxes) -> str:
@@ -22,35 +22,39 @@ def _shape(given: Any) -> tuple[int, ...]:
     return integers(given if words is None else list(map(int, words)), "An extent", least=0)
 
 
-def edited(m: Sharded, changes: Mapping[str, Any], spec: str = "spec") -> Sharded:
+def _mesh(given: Any) -> Any:
+    return sharding.read_part(given, "mesh")
+
+
+def _spec(given: Any) -> Any:
+    return sharding.read_part(given, "spec")
+
+
+def edited(m: Sharded, entries: Entries, spec: str = "spec") -> Sharded:
     """`spec` is the name of its control."""
-    mesh = sharding.read_part(changes["mesh"], "mesh") if "mesh" in changes else m.mesh
-    entries = m.spec
-    while entries and not entries[-1]:
-        entries = entries[:-1]
+    mesh, own = entries.get("mesh", m.mesh), m.spec
+    while own and not own[-1]:
+        own = own[:-1]
     return dataclasses.replace(
         m,
-        target=_shape(changes.get("shape", m.target)),
+        target=entries.get("shape", m.target),
         mesh=mesh,
-        spec=sharding.read_part(changes[spec], "spec") if spec in changes else entries,
+        spec=entries.get(spec, own),
         ids=m.ids if math.prod(size for _, size in mesh) == len(m.ids) else (),
     )
 
 
-def texts(m: Sharded, **specs: Sharded) -> list[Control]:
+def mesh_box(mesh: MeshAxes, change: Change) -> Control:
+    return Control("text", "mesh", "", mesh_text(mesh), "mesh", change=change, read=_mesh)
+
+
+def texts(m: Sharded, change: Change, **specs: Sharded) -> list[Control]:
+    box = functools.partial(Control, "text", change=change)
     return [
-        Control("text", "shape", "shape", ", ".join(map(str, m.target)), "tensor"),
-        Control("text", "mesh", "", mesh_text(m.mesh), "mesh"),
+        box("shape", "shape", ", ".join(map(str, m.target)), "tensor", read=_shape),
+        mesh_box(m.mesh, change),
         *(
-            Control("text", name, "" if name == "spec" else name, spec_text(each.spec), "spec")
+            box(name, "" if name == "spec" else name, spec_text(each.spec), "spec", read=_spec)
             for name, each in specs.items()
         ),
     ]
-
-
-def chosen_device(changes: Mapping[str, Any], before: int, count: int) -> int:
-    if "device" not in changes:
-        return min(before, count - 1)
-    if (device := integer(changes["device"], "device", least=0)) >= count:
-        raise Error(f"device={brief(device)}, but the mesh has devices 0 to {count - 1}.")
-    return device

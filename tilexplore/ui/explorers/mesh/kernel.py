@@ -2,12 +2,11 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from tilexplore.backends import cost, figures
-from tilexplore.errors import Error, brief, integer
+from tilexplore.errors import Error, brief
 from tilexplore.kernels.traced import Plan
 from tilexplore.machines import INTERCONNECT
 from tilexplore.mesh.placement import Placement
@@ -16,10 +15,12 @@ from tilexplore.mesh.sharded import MeshTraced, ring_attention, shard
 from tilexplore.notation import sharding
 from tilexplore.ui import charts
 from tilexplore.ui.charts import READ, WRITTEN, swatch
-from tilexplore.ui.controls import Control, one_of, view_choice
+from tilexplore.ui.controls import Control, Entries, view_choice, whole
 from tilexplore.ui.drawing import Section
+from tilexplore.ui.explorers.base import Explorer, hidden_unless
 from tilexplore.ui.explorers.mesh import boards, cards, editing
 from tilexplore.ui.explorers.tiling import costs
+from tilexplore.ui.explorers.tiling.blame import as_refusal
 from tilexplore.ui.explorers.tiling.explorer import TilingExplorer
 from tilexplore.ui.scene import Scene
 
@@ -42,40 +43,57 @@ def _axes(text: Any) -> dict[str, tuple[str, ...]]:
 
 
 @dataclass(frozen=True)
-class MeshExplorer:
-    """`link` is in GB/s, or None for the machine's own. With no `device`, it is the busiest."""
+class MeshExplorer(Explorer):
+    """`tiling` shows the chosen device's program. With no `device`, that is the busiest.
+
+    `link` is in GB/s, or None for the machine's own.
+    """
 
     value: MeshTraced
     tiling: TilingExplorer
     view: str = VIEWS[0]
     device: int | None = None
     link: int | None = None
-    step: int = 1
+    step: int = 0
 
     @classmethod
     def of(cls, traced: MeshTraced, machine: Any) -> "MeshExplorer":
-        return cls(traced, TilingExplorer.scaled(traced._whole, machine, 0))
+        tiling = dataclasses.replace(TilingExplorer.of(traced._whole, machine), is_a_part=True)
+        return cls(traced, tiling)._placed(traced, None)
 
     @property
     def chosen(self) -> int:
         return self.value._device(self.device)
 
-    def _placed(self, changes: Mapping[str, Any]) -> MeshTraced:
-        call, plan = self.value._call, self.value._plan
-        if changes.keys() & {"mesh", "axes"}:
-            mesh: Any = plan.placement.mesh
-            if "mesh" in changes:
-                mesh = dict(sharding.read_part(changes["mesh"], "mesh"))
-            axes = _axes(changes.get("axes", self._axes_text()))
+    def _placed(self, value: MeshTraced, device: int | None) -> "MeshExplorer":
+        device = device and min(device, value._plan.placement.mesh.size - 1)
+        local = value._plan.program_of(value._device(device))
+        inside = dataclasses.replace(
+            value._whole, _plan=Plan(local), _data=(None,) * len(local.inputs)
+        )
+        tiling = dataclasses.replace(self.tiling, value=inside)
+        return dataclasses.replace(self, value=value, tiling=tiling, device=device)
+
+    def _retrace(self, entries: Entries) -> "MeshExplorer":
+        call, plan, keywords = self.value._call, self.value._plan, dict(entries)
+        if entries.keys() & {"mesh", "axes"}:
+            mesh: Any = dict(keywords.pop("mesh")) if "mesh" in entries else plan.placement.mesh
+            axes = _axes(keywords.pop("axes", self._axes_text()))
             if isinstance(plan, Ring):
                 call = call._replace(kernel=ring_attention(mesh, axes.pop("ring", None), **axes))
             else:
                 call = call._replace(kernel=shard(plan.kernel, mesh, **axes))
-        keywords = self.tiling.knobs.keywords(changes)
-        found: Any = (
-            call.trace(**keywords) if keywords or call is not self.value._call else self.value
-        )
-        return found  # type: ignore[no-any-return]
+        with as_refusal():
+            value: Any = call.trace(**keywords)
+        return self._placed(value, self.device)
+
+    def _follow(self, entries: Entries) -> "MeshExplorer":
+        return self._placed(self.value, entries["device"])
+
+    def _around(self, tiling: TilingExplorer) -> "MeshExplorer":
+        """Another machine brings its own links."""
+        link = self.link if tiling.machine is self.tiling.machine else None
+        return dataclasses.replace(self, tiling=tiling, link=link)
 
     def _axes_text(self) -> str:
         placement = self.value._plan.placement
@@ -84,56 +102,12 @@ class MeshExplorer:
             placement = Placement(placement.mesh, tuple(named))
         return str(placement)
 
-    def changed(self, changes: Mapping[str, Any]) -> "MeshExplorer":
-        value, device, link = self._placed(changes), self.device, self.link
-        if device is not None or "device" in changes:
-            device = editing.chosen_device(changes, device or 0, value._plan.placement.mesh.size)
-        if "link" in changes or "machine" in changes:
-            link = (
-                integer(changes["link"], "link, in GB/s,", least=1) if "link" in changes else None
-            )
-        local = value._plan.program_of(value._device(device))
-        bare = (None,) * len(local.inputs)
-        tiling = dataclasses.replace(
-            self.tiling,
-            value=dataclasses.replace(value._whole, _plan=Plan(local), _data=bare),
-            moment_number=self.tiling.moment_number if value is self.value else None,
-        )
-        own = [name for name in changes if name in ("moment", "machine") or name.startswith("at_")]
-        return MeshExplorer(
-            value,
-            tiling.changed({name: changes[name] for name in own}),
-            one_of(changes.get("view", self.view), VIEWS, "view"),
-            device,
-            link,
-            integer(changes.get("step", self.step), "step", least=0),
-        )
-
-    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
+    def declared(self, pending: Entries) -> list[Control]:
         plan, is_inside = self.value._plan, self.view != VIEWS[0]
-        groups = {
-            "tile sizes",
-            "settings",
-            "model",
-            *(["block", "within it", "timeline"] * is_inside),
-        }
-        found = [
-            view_choice(self.view, VIEWS),
-            Control(
-                "text",
-                "mesh",
-                "",
-                editing.mesh_text(tuple(plan.placement.mesh.shape.items())),
-                "mesh",
-            ),
-            Control("text", "axes", "axes", self._axes_text(), "mesh"),
-            boards.device_slider(self.chosen, plan.placement.mesh.size, "mesh"),
-            *(each for each in self.tiling.controls(refused) if each.group in groups),
-        ]
-        if is_inside:
-            return found
+        mesh, inner = plan.placement.mesh, self.tiling.declared_within(self._around, pending)
         link = self.link or round(min(cost.bandwidth(self.tiling.machine, INTERCONNECT) / 1e9, 900))
-        found.append(
+        last = plan.count - 1 if isinstance(plan, Ring) else 0
+        outside = [
             Control(
                 "slider",
                 "link",
@@ -143,12 +117,32 @@ class MeshExplorer:
                 low=1,
                 high=900,
                 stops=LINKS,
-            )
-        )
-        if isinstance(plan, Ring):
-            last = plan.count - 1
-            found.append(Control("timeline", "step", "", min(self.step, last), "ring", high=last))
-        return found
+                read=whole("link, in GB/s,", 1),
+            ),
+            Control(
+                "timeline",
+                "step",
+                "",
+                min(self.step, last),
+                "ring",
+                high=last,
+                clamps=True,
+                hidden=not isinstance(plan, Ring),
+            ),
+        ]
+        places = [each for each in inner if each.group in ("block", "within it", "timeline")]
+        return [
+            view_choice(self.view, VIEWS),
+            editing.mesh_box(tuple(mesh.shape.items()), self._retrace),
+            Control("text", "axes", "axes", self._axes_text(), "mesh", change=self._retrace),
+            dataclasses.replace(
+                boards.device_slider(self.chosen, mesh.size, "mesh"), change=self._follow
+            ),
+            *self.tiling.knobs.controls(self.tiling.value.keywords, self._retrace),
+            *(each for each in inner if each.group == "model"),
+            *hidden_unless(is_inside, places),
+            *hidden_unless(not is_inside, outside),
+        ]
 
     def scene(self) -> Scene:
         plan, device, title = self.value._plan, self.chosen, repr(self.value._call.kernel)[1:-1]

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +17,8 @@ from tilexplore.maps.sharding import Sharded
 from tilexplore.mesh.transfers import as_sharded
 from tilexplore.notation.read import layout
 from tilexplore.ui import board, space
-from tilexplore.ui.controls import Control
+from tilexplore.ui.controls import Control, Entries
+from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.mesh import boards, editing
 from tilexplore.ui.scene import Axis, Mark, Panel, Scene
 
@@ -27,7 +27,7 @@ ROWS, COLUMNS = 8, 16
 
 
 @dataclass(frozen=True)
-class ShardingExplorer:
+class ShardingExplorer(Explorer):
     """Items are the devices, and then cells of one. `within` is its layout, if not row-major."""
 
     value: Sharded
@@ -40,11 +40,13 @@ class ShardingExplorer:
     ) -> "ShardingExplorer":
         return cls(as_sharded(obj, shape, dtype)).changed({"device": device, "within": within})
 
-    def changed(self, changes: Mapping[str, Any]) -> "ShardingExplorer":
-        m, within = editing.edited(self.value, changes), changes.get("within", self.within)
-        if not m.size:
-            raise Error(f"{m} has no cells to show. Give each axis at least one.")
-        return ShardingExplorer(m, editing.chosen_device(changes, self.device, len(m.ids)), within)
+    def __post_init__(self) -> None:
+        if not self.value.size:
+            raise Error(f"{self.value} has no cells to show. Give each axis at least one.")
+
+    def _edit(self, entries: Entries) -> "ShardingExplorer":
+        m = editing.edited(self.value, entries)
+        return ShardingExplorer(m, min(self.device, len(m.ids) - 1), self.within)
 
     def _layout(self) -> Map:
         block = self.value.block
@@ -59,9 +61,9 @@ class ShardingExplorer:
             )
         return found
 
-    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
+    def declared(self, pending: Entries) -> list[Control]:
         return [
-            *editing.texts(self.value, spec=self.value),
+            *editing.texts(self.value, self._edit, spec=self.value),
             boards.device_slider(self.device, len(self.value.ids)),
             Control(
                 "text",
@@ -70,6 +72,7 @@ class ShardingExplorer:
                 str(self.within or ""),
                 "look inside",
                 lowest="row-major",
+                read=lambda entry: entry if isinstance(entry, str) else layout(entry),
             ),
         ]
 

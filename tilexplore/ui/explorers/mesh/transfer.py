@@ -1,6 +1,5 @@
 """What moves between two shardings: for one receiver in full, and for all as a chart."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +7,14 @@ import numpy as np
 
 from tilexplore.backends import figures
 from tilexplore.errors import Error
+from tilexplore.maps.sharding import Sharded
 from tilexplore.maps.text import Line, Number, joined
 from tilexplore.mesh.transfers import Transfer, transfer
 from tilexplore.ui import charts
 from tilexplore.ui.charts import GOOD, READ, WRITTEN
-from tilexplore.ui.controls import Control
+from tilexplore.ui.controls import Control, Entries
 from tilexplore.ui.drawing import Boxes, Card, Label, Section, Shape, Target
+from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.mesh import boards, editing
 from tilexplore.ui.scene import Legend, Mark, Scene
 
@@ -24,7 +25,7 @@ ROLES = Legend(
 
 
 @dataclass(frozen=True)
-class TransferExplorer:
+class TransferExplorer(Explorer):
     """An item is a device, as a sender to the chosen one."""
 
     value: Transfer
@@ -37,23 +38,23 @@ class TransferExplorer:
         found = transfer(*objects, shape=shape, dtype=dtype) if objects[1:] else objects[0]
         return cls(found).changed({"device": device})
 
-    def changed(self, changes: Mapping[str, Any]) -> "TransferExplorer":
-        value = self.value
-        if changes.keys() & {"shape", "mesh", "from", "to"}:
-            ends = {"from": value.source, "to": value.target}
-            value = Transfer(*(editing.edited(m, changes, name) for name, m in ends.items()))
-        if not value.source.size:
-            raise Error(f"{value.source} has no cells to move. Give each axis at least one.")
-        return TransferExplorer(
-            value, editing.chosen_device(changes, self.device, len(value.cells))
-        )
+    def __post_init__(self) -> None:
+        if not self.value.source.size:
+            raise Error(f"{self.value.source} has no cells to move. Give each axis at least one.")
 
-    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
-        ends = {"from": self.value.source, "to": self.value.target}
+    @property
+    def _ends(self) -> dict[str, Sharded]:
+        return {"from": self.value.source, "to": self.value.target}
+
+    def declared(self, pending: Entries) -> list[Control]:
         return [
-            *editing.texts(self.value.source, **ends),
+            *editing.texts(self.value.source, self._edit, **self._ends),
             boards.device_slider(self.device, len(self.value.cells), "receiver"),
         ]
+
+    def _edit(self, entries: Entries) -> "TransferExplorer":
+        value = Transfer(*(editing.edited(m, entries, name) for name, m in self._ends.items()))
+        return TransferExplorer(value, min(self.device, len(value.cells) - 1))
 
     def _chart(self) -> Card:
         moved, count = self.value.bytes, len(self.value.bytes)

@@ -2,22 +2,20 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping as Changes
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tilexplore import dtypes
-from tilexplore.errors import integer
 from tilexplore.maps.digits import TOP
 from tilexplore.maps.mapping import Mapping, merged_axes
 from tilexplore.notation.mapping import as_mapping
 from tilexplore.npu.dma import Dma
 from tilexplore.ui import charts
 from tilexplore.ui.charts import swatch
-from tilexplore.ui.controls import Control
+from tilexplore.ui.controls import Control, Entries
 from tilexplore.ui.drawing import Boxes, Card, Label, Lines, Rectangle, Section, Shape
+from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.scene import Scene
 
 COLUMNS, ROWS, WIDE, HIGH, GUTTER = 16, 10, 31, 20, 62
@@ -77,7 +75,7 @@ def _edge(box: Rectangle) -> list[Shape]:
 
 
 @dataclass(frozen=True)
-class DmaExplorer:
+class DmaExplorer(Explorer):
     """It shows a refused transfer too, opened on the packet at fault."""
 
     value: Dma
@@ -89,23 +87,30 @@ class DmaExplorer:
         opened = cls(dma, dma.dst_element.body, _packet_at_fault(dma))
         return opened if packet is None else opened.changed({"packet": packet})
 
-    def changed(self, changes: Changes[str, Any]) -> "DmaExplorer":
-        new, dma = self, self.value
-        if "text" in changes:
-            element = as_mapping(changes["text"], dict(merged_axes([dma.src, dma.dst])))
-            new = dataclasses.replace(self.of(dma._with_element(element)), text=changes["text"])
-        if changes.get("fix") and new.value._fault and (remedy := new.value._remedy()):
-            new = self.of(new.value._with_element(remedy))
-        packet = integer(changes.get("packet", new.packet), "packet", least=0)
-        return dataclasses.replace(new, packet=min(packet, new.value.packets - 1))
-
-    def controls(self, refused: Changes[str, Any]) -> list[Control]:
-        is_mendable = bool(self.value._fault and self.value._remedy())
+    def declared(self, pending: Entries) -> list[Control]:
+        is_mendable, last = bool(self.value._fault and self.value._remedy()), self.value.packets - 1
         return [
-            Control("text", "text", "destination element", self.text),
-            Control("button", "fix", "Pad it", False, "if refused", disabled=not is_mendable),
-            Control("timeline", "packet", "", self.packet, "packets", high=self.value.packets - 1),
+            Control("text", "text", "destination element", self.text, change=self._edit),
+            Control(
+                "button",
+                "fix",
+                "Pad it",
+                False,
+                "if refused",
+                disabled=not is_mendable,
+                change=self._mend,
+            ),
+            Control("timeline", "packet", "", self.packet, "packets", high=last, clamps=True),
         ]
+
+    def _edit(self, entries: Entries) -> "DmaExplorer":
+        dma, text = self.value, entries["text"]
+        element = as_mapping(text, dict(merged_axes([dma.src, dma.dst])))
+        return dataclasses.replace(self.of(dma._with_element(element)), text=text)
+
+    def _mend(self, entries: Entries) -> "DmaExplorer":
+        remedy = entries["fix"] and self.value._fault and self.value._remedy()
+        return self.of(self.value._with_element(remedy)) if remedy else self
 
     def scene(self) -> Scene:
         dma = self.value

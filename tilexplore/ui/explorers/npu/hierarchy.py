@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from collections.abc import Iterator
-from collections.abc import Mapping as Changes
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,8 +17,9 @@ from tilexplore.npu.placement import Placement
 from tilexplore.npu.tensor import Tensor
 from tilexplore.ui import charts, palette
 from tilexplore.ui.charts import GOOD, ROW, WRITTEN, Bar, swatch
-from tilexplore.ui.controls import Control
+from tilexplore.ui.controls import Control, Entries
 from tilexplore.ui.drawing import Boxes, Card, Dot, Label, Section, Shape, text_width
+from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.npu.dma import HELD
 from tilexplore.ui.scene import Scene
 
@@ -169,7 +169,7 @@ def memory_maps(memory: Allocator) -> Iterator[Card]:
 
 
 @dataclass(frozen=True)
-class HierarchyExplorer:
+class HierarchyExplorer(Explorer):
     """`stop` is the move whose levels are on show."""
 
     value: Tensor
@@ -179,7 +179,7 @@ class HierarchyExplorer:
 
     @classmethod
     def of(
-        cls, tensor: Tensor, memory: Any = None, *, at: Any = None, stop: int = -1
+        cls, tensor: Tensor, memory: Any = None, *, at: Any = None, stop: int = 0
     ) -> "HierarchyExplorer":
         if not (memory is None or isinstance(memory, Allocator)):
             raise Error(
@@ -199,28 +199,20 @@ class HierarchyExplorer:
         extents: dict[str, int] = self.value.mapping.pack(self.value.mapping.tensor_shape)
         return extents
 
-    def changed(self, changes: Changes[str, Any]) -> "HierarchyExplorer":
-        cell = {
-            name: integer(changes.get(name, at), name, least=0) for name, at in self.cell.items()
-        }
-        stop = integer(changes.get("stop", self.stop), "stop", least=0)
-        if stop >= len(self.value._chain) or any(
-            cell[name] >= n for name, n in self.extents.items()
-        ):
-            raise Error(
-                f"The axes are {self.extents}, with {len(self.value._chain)} stops, but got {cell} "
-                f"and stop {stop}."
-            )
-        return dataclasses.replace(self, cell=cell, stop=stop)
-
-    def controls(self, refused: Changes[str, Any]) -> list[Control]:
-        sliders = [
-            Control("slider", name, name, self.cell[name], "element", high=n - 1)
-            for name, n in self.extents.items()
-        ]
+    def declared(self, pending: Entries) -> list[Control]:
         last = len(self.value._chain) - 1
-        moves = Control("timeline", "stop", "", self.stop, "moves", high=last)
-        return [*sliders, moves] if last else sliders
+        return [
+            *(
+                Control(
+                    "slider", name, name, self.cell[name], "element", high=n - 1, change=self._go
+                )
+                for name, n in self.extents.items()
+            ),
+            Control("timeline", "stop", "", self.stop, "moves", high=last, hidden=not last),
+        ]
+
+    def _go(self, entries: Entries) -> "HierarchyExplorer":
+        return dataclasses.replace(self, cell={**self.cell, **entries})
 
     def scene(self) -> Scene:
         chain, placed = self.value._chain, self.value._chain[self.stop]
@@ -257,17 +249,14 @@ class HierarchyExplorer:
 
 
 @dataclass(frozen=True)
-class AllocatorExplorer:
+class AllocatorExplorer(Explorer):
     value: Allocator
 
     @classmethod
     def of(cls, memory: Allocator) -> "AllocatorExplorer":
         return cls(memory)
 
-    def changed(self, changes: Changes[str, Any]) -> "AllocatorExplorer":
-        return self
-
-    def controls(self, refused: Changes[str, Any]) -> list[Control]:
+    def declared(self, pending: Entries) -> list[Control]:
         return []
 
     def scene(self) -> Scene:

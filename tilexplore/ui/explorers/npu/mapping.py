@@ -1,7 +1,6 @@
 """A mapping's buffer beside its tensor."""
 
 import dataclasses
-from collections.abc import Mapping as Changes
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +16,8 @@ from tilexplore.maps.text import Line, Number
 from tilexplore.notation.mapping import mapping
 from tilexplore.ui import board, palette
 from tilexplore.ui.board import Board
-from tilexplore.ui.controls import Control
+from tilexplore.ui.controls import Control, Entries
+from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.scene import Axis, Mark, Panel, Scene
 
 WINDOW, TENSOR_CELLS = 1024, 2**13
@@ -43,33 +43,35 @@ def _tensor_board(names: tuple[str, ...], coords: list[Ints]) -> Board:
 
 
 @dataclass(frozen=True)
-class MappingExplorer:
-    """A sliding window's items are choices of a place in each term; other items are positions."""
+class MappingExplorer(Explorer):
+    """A sliding window's items are choices of a place in each term; other items are positions.
+
+    `axes` has the size of every axis met so far, so that text may drop one and bring it back.
+    """
 
     value: Mapping | Sliding
     text: str
+    axes: dict[str, int]
     start: int = 0
 
     @classmethod
     def of(cls, m: Mapping | Sliding, *, start: int = 0) -> "MappingExplorer":
-        return cls(m, str(m)).changed({"start": start})
+        return cls(m, str(m), {}).changed({"start": start})
 
     @property
     def cells(self) -> Mapping:
         return self.value if isinstance(self.value, Mapping) else self.value.choices
 
-    def changed(self, changes: Changes[str, Any]) -> "MappingExplorer":
-        new = self
-        if "text" in changes:
-            text = changes["text"]
-            names = {} if "axes" in str(text) else dict(self.cells.axes)
-            new = MappingExplorer(mapping(text, **names), text)
-        start = integer(changes.get("start", new.start), "start", least=0)
-        if start >= new.cells.size:
+    def _edit(self, entries: Entries) -> "MappingExplorer":
+        text, axes = entries["text"], self.axes | dict(self.cells.axes)
+        return MappingExplorer(mapping(text, **({} if "axes" in text else axes)), text, axes)
+
+    def _start(self, entry: Any) -> int:
+        if (start := integer(entry, "start", least=0)) >= self.cells.size:
             raise Error(
-                f"start={brief(start)} is past the {new.cells.size:,} positions of {new.value}."
+                f"start={brief(start)} is past the {self.cells.size:,} positions of {self.value}."
             )
-        return dataclasses.replace(new, start=start)
+        return start
 
     def _count(self) -> int:
         """How many items show: fewer, if they would spread over too many rows and columns."""
@@ -86,13 +88,11 @@ class MappingExplorer:
         shown = [each[live] if live.any() else np.zeros(1, np.int64) for each in coords]
         return items, coords, status, _tensor_board(self.cells.outputs, shown)
 
-    def controls(self, refused: Changes[str, Any]) -> list[Control]:
-        text, size = Control("text", "text", "mapping", self.text), self.cells.size
-        if size <= 64 or (not self.start and self._count() == size):
-            return [text]
+    def declared(self, pending: Entries) -> list[Control]:
+        size = self.cells.size
         step = max(64, size >> 50)
         return [
-            text,
+            Control("text", "text", "mapping", self.text, change=self._edit, restates=["start"]),
             Control(
                 "slider",
                 "start",
@@ -101,6 +101,8 @@ class MappingExplorer:
                 "window",
                 high=(size - 1) // step * step,
                 step=step,
+                read=self._start,
+                hidden=not self.start and self._count() == size,
             ),
         ]
 

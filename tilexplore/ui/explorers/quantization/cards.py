@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tilexplore.quant.quality import Quality
 from tilexplore.ui import charts
 from tilexplore.ui.charts import GOOD, READ, WRITTEN, Scale, number
 from tilexplore.ui.drawing import Card, Dot, Label, Lines, Shape
-from tilexplore.ui.explorers.quantization.study import Study
+from tilexplore.ui.explorers.quantization.study import Point, Study
 
 LINE_WIDTH, CHART_WIDTH, HEIGHT = 620, 480, 220
 SHOWN_VALUES = 256
@@ -86,12 +85,11 @@ def number_line(study: Study, cell: Sequence[int]) -> Card:
     return Card("", f"block {block}: each value falls to its level", LINE_WIDTH, HEIGHT - 8, shapes)
 
 
-def formats(compared: Mapping[str, Quality], now: Quality, name: str, *, is_sample: bool) -> Card:
-    points = {**compared, name: now}
+def formats(points: Mapping[str, Point], name: str, part: str) -> Card:
+    """`name` is the chosen one, and `part` says which values were measured, if not all."""
+    bits = [4, *(each.bits for each in points.values())]
     finite = [each.sqnr for each in points.values() if math.isfinite(each.sqnr)]
-    x = Scale(
-        min(4, now.bits) - 0.5, max(each.bits for each in points.values()) + 2, 34, CHART_WIDTH - 8
-    )
+    x = Scale(min(bits) - 0.5, max(bits) + 2, 34, CHART_WIDTH - 8)
     y = Scale(min(finite, default=0) - 3, max(finite, default=50) + 3, HEIGHT - 40, 16)
     shapes: list[Shape] = [
         *charts.frame(x, y, "bits per value", "{:g}".format, "{:g}".format),
@@ -125,5 +123,5 @@ def formats(compared: Mapping[str, Quality], now: Quality, name: str, *, is_samp
                     {"format": each},
                 )
             )
-    caption = f"higher is better; {'on a sample of rows; ' * is_sample}click one to choose it"
+    caption = f"higher is better; {f'on {part}; ' * bool(part)}click one to choose it"
     return Card("", caption, CHART_WIDTH, HEIGHT - 8, [*shapes, *dots])

@@ -1,8 +1,8 @@
 """The state of the quantization explorer, and its controls."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,31 +10,35 @@ import jax
 import numpy as np
 
 from tilexplore import limits
-from tilexplore.errors import Error, integer, integers
+from tilexplore.errors import Error, integers
 from tilexplore.maps.arrays import is_traced
-from tilexplore.quant.quality import Quality
 from tilexplore.quant.quantized import Quantized, quantize
 from tilexplore.quant.scheme import FORMATS, SCALES, Scheme
-from tilexplore.ui.controls import Control, one_of
+from tilexplore.ui.controls import Control, Entries, whole
 from tilexplore.ui.drawing import Section
+from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.quantization import cards, study
 from tilexplore.ui.explorers.quantization.panels import Window
-from tilexplore.ui.explorers.quantization.study import Study
+from tilexplore.ui.explorers.quantization.study import CUSTOM, Comparison, Study
 from tilexplore.ui.scene import Handle, Mark, Scene
 from tilexplore.views.access import as_array
 
 WINDOW = (32, 40)
-CUSTOM = "custom"
 # The controls that panning sets, down and across.
 PANS = ("top", "left")
 
 
+def _format(entry: Any) -> Scheme | None:
+    """None keeps the present scheme."""
+    return None if isinstance(entry, str) and entry == CUSTOM else Scheme.named(entry)
+
+
 @dataclass(frozen=True)
-class QuantizationExplorer:
+class QuantizationExplorer(Explorer):
     """`cell` lies in the chosen block, and `corner` is the window's first row and column."""
 
     study: Study
-    compared: Mapping[str, Quality]
+    compared: Comparison
     cell: tuple[int, ...]
     corner: tuple[int, int] = (0, 0)
     has_original: bool = True
@@ -75,8 +79,8 @@ class QuantizationExplorer:
             raise Error(f"at={cell} must have an entry for each axis of shape {shape}.")
         opened = cls(
             first,
-            study.compared(original, first.packed.grid.axis),
-            cell,
+            Comparison.of(original, first.packed.grid.axis),
+            (0,) * len(shape),
             has_original=scheme is not None,
         )
         return opened.changed({f"at{n}": position for n, position in enumerate(cell)})
@@ -94,36 +98,30 @@ class QuantizationExplorer:
         )
         return run if grid.is_flat else grid.block
 
-    def _scheme(self, changes: Mapping[str, Any]) -> Scheme:
-        scheme, chosen = self.value.scheme, changes.get("format", CUSTOM)
-        scheme = scheme if chosen == CUSTOM else Scheme.named(chosen)
-        if any(f"block{n}" in changes for n in range(len(self.block))):
-            block = tuple(
-                integer(changes.get(f"block{n}", side), "A block's extent", least=1)
-                for n, side in enumerate(self.block)
-            )
+    def _requantize(self, entries: Entries) -> "QuantizationExplorer":
+        scheme = entries.get("format") or self.value.scheme
+        sides = [f"block{n}" for n in range(len(self.block))]
+        if entries.keys() & set(sides):
+            block = tuple(map(entries.get, sides, self.block))
             scheme = study.reblocked(scheme, block, self.study.packed.grid.axis)
-        return (
-            study.rescaled(scheme, one_of(changes["scale"], SCALES, "scale"))
-            if "scale" in changes
-            else scheme
-        )
+        if "scale" in entries:
+            scheme = study.rescaled(scheme, entries["scale"])
+        if scheme == self.value.scheme:
+            return self
+        return dataclasses.replace(self, study=self.study.under(scheme))
 
-    def changed(self, changes: Mapping[str, Any]) -> "QuantizationExplorer":
-        scheme, shape = self._scheme(changes), self.value.shape
-        cell = tuple(
-            integer(changes.get(f"at{n}", at), f"at{n}", least=0) for n, at in enumerate(self.cell)
-        )
+    def _move(self, entries: Entries) -> "QuantizationExplorer":
+        """The window follows a cell that leaves it."""
+        shape, corner = self.value.shape, []
+        cell = tuple(entries.get(f"at{n}", at) for n, at in enumerate(self.cell))
         if any(at >= extent for at, extent in zip(cell, shape, strict=True)):
             raise Error(f"{cell} is outside a tensor of shape {shape}.")
-        corner = []
         for side, (pan, size) in enumerate(zip(PANS, WINDOW, strict=True)):
-            start, axis = integer(changes.get(pan, self.corner[side]), pan), len(shape) - 2 + side
-            if f"at{axis}" in changes and not start <= cell[axis] < start + size:
+            start, axis = entries.get(pan, self.corner[side]), len(shape) - 2 + side
+            if f"at{axis}" in entries and not start <= cell[axis] < start + size:
                 start = cell[axis] // 32 * 32
             corner.append(max(min(start, shape[axis] - size), 0) if axis >= 0 else 0)
-        now = self.study if scheme == self.value.scheme else self.study.under(scheme)
-        return dataclasses.replace(self, study=now, cell=cell, corner=(corner[0], corner[1]))
+        return dataclasses.replace(self, cell=cell, corner=(corner[0], corner[1]))
 
     def _slider(self, axis: int) -> Control:
         extent, step = (
@@ -140,12 +138,15 @@ class QuantizationExplorer:
             high=high,
             step=step,
             disabled=not high,
+            change=self._move,
+            read=whole(f"at{axis}", 0),
         )
 
-    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
+    def declared(self, pending: Entries) -> list[Control]:
         scheme, shape = self.value.scheme, self.value.shape
+        part = functools.partial(Control, change=self._requantize)
         sides = [
-            Control(
+            part(
                 "slider",
                 f"block{n}",
                 f"dim{n}",
@@ -154,15 +155,29 @@ class QuantizationExplorer:
                 low=1,
                 high=extent,
                 stops=sorted({extent, *(2**k for k in range(extent.bit_length()))}),
+                read=whole("A block's extent", 1),
+                hidden=n < len(shape) - 2 and self.block[n] == 1,
             )
             for n, extent in enumerate(shape)
-            if n >= len(shape) - 2 or self.block[n] > 1
         ]
         return [
-            Control("menu", "format", "", scheme.name or CUSTOM, "format", [*FORMATS, CUSTOM]),
+            part(
+                "menu",
+                "format",
+                "",
+                scheme.name or CUSTOM,
+                "format",
+                [*FORMATS, CUSTOM],
+                read=_format,
+                restates=["scale", *(each.name for each in sides)],
+            ),
             *sides,
-            Control("menu", "scale", "", scheme.scale, "scale type", SCALES),
+            part("menu", "scale", "", scheme.scale, "scale type", SCALES),
             *map(self._slider, range(len(shape))),
+            *(
+                Control("slider", pan, pan, at, change=self._move, read=whole(pan), hidden=True)
+                for pan, at in zip(PANS, self.corner, strict=True)
+            ),
         ]
 
     def _facts(self) -> list[str]:
@@ -207,15 +222,12 @@ class QuantizationExplorer:
             downs, acrosses = (np.flatnonzero(inside.any(axis)) for axis in (1, 0))
             box = Handle((int(downs[0]), int(acrosses[0])), (len(downs), len(acrosses)), sliders)
             panels[0] = dataclasses.replace(panels[0], handle=box)
-        name, is_sample = (
-            self.value.scheme.name or CUSTOM,
-            self.study.original.size > study.COMPARED,
-        )
+        name = self.value.scheme.name or CUSTOM
         sections = [
             Section("One block on its levels", [cards.number_line(self.study, self.cell)]),
             Section(
                 "Error against bits",
-                [cards.formats(self.compared, self.study.quality, name, is_sample=is_sample)],
+                [cards.formats(self.compared.beside(self.value.scheme), name, self.compared.part)],
             ),
         ]
         meanings: dict[Mark | str, str] = {

@@ -3,19 +3,24 @@
 import contextlib
 import dataclasses
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilexplore.errors import Error
+from tilexplore.quant.encoding import encode
+from tilexplore.quant.grid import Grid
 from tilexplore.quant.packed import Packed
-from tilexplore.quant.quality import Quality, quality
+from tilexplore.quant.quality import Quality, quality, sqnr
 from tilexplore.quant.quantized import Quantized, quantize
 from tilexplore.quant.scheme import FORMATS, Scheme
 
-# All formats are compared on about this many values.
-COMPARED = 2**16
+# The most values that all formats are compared on.
+COMPARED = 2**20
+CUSTOM = "custom"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,14 +40,49 @@ class Study:
         return Study.of(self.original, quantize(self.original, scheme, self.packed.grid.axis))
 
 
-def compared(original: Any, axis: int) -> dict[str, Quality]:
-    """Each format that can hold the tensor, on evenly spaced lines of it."""
-    lines = np.moveaxis(original, axis, -1).reshape(-1, original.shape[axis])[:, :COMPARED]
-    sample, found = lines[:: math.ceil(lines.size / COMPARED)], {}
-    for name in FORMATS:
-        with contextlib.suppress(Error):
-            found[name] = Study.of(sample, quantize(sample, name)).quality
-    return found
+class Point(NamedTuple):
+    """A scheme's bits per value, and its signal over its error in decibels."""
+
+    bits: float
+    sqnr: float
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Every format on the same `values`: the tensor, or the `part` of a large one that is named."""
+
+    values: Any
+    axis: int
+    part: str
+
+    @classmethod
+    def of(cls, original: Any, axis: int) -> "Comparison":
+        shape = list(original.shape)
+        for n in sorted(range(len(shape)), key=lambda n: n == axis):  # whole lines, if they fit
+            shape[n] = min(shape[n], max(COMPARED // (math.prod(shape) // shape[n]), 1))
+        values = original[tuple(map(slice, shape))]
+        part = f"the first {'×'.join(map(str, shape))} values" * (values.size < original.size)
+        return cls(values, axis, part)
+
+    def _points(self, schemes: Mapping[str, Scheme]) -> dict[str, Point]:
+        """Of those that can hold the values. In NumPy, as each would need its own compiling."""
+        found = {}
+        for name, scheme in schemes.items():
+            with contextlib.suppress(Error), np.errstate(over="ignore"):
+                grid = Grid.of(scheme, self.values.shape, self.axis)
+                encoded = encode(self.values, grid, np)
+                if np.all(encoded.fits):
+                    noise = sqnr(self.values, encoded.packed.decoded(np))
+                    found[name] = Point(8 * grid.nbytes / self.values.size, noise)
+        return found
+
+    @cached_property
+    def formats(self) -> dict[str, Point]:
+        return self._points(FORMATS)
+
+    def beside(self, scheme: Scheme) -> dict[str, Point]:
+        """The named formats, and this scheme if it has no name."""
+        return self.formats if scheme.name else self.formats | self._points({CUSTOM: scheme})
 
 
 def reblocked(scheme: Scheme, block: tuple[int, ...], axis: int) -> Scheme:

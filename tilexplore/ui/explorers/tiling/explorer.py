@@ -1,5 +1,6 @@
 """The state of the tiling explorer, its controls, and the scene that they give."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from typing import Any
 from tilexplore import machines
 from tilexplore.backends import figures, footprint
 from tilexplore.backends.cost import Cost
-from tilexplore.errors import integer
+from tilexplore.errors import Error
 from tilexplore.kernels.traced import Traced
 from tilexplore.language import indices, program
 from tilexplore.language.indices import Level
@@ -17,13 +18,15 @@ from tilexplore.language.program import GLOBAL, REGISTERS, SHARED, Loop, Program
 from tilexplore.machines import Machine
 from tilexplore.ui import charts
 from tilexplore.ui.charts import READ, WRITTEN, swatch
-from tilexplore.ui.controls import Control, one_of, view_choice
+from tilexplore.ui.controls import Control, Entries, view_choice
 from tilexplore.ui.drawing import Card, Section
+from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.tiling import costs, exported, results, source
+from tilexplore.ui.explorers.tiling.blame import as_refusal
 from tilexplore.ui.explorers.tiling.knobs import Knobs
+from tilexplore.ui.explorers.tiling.measuring import Measurements, Subject
 from tilexplore.ui.explorers.tiling.tensors import TINT, Painter, control_of
 from tilexplore.ui.explorers.tiling.timeline import Moment, Timeline
-from tilexplore.ui.explorers.tiling.trials import Run, Sweep
 from tilexplore.ui.scene import Scene
 
 SHOWN_TILES = 8
@@ -31,34 +34,29 @@ VIEWS = ("tiles", "exported code")
 
 
 @dataclass(frozen=True)
-class TilingExplorer:
-    """`positions` has, by control, a cell of the chosen tile, which outlasts a change of tiling."""
+class TilingExplorer(Explorer):
+    """`positions` has, by control, a cell of the chosen tile, which outlasts a change of tiling.
+
+    If it `is_a_part`, its value is one device's share of a kernel, and cannot be traced again.
+    """
 
     value: Traced
     knobs: Knobs
     machine: Machine
     machines: Mapping[str, Machine]
     lines: dict[int, str]
-    traffic_scale: float
     positions: Mapping[str, int] = field(default_factory=dict)
-    moment_number: int | None = None
-    run: Run | None = None
-    sweep: Sweep | None = None
+    moment: int = 0
+    measurements: Measurements = field(default_factory=Measurements)
     view: str = VIEWS[0]
+    is_a_part: bool = False
 
     @classmethod
     def of(cls, traced: Traced, machine: Any = "H100") -> "TilingExplorer":
-        cost = traced.cost(machine)
-        return cls.scaled(
-            traced, machine, max(2 * costs.moved(cost), 1.2 * costs.moved(cost, SHARED))
-        )
-
-    @classmethod
-    def scaled(cls, traced: Traced, machine: Any, traffic_scale: float) -> "TilingExplorer":
         chosen = machines.machine(machine)
         known = {each.name: each for each in (*map(machines.machine, ("A100", "H100")), chosen)}
         lines = source.lines_of(traced._call.kernel._function, traced._program)
-        return cls(traced, Knobs.of(traced), chosen, known, lines, traffic_scale)
+        return cls(traced, Knobs.of(traced), chosen, known, lines)
 
     @property
     def program(self) -> Program:
@@ -95,74 +93,25 @@ class TilingExplorer:
 
     @property
     def now(self) -> int:
-        number = self.timeline.busiest() if self.moment_number is None else self.moment_number
-        return max(min(number, self.length - 1), 0)
+        return max(min(self.moment, self.length - 1), 0)
 
     @property
-    def job(self) -> Run | Sweep | None:
-        return next(
-            (each for each in (self.run, self.sweep) if each and each.done < each.total), None
-        )
+    def subject(self) -> Subject:
+        return Subject(self.value, self.machine)
 
-    def changed(self, changes: Mapping[str, Any]) -> "TilingExplorer":
-        new = dataclasses.replace(self, view=one_of(changes.get("view", self.view), VIEWS, "view"))
-        if "machine" in changes:
-            machine = self.machines[one_of(changes["machine"], list(self.machines), "machine")]
-            new = dataclasses.replace(new, machine=machine, run=None, sweep=None)
-        if keywords := self.knobs.keywords(changes):
-            keeps = (
-                new.sweep
-                and new.job is not new.sweep
-                and keywords.keys() <= self.knobs.stops.keys()
-            )
-            new = dataclasses.replace(new.retraced(keywords), sweep=new.sweep if keeps else None)
-        positions = {
-            control_of(level): integer(changes[control_of(level)], control_of(level), least=0)
-            * level.span
-            for level in new.timeline.chosen
-            if control_of(level) in changes
-        }
-        number = (
-            integer(changes["moment"], "moment", least=0)
-            if "moment" in changes
-            else new.moment_number
-        )
-        return dataclasses.replace(
-            new, positions={**new.positions, **positions}, moment_number=number
-        )._worked(changes)
+    @cached_property
+    def traffic_scale(self) -> float:
+        """The length of the traffic bars' track, from a tiling that the sliders do not move."""
+        quarter = 1 << (max(max(self.program.sizes.values(), default=0) // 4, 1).bit_length() - 1)
+        defaults = self.value._call.kernel._defaults
+        with contextlib.suppress(Error), as_refusal():
+            if not self.is_a_part:
+                tiles = {name: min(defaults[name] or quarter, quarter) for name in self.knobs.stops}
+                usual = self.value._call.trace(**tiles).cost(self.machine)
+                return max(2 * costs.moved(usual), 1.2 * costs.moved(usual, SHARED))
+        return 0
 
-    def retraced(self, keywords: Mapping[str, Any]) -> "TilingExplorer":
-        return dataclasses.replace(
-            self, value=self.value._call.trace(**keywords), moment_number=None, run=None
-        )
-
-    def _worked(self, changes: Mapping[str, Any]) -> "TilingExplorer":
-        """A job goes on by one task whenever its progress control asks, so the page stays live."""
-        job = self.job
-        if job and changes.get("stop"):
-            stopped = (
-                dataclasses.replace(job, chosen=job.chosen[: job.done - 1])
-                if isinstance(job, Sweep) and job.done
-                else None
-            )
-            return dataclasses.replace(self, run=None, sweep=stopped)
-        if changes.get("run"):
-            return dataclasses.replace(self, run=Run(self.value, self.machine))
-        if changes.get("sweep") and self.knobs.stops:
-            return dataclasses.replace(
-                self, sweep=Sweep(self.value, self.machine, self.knobs.stops)
-            )
-        if not job or changes.get("progress") != job.done + 1:
-            return self
-        if isinstance(job, Run):
-            return dataclasses.replace(self, run=job.advanced())
-        sweep = job.advanced()
-        picked = (
-            self.retraced(sweep.best.tiles) if sweep.done == sweep.total and sweep.best else self
-        )
-        return dataclasses.replace(picked, sweep=sweep)
-
-    def controls(self, refused: Mapping[str, Any]) -> list[Control]:
+    def declared(self, pending: Entries) -> list[Control]:
         places = {
             control_of(level): Control(
                 "slider",
@@ -170,29 +119,47 @@ class TilingExplorer:
                 indices.show(level),
                 index,
                 "block" if level in self.grid else "within it",
-                high=level.count - 1,
+                high=max(level.count - 1, 0),
+                change=self._place,
+                clamps=True,
+                hidden=level.count < 2,
             )
             for level, index in self.timeline.chosen.items()
-            if level.count > 1
         }
-        job, group = self.job, "measure"
-        work = [
-            Control("button", "run", "Run", False, group, disabled=bool(job)),
-            Control(
-                "button", "sweep", "Sweep", False, group, disabled=bool(job) or not self.knobs.stops
-            ),
-        ]
-        if job:
-            work.append(Control("button", "stop", "Stop", False, group))
-            work.append(Control("progress", "progress", job.task, job.done, group, high=job.total))
+        machine, last = self.machine.name, max(self.length - 1, 0)
         return [
             view_choice(self.view, VIEWS),
-            *self.knobs.controls(self.value.keywords),
-            Control("choice", "machine", "", self.machine.name, "model", list(self.machines)),
-            *work,
+            *self.knobs.controls(self.value.keywords, self.retraced),
+            Control(
+                "choice", "machine", "", machine, "model", list(self.machines), change=self._model
+            ),
+            *self.measurements.controls(
+                self.subject, self._press, has_tiles=bool(self.knobs.stops)
+            ),
             *places.values(),
-            Control("timeline", "moment", "", self.now, "timeline", high=max(self.length - 1, 0)),
+            Control("timeline", "moment", "", self.now, "timeline", high=last, clamps=True),
         ]
+
+    def retraced(self, keywords: Entries) -> "TilingExplorer":
+        with as_refusal():
+            return dataclasses.replace(self, value=self.value._call.trace(**keywords))
+
+    def _model(self, entries: Entries) -> "TilingExplorer":
+        return dataclasses.replace(self, machine=self.machines[entries["machine"]])
+
+    def _place(self, entries: Entries) -> "TilingExplorer":
+        cells = {
+            control_of(level): entries[control_of(level)] * level.span
+            for level in self.timeline.chosen
+            if control_of(level) in entries
+        }
+        return dataclasses.replace(self, positions={**self.positions, **cells})
+
+    def _press(self, entries: Entries) -> "TilingExplorer":
+        measurements, (value, machine) = self.measurements.pressed(
+            entries, self.subject, self.knobs.stops
+        )
+        return dataclasses.replace(self, value=value, machine=machine, measurements=measurements)
 
     def _painter(self, moment: Moment | None) -> Painter:
         stores = [leaf.target for leaf, _ in self.program.leaves if isinstance(leaf, Store)]
@@ -278,9 +245,10 @@ class TilingExplorer:
             if painter.memory
             else (swatch("grey", "faint"), "held; small arrays show values"),
         ]
+        shown = self.measurements.of(self.subject)
         measured = [
-            *([results.of_run(self.run)] if self.run else []),
-            *(results.of_sweep(self.sweep) if self.sweep else []),
+            *([results.of_run(shown.run)] if shown.run else []),
+            *(results.of_sweep(shown.sweep) if shown.sweep else []),
         ]
         sections = [
             Section("Global memory", painter.operands()),

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tilexplore.errors import integer
 from tilexplore.kernels.traced import Traced
-from tilexplore.ui.controls import SWITCH, Control, is_on
+from tilexplore.ui.controls import Change, Control, switch, whole
+from tilexplore.ui.explorers.tiling import measuring
 
 USUAL_LARGEST = 1024
 # A keyword with the name of one of the explorer's own controls gets none.
-TAKEN = ("machine", "run", "sweep", "stop", "progress", "moment", "view")
+TAKEN = ("machine", "moment", "view", *measuring.NAMES)
 
 
 @dataclass(frozen=True)
@@ -39,38 +39,20 @@ class Knobs:
             tuple(name for name, value in free.items() if type(value) is bool),
         )
 
-    def keywords(self, changes: Mapping[str, Any]) -> dict[str, Any]:
-        """The kernel's own keywords among some changes of controls."""
-        found: dict[str, Any] = {
-            name: integer(changes[name], name)
-            for name in [*self.stops, *self.numbers]
-            if name in changes
-        }
-        return found | {
-            name: is_on(changes[name], name) for name in self.switches if name in changes
-        }
+    def controls(self, now: Mapping[str, Any], change: Change) -> list[Control]:
+        """The kernel judges a number, so the box beside a slider takes any."""
 
-    def controls(self, now: Mapping[str, Any]) -> list[Control]:
+        def slider(name: str, group: str, **track: Any) -> Control:
+            read = whole(name)
+            return Control(
+                "slider", name, name, now[name], group, change=change, read=read, **track
+            )
+
         return [
             *(
-                Control(
-                    "slider",
-                    name,
-                    name,
-                    now[name],
-                    "tile sizes",
-                    low=1,
-                    high=stops[-1],
-                    stops=stops,
-                )
+                slider(name, "tile sizes", low=1, high=max(stops[-1], now[name]), stops=stops)
                 for name, stops in self.stops.items()
             ),
-            *(
-                Control("slider", name, name, now[name], "settings", high=max(high, now[name]))
-                for name, high in self.numbers.items()
-            ),
-            *(
-                Control("choice", name, name, SWITCH[bool(now[name])], "settings", SWITCH)
-                for name in self.switches
-            ),
+            *(slider(name, "settings", high=max(n, now[name])) for name, n in self.numbers.items()),
+            *(switch(name, name, now[name], "settings", change) for name in self.switches),
         ]

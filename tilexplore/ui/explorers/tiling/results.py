@@ -1,11 +1,14 @@
 """What Run and Sweep have found, as cards."""
 
+from collections.abc import Iterator
+
 from tilexplore.backends import figures
 from tilexplore.ui import charts
 from tilexplore.ui.charts import GOOD, READ, Scale
 from tilexplore.ui.drawing import Card, Dot, Label, Shape
 from tilexplore.ui.explorers.tiling.costs import moved
-from tilexplore.ui.explorers.tiling.trials import Run, Sweep, Trial, device
+from tilexplore.ui.explorers.tiling.jobs import Run, Sweep, Trial
+from tilexplore.ui.explorers.tiling.timing import device
 
 TEXT_WIDTH, WIDTH, HEIGHT = 350, 430, 190
 
@@ -16,7 +19,7 @@ def _text_card(title: str, caption: str, texts: list[tuple[str, str]]) -> Card:
 
 
 def of_run(run: Run) -> Card:
-    texts = [(run.error, "warning")]
+    texts = []
     if run.first_call is not None:
         texts.append(
             (f"The first call took {figures.seconds(run.first_call)}, with any compiling.", "ink")
@@ -27,6 +30,7 @@ def of_run(run: Run) -> Card:
         flops = run.traced.cost().flops
         rate = f", or {figures.flops(flops / run.seconds)}/s" if flops else ""
         texts.append((f"A call takes {figures.seconds(run.seconds)}{rate}.", "ink"))
+    texts.append((run.error, "warning"))
     return _text_card("Run", f"measured here, on {device()}, through XLA", texts)
 
 
@@ -35,6 +39,10 @@ def _dot(trial: Trial, at: tuple[float, float], best: Trial | None) -> Dot:
     tip = f"{trial.name}: {figures.traffic(moved(trial.cost))}{measured}" + "; does not fit" * (
         not trial.cost.fits
     )
+    if trial.fault:
+        return Dot(
+            at, 4, "warning", "ink", f"{trial.name}: {trial.fault}", trial.tiles, square=True
+        )
     if trial.seconds is None and trial is not best:
         return Dot(at, 3, "faint" if trial.cost.fits else "warning", "none", tip, trial.tiles)
     return Dot(
@@ -64,35 +72,36 @@ def of_sweep(sweep: Sweep) -> list[Card]:
         ),
         Label((0, 5), "measured time" * bool(times), "faint"),
         Label((x.start - 5, rows[True]), "not run", "faint", "end", 10),
-        Label((x.start - 5, rows[False]), "too large", "warning", "end", 10),
+        Label((x.start - 5, rows[False]), "ruled out", "warning", "end", 10),
     ]
     for trial in sorted(sweep.trials, key=lambda each: each is best):
-        height = rows[trial.cost.fits] if trial.seconds is None else y(trial.seconds)
+        height = y(trial.seconds) if trial.seconds else rows[trial.cost.fits and not trial.fault]
         shapes.append(_dot(trial, (x(moved(trial.cost)), height), best))
     chart = Card(
         "Sweep", "each dot is a tiling; click one to set the sliders", WIDTH, HEIGHT, shapes
     )
+    caption = "green in the chart; the sliders go there, unless you have moved them"
+    return [chart, _text_card("Best that fits", caption, list(_findings(sweep)))]
+
+
+def _findings(sweep: Sweep) -> Iterator[tuple[str, str]]:
+    """Sentences, each with its colour."""
     fitting, name = sum(each.cost.fits for each in sweep.trials), sweep.machine.name
-    texts = [(f"{fitting} of {len(sweep.trials)} tilings fit {name}.", "ink")]
+    best, faulty = sweep.best, [each for each in sweep.trials if each.fault]
+    yield f"{fitting} of {len(sweep.trials)} tilings fit {name}.", "ink"
     if modelled := sweep.best_modelled:
-        texts.append(
-            (
-                f"Modelled best on {name}: {modelled.name}, in "
-                f"{figures.seconds(modelled.cost.seconds)}.",
-                "ink",
-            )
-        )
+        time = figures.seconds(modelled.cost.seconds)
+        yield f"Modelled best on {name}: {modelled.name}, in {time}.", "ink"
     if best and best.seconds:
-        texts.append(
-            (
-                f"Measured best on {device()}: {best.name}, in {figures.seconds(best.seconds)}.",
-                "ink",
-            )
-        )
-    texts.append((f"Nothing more is measured. {sweep.error}" * bool(sweep.error), "warning"))
-    return [
-        chart,
-        _text_card(
-            "Best that fits", "green in the chart, and set on the sliders at the end", texts
-        ),
-    ]
+        truth = "the reference" if sweep.traced._expected else "the tiling that Sweep began with"
+        time = figures.seconds(best.seconds)
+        yield f"Measured best on {device()}: {best.name}, in {time}. It agrees with {truth}.", "ink"
+    if faulty:
+        count = f"{len(faulty)} of the {sweep.done - 1} that were run are wrong or failed (squares)"
+        yield f"{count}. {faulty[0].name}: {faulty[0].fault}", "warning"
+    if sweep.refusals:
+        yield f"The kernel refuses {len(sweep.refusals)} more, such as {sweep.refusals[0]}", "faint"
+    if sweep.is_stopped:
+        yield "Stopped early, so this is the best so far.", "faint"
+    if sweep.error:
+        yield f"Nothing was run, so nothing is checked. {sweep.error}", "warning"

@@ -150,15 +150,6 @@ class Timeline:
             step, number = step + 1, number - length
         return self._step(loop, at, step), number
 
-    def busiest(self) -> int:
-        """A moment to open on: the first product, or else the first store."""
-        shown = [leaf for leaf, _ in self.program.leaves if is_shown(leaf)]
-        for kind in (program.Contract, program.Store):
-            for number, leaf in enumerate(shown):
-                if isinstance(leaf, kind):
-                    return min(number, max(len(self) - 1, 0))
-        return 0
-
     def memory(self, inputs: Sequence[Any], moment: Moment) -> Memory | None:
         """What is in memory just after a moment, if that is quick to find."""
         grids = {

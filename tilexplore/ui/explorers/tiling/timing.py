@@ -1,0 +1,70 @@
+"""Time a traced kernel on this computer."""
+
+import math
+import statistics
+import time
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tilexplore import dtypes, limits
+from tilexplore.backends import figures
+from tilexplore.errors import TooLarge
+from tilexplore.kernels import arguments
+from tilexplore.kernels.traced import Call, Traced
+from tilexplore.language.program import GLOBAL
+
+
+def device() -> str:
+    return str(jax.devices()[0].device_kind).replace("cpu", "CPU")
+
+
+def with_data(traced: Traced) -> Call:
+    """Bare shapes become random numbers, or zeros if they are of integers."""
+    call, cost = traced._call, traced.cost()
+    size = sum(
+        math.prod(each.shape) * dtypes.bits_of(each.dtype) // 8 for each in traced._program.operands
+    )
+    if size > limits.RUN_BYTES or max(cost.flops, cost.read[GLOBAL]) > limits.RUN_WORK:
+        raise TooLarge(
+            f"This is {figures.flops(cost.flops)} on {figures.traffic(size)} of operands, and the "
+            f"explorer runs up to {figures.flops(limits.RUN_WORK)} on "
+            f"{figures.traffic(limits.RUN_BYTES)}. Use smaller shapes."
+        )
+    random = np.random.default_rng(0)
+
+    def filled(given: Any) -> Any:
+        if not isinstance(given, tuple | jax.ShapeDtypeStruct):
+            return jnp.asarray(given) if isinstance(given, np.ndarray) else given
+        spec, _ = arguments.read(given, "an operand")
+        dtype, normal = (
+            dtypes.numpy_dtype(spec.dtype),
+            random.standard_normal(spec.shape, np.float32),
+        )
+        return jnp.asarray(
+            normal > 0 if spec.dtype == "bool" else normal * jnp.issubdtype(dtype, jnp.inexact),
+            dtype,
+        )
+
+    named = {
+        name: filled(each) if name in call.kernel._inputs else each
+        for name, each in call.keywords.items()
+    }
+    return Call(call.kernel, tuple(map(filled, call.operands)), named)
+
+
+def once(traced: Traced) -> float:
+    start = time.perf_counter()
+    for output in traced._outputs():
+        output.block_until_ready()
+    return time.perf_counter() - start
+
+
+def timed(traced: Traced) -> float:
+    """The median of a few runs, after one that has compiled."""
+    times = [once(traced)]
+    while len(times) < 9 and sum(times) < 0.5:
+        times.append(once(traced))
+    return statistics.median(times)
