@@ -21,16 +21,16 @@ from tilexplore.ui.session import Session
 
 PICTURES = {
     **gallery.PICTURES,
+    "dma": 'hbm.to("dm", slice="1 # 64", element="P, Q # 24").move',
     "large layout": '"(3,1000,600):(600000,1,1000)"',
     "large tensor map": 'tx.TensorMap((900, 512), dtype="f16", box=(16, 32))',
     "thread-value layout": 'tx.fragment("(32,4):(4,1)", shape=(16, 8), dtype="f16")',
-    "dma of rows": 'hbm.to("dm", slice="1 # 64", element="P, Q").move',
 }
 LAYOUTS = ["(8,32):(1,8)", "Sw<2,3,3> o 0 o (16,64):(64,1)", "f16[32,64]", "(4,2,6):(1,24,4)"]
 TEXTS = {
     "layout": [*LAYOUTS, "(?,8):(8,1)", "(32,4):(1,32)"],
     "mapping": ["m![B, A]", "m![B]", "A, B # 8"],
-    "destination element": ["Q # 32", "Q # 28", "P, Q # 24", "Q, P # 8", "P, Q = 18"],
+    "destination element": ["P, Q # 32", "P, Q # 28", "P, Q # 21", "Q, P # 8", "P, Q = 18"],
     "values": ["4", "16"],
     "a": [*LAYOUTS, "24:1"],
     "b": [*LAYOUTS[:2], "(2,2)", "4:2", ""],

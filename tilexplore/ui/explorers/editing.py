@@ -96,6 +96,8 @@ class Edited:
         swizzle = Swizzle(bits, base, shift)
         if isinstance(m, Swizzle):
             return self._showing(swizzle)
+        if not bits and not isinstance(m, Swizzled):
+            return dataclasses.replace(self, idle=(base, shift, on))
         inner = m.layout if isinstance(m, Swizzled) else m
         fitted = None if inner.in_cute else if_quick(functools.partial(fit_layout, inner))
         inner = fitted or inner
