@@ -24,10 +24,8 @@ FLAGS = [
     "--disable-sync",
     "--no-first-run",
 ]
-SETTINGS = {
-    "apputils-extension/notification": {"fetchNews": "false"},
-    "notebook-extension/tracker": {"windowingMode": "none"},
-}
+NO_NEWS = {"apputils-extension/notification": {"fetchNews": "false"}}
+NO_WINDOWING = {"notebook-extension/tracker": {"windowingMode": "none"}}
 KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
 SESSION = "jupyterapp.shell.currentWidget.sessionContext"
 
@@ -45,13 +43,39 @@ def free_port():
         return probe.getsockname()[1]
 
 
-class Lab:
-    """`tilexplore lab` on a folder, with settings of its own."""
+class Server:
+    """A program that serves pages on this machine, from entry to exit."""
 
-    def __init__(self, home, command=(sys.executable, "-m", "tilexplore"), env=()):
+    def __init__(self, home, command, port, env=()):
+        self.url, self.log = f"http://127.0.0.1:{port}", Path(home) / "server.log"
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                command, env=os.environ | dict(env), cwd=home, stdout=log, stderr=log
+            )
+
+    def __enter__(self):
+        deadline = time.monotonic() + 90
+        while time.monotonic() < deadline and self.process.poll() is None:
+            with contextlib.suppress(OSError), urllib.request.urlopen(self.url, timeout=2):
+                return self
+            time.sleep(0.2)
+        self.process.kill()
+        raise RuntimeError(f"The server did not start:\n{self.log.read_text()}")
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        try:
+            self.process.wait(30)
+        except subprocess.TimeoutExpired:  # Jupyter can wait for ever on a kernel that is closing
+            self.process.kill()
+
+
+class Lab(Server):
+    """`tilexplore lab` on a folder, with settings of its own; or JupyterLab as it comes."""
+
+    def __init__(self, home, command=(sys.executable, "-m", "tilexplore"), env=(), plain=False):
         self.folder, self.token = Path(home) / "work", secrets.token_hex(8)
         port = free_port()
-        self.url = f"http://127.0.0.1:{port}"
         folders = [
             "JUPYTER_CONFIG",
             "JUPYTER_DATA",
@@ -59,13 +83,17 @@ class Lab:
             "JUPYTERLAB_SETTINGS",
             "JUPYTERLAB_WORKSPACES",
         ]
-        env = os.environ | {f"{name}_DIR": str(Path(home) / name) for name in folders} | dict(env)
-        for name, values in SETTINGS.items():
+        env = {f"{name}_DIR": str(Path(home) / name) for name in folders} | dict(env)
+        for name, values in (NO_NEWS if plain else NO_NEWS | NO_WINDOWING).items():
             file = Path(
                 env["JUPYTERLAB_SETTINGS_DIR"], "@jupyterlab", f"{name}.jupyterlab-settings"
             )
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(json.dumps(values))
+        program = [*command, "lab"]
+        if plain:
+            self.folder.mkdir()
+            program = [sys.executable, "-m", "jupyterlab", "--allow-root"]
         options = [
             "--no-browser",
             "--ip=127.0.0.1",
@@ -75,31 +103,8 @@ class Lab:
             "--LabApp.extension_manager=readonly",
             "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
         ]
-        self.log = Path(home) / "lab.log"
-        with self.log.open("w") as log:
-            self.process = subprocess.Popen(
-                [*command, "lab", str(self.folder), *options],
-                env=env | {"JUPYTER_TOKEN": self.token},
-                cwd=home,
-                stdout=log,
-                stderr=log,
-            )
-
-    def __enter__(self):
-        deadline = time.monotonic() + 90
-        while time.monotonic() < deadline and self.process.poll() is None:
-            with contextlib.suppress(OSError), urllib.request.urlopen(f"{self.url}/api", timeout=2):
-                return self
-            time.sleep(0.2)
-        self.process.kill()
-        raise RuntimeError(f"JupyterLab did not start:\n{self.log.read_text()}")
-
-    def __exit__(self, *_):
-        self.process.terminate()
-        try:
-            self.process.wait(30)
-        except subprocess.TimeoutExpired:  # Jupyter can wait for ever on a kernel that is closing
-            self.process.kill()
+        env["JUPYTER_TOKEN"] = self.token
+        super().__init__(home, [*program, str(self.folder), *options], port, env)
 
     @contextlib.contextmanager
     def notebook(self, browser, cells=(), *, name=None, width=1400, height=1000):

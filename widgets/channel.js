@@ -7,7 +7,8 @@
  * @property {(event: string, callback: () => void) => void} on
  * @property {(event: string, callback: () => void) => void} off
  * @property {(message: any) => void} send
- * @property {boolean} [offline]
+ * @property {boolean} [offline] no kernel will draw a frame that is not here already
+ * @property {any} [widget_manager] Jupyter's
  */
 
 /**
@@ -20,6 +21,7 @@ export class Channel {
   /** @type {Record<string, any> | null} */
   sent = null;
   ticket = "";
+  closed = false;
 
   /** @param {Model} model @param {(busy: boolean) => void} onBusy */
   constructor(model, onBusy) {
@@ -29,7 +31,14 @@ export class Channel {
 
   /** @param {Record<string, any>} changes */
   request(changes) {
-    Object.assign(this.waiting, changes);
+    if (!this.closed) Object.assign(this.waiting, changes);
+    this.flush();
+  }
+
+  /** The kernel is gone. What it has not answered is dropped, and a pin stays in the page. */
+  close() {
+    [this.closed, this.sent, this.waiting] = [true, null, {}];
+    this.model.offline = true;
     this.flush();
   }
 
@@ -60,6 +69,6 @@ export class Channel {
 
   set pin(coordinate) {
     this.model.set("_pin", coordinate);
-    this.model.save_changes();
+    if (!this.closed) this.model.save_changes();
   }
 }

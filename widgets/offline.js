@@ -64,5 +64,7 @@ export default async function open(el, page) {
       model.set("_form", { controls, error, ticket });
     },
   };
-  widget.render({ model, el });
+  const still = el.querySelector("img");
+  widget.render({ model, el }, widget.connect(model));
+  still?.remove();
 }

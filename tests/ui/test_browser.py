@@ -1,9 +1,11 @@
 """The widget in real JupyterLab, and the saved page with no network."""
 
+import io
 import urllib.error
 import urllib.request
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 import tilexplore as tx
@@ -214,6 +216,46 @@ def test_the_lab_needs_its_token_and_opens_on_pictures(lab, browser):
         expect(welcome.locator(".jp-RenderedImage img").first).to_be_visible()
         run_all(welcome, 6)
         expect(welcome.locator(".tx-facts").first).to_contain_text("4×6")
+
+
+def corner(image):
+    return Image.open(io.BytesIO(image)).convert("RGB").getpixel((1, 1))
+
+
+@pytest.mark.parametrize("scripts", ["run", "off", "against the policy"])
+@pytest.mark.parametrize(
+    "theme, reader, paper", [("dark", "light", (17,) * 3), ("light", "dark", (255,) * 3)]
+)
+def test_a_saved_page_shows_a_picture_in_its_theme(
+    browser, tmp_path, scripts, theme, reader, paper
+):
+    file = tmp_path / "page.html"
+    tx.explore(tx.algebra.complement("4:2", 16)).save(file, theme=theme)
+    if scripts == "against the policy":
+        policy = """<meta http-equiv="Content-Security-Policy" content="script-src 'none'">"""
+        file.write_text(file.read_text("utf-8").replace("<head>", f"<head>{policy}", 1), "utf-8")
+    with browser.new_context(color_scheme=reader, java_script_enabled=scripts != "off") as context:
+        page = context.new_page()
+        page.goto(file.as_uri())
+        picture = page.locator(".tx" if scripts == "run" else "main img")
+        expect(picture).to_be_visible()
+        assert page.locator(".tx, img").count() == 1
+        assert corner(picture.screenshot()) == corner(page.screenshot()) == paper
+
+
+def test_a_saved_page_refuses_an_unknown_theme(tmp_path):
+    with pytest.raises(tx.Error, match="dark"):
+        tx.explore("4:1").save(tmp_path / "page.html", theme="sepia")
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_canvas_follows_the_attribute_that_colab_sets(browser, tmp_path):
+    tx.explore("4:1").save(tmp_path / "page.html")
+    with browser.new_page() as page:
+        page.goto((tmp_path / "page.html").as_uri())
+        expect(page.locator(".tx")).to_have_attribute("data-theme", "light")
+        page.evaluate("document.documentElement.setAttribute('theme', 'dark')")
+        expect(page.locator(".tx")).to_have_attribute("data-theme", "dark")
 
 
 def test_a_saved_page_works_offline_and_keeps_text_as_text(browser, tmp_path):

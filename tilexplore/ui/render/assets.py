@@ -20,6 +20,10 @@ def source(name: str) -> str:
     return (shipped("_static", "widgets") / name).read_text(encoding="utf-8")
 
 
+def style() -> str:
+    return source("style.css") + source("hosts.css")
+
+
 def modules(entry: str) -> dict[str, str]:
     """The entry and all that it imports, each after its own imports."""
     found: dict[str, str] = {}
@@ -40,7 +44,13 @@ def widget_module() -> str:
     key = f"Symbol.for('tilexplore {zlib.crc32(sources.encode())}')"
     return (
         f"{source('link.js')}\nconst linked = (globalThis[{key}] ??= link({sources}));\n"
-        "export default { render: async (view) => (await linked).render(view) };\n"
+        "export default () => {\n"
+        "  let host;\n"
+        "  return {\n"
+        "    initialize: ({ model }) => void (host = linked.then((main) => main.connect(model))),\n"
+        "    render: async (view) => (await linked).render(view, await host),\n"
+        "  };\n"
+        "};\n"
     )
 
 

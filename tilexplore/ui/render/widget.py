@@ -1,9 +1,10 @@
 """The notebook widget. The browser sends changes, one batch at a time, and gets frames."""
 
-import base64
+import contextlib
 import json
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import anywidget
@@ -11,132 +12,186 @@ import traitlets
 
 from tilexplore.errors import Error, integers
 from tilexplore.ui.explorers.base import Explorer
-from tilexplore.ui.render import assets, encode, frames
+from tilexplore.ui.render import assets, encode, frames, lifetime
+from tilexplore.ui.render.page import preview
 from tilexplore.ui.render.save import save
+from tilexplore.ui.scene import Scene
 from tilexplore.ui.session import Session
 
-PREVIEW_WIDTH = 1000
+
+class _Derived(traitlets.Any):
+    """A trait that is read off the session. Assigning to it calls the widget's `_set_<name>`."""
+
+    def set(self, obj: Any, value: Any) -> None:
+        getattr(obj, f"_set_{self.name}")(value)
+
+
+def _is_same(old: Any, new: Any) -> bool:
+    """Maps with the same offsets are equal whatever their dtype, which their reprs do show."""
+    if old is new or repr(old) != repr(new):
+        return old is new
+    try:
+        return bool(old == new)
+    except ValueError:  # arrays have no one answer
+        return False
 
 
 class Widget(anywidget.AnyWidget):
     """What `tx.explore` returns.
 
-    `value` is the object on show, and `pinned` the coordinate that was clicked, or None.
-    Both can be assigned to and observed.
+    `value` is the object on show, and `pinned` the coordinate that was clicked, or None while
+    the picture has no such cell. Both can be assigned to and observed, from any thread.
     """
 
     _esm = assets.widget_module()
-    _css = assets.source("style.css")
+    _css = assets.style()
+    # IPython would prefer ipywidgets 7's method of this name to `_repr_mimebundle_`.
+    _ipython_display_ = None
 
-    value = traitlets.Any()
-    pinned = traitlets.Any(None)
+    value = _Derived()
+    pinned = _Derived(None)
     _frame = traitlets.Dict().tag(sync=True)
     _form = traitlets.Dict().tag(sync=True)
-    # Coordinates travel as text, as JavaScript's numbers stop being exact at 2**53.
+    # The pin, on show or not. It travels as text, as JavaScript's numbers are inexact past 2**53.
     _pin = traitlets.Any(None).tag(sync=True)
 
     def __init__(self, session: Session, opener: Callable[[Any], Explorer], pin: Any) -> None:
-        self._session, self._opener = session, opener
+        self._session, self._opener, self._lock = session, opener, threading.RLock()
+        # The last batch that the page sent, and what went wrong with it other than a refusal.
+        self._ticket, self._failure = "", ""
+        self._sent: Scene | None = None
+        super().__init__(_pin=self._spelt(pin), **self._unsent())
         self._sent = session.scene
-        super().__init__(_frame=self._encoded(), _form=self._filled_form())
-        self._trait_values["value"] = session.value
-        self.pinned = pin
-        self.on_msg(self._receive)
+        self._trait_values.update(self._derived())
+        lifetime.weaken(self)
+        lifetime.weaken(self.layout)
 
     def update(self, **controls: Any) -> None:
         """Set controls from Python, by the names in `controls`. A button takes True."""
-        if unknown := controls.keys() - self.controls.keys() - {"values"}:
-            raise Error(
-                f"There is no control {', '.join(sorted(unknown))}. "
-                f"The controls are {', '.join(self.controls)}."
-            )
-        self._session.apply(controls)
-        self._session.finish()
-        self._publish()
+        with self._changing():
+            if unknown := controls.keys() - self.controls.keys() - {"values"}:
+                raise Error(
+                    f"There is no control {', '.join(sorted(unknown))}. "
+                    f"The controls are {', '.join(self.controls)}."
+                )
+            self._session.apply(controls)
+            self._failure = ""
+            self._session.finish()
 
     @property
     def controls(self) -> dict[str, Any]:
         """The present setting of each control."""
-        return {control.name: control.value for control in self._session.controls()}
+        with self._lock:
+            return {control.name: control.value for control in self._session.controls()}
 
     def save(
         self, path: str | os.PathLike[str], *, theme: str = "light", overwrite: bool = False
     ) -> None:
         """Write an offline .html page; a .png, .svg or .pdf still; or the timeline as a .gif."""
-        save(self._session, path, theme=theme, overwrite=overwrite, pin=self.pinned)
+        with self._lock:
+            save(self._session, path, theme=theme, overwrite=overwrite, pin=self.pinned)
 
-    def _receive(self, _: Any, message: dict[str, Any], __: Any) -> None:
+    def _set_value(self, value: Any) -> None:
+        with self._changing():
+            if value is not self._session.value:
+                self._session, self._failure = Session(self._opener(value)), ""
+
+    def _set_pinned(self, pin: Any) -> None:
+        with self._changing():
+            self._pin = self._spelt(pin)
+
+    def _spelt(self, pin: Any) -> list[str] | None:
+        if self._session.item_at(pin) is None:
+            return None
+        return list(map(str, integers(pin, "A pinned coordinate")))
+
+    def set_state(self, sync_data: dict[str, Any]) -> None:
+        """The page has moved the pin."""
+        with self._changing():
+            super().set_state(sync_data)
+
+    def _handle_custom_msg(self, content: Any, buffers: Any) -> None:
+        # With `on_msg`, the widget would refer to itself, and wait for the cycle collector.
+        self._receive(content)
+        super()._handle_custom_msg(content, buffers)
+
+    def _receive(self, message: dict[str, Any]) -> None:
+        if "views" in message:
+            lifetime.set_on_screen(self, message["views"] > 0)
         if "changes" not in message:
             return
+        with self._changing():
+            self._ticket, self._failure = message["ticket"], ""
+            try:
+                self._session.enter(message["changes"])
+            except KeyboardInterrupt:
+                self._failure = "The kernel was interrupted."
+                raise
+            except Exception as error:
+                self._failure = f"This could not be drawn ({type(error).__name__}: {error})."
+                raise
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[None]:
+        """One change at a time. However it ends, the page and the observers learn the result."""
+        news: list[traitlets.Bunch] = []
         try:
-            self._session.enter(message["changes"])
-        except Exception as error:
-            self._session.error = f"This could not be drawn ({type(error).__name__}: {error})."
-            raise
-        finally:  # the browser waits for this answer before it sends more
-            self._publish(message["ticket"])
+            with self._lock:
+                try:
+                    try:
+                        yield
+                    finally:
+                        self._publish(news)
+                except KeyboardInterrupt:  # maybe between a job's steps, or while answering
+                    self._session.stop()
+                    self._publish(news)
+                    raise
+        finally:
+            # With the lock held, two widgets that observe each other could deadlock.
+            for change in news:
+                super().notify_change(change)
 
-    def _encoded(self) -> dict[str, Any]:
-        encoder = encode.Encoder()
-        # As text, the scene is spared the walks that the kernel, server and page make over state.
-        return {"scene": json.dumps(encoder.scene(self._session.scene)), "blobs": encoder.blobs}
+    def _publish(self, news: list[traitlets.Bunch]) -> None:
+        """Bring the page and the traits up to the session. It is safe to repeat from any point."""
+        state = self._unsent()
+        self._trait_values.update(state)
+        self.send_state(list(state))
+        self._sent = self._session.scene
+        for name, new in self._derived().items():
+            old = self._trait_values[name]
+            if not _is_same(old, new):
+                news.append(traitlets.Bunch(name=name, old=old, new=new, owner=self, type="change"))
+            self._trait_values[name] = new
 
-    def _filled_form(self, ticket: str = "") -> dict[str, Any]:
-        session = self._session
-        return {
+    def _unsent(self) -> dict[str, Any]:
+        session, state = self._session, {}
+        if self._sent is not session.scene:
+            encoder = encode.Encoder()
+            # As text, a scene is spared the walks that the kernel, server and page make over state.
+            scene = json.dumps(encoder.scene(session.scene))
+            state["_frame"] = {"scene": scene, "blobs": encoder.blobs}
+        form = {
             "controls": encode.controls(session.controls()),
-            "error": session.error,
-            "ticket": ticket,
+            "error": self._failure or session.error,
+            "ticket": self._ticket,
         }
+        return state | {"_form": form}
 
-    def _publish(self, ticket: str = "") -> None:
-        with self.hold_sync():
-            if self._sent is not self._session.scene:
-                self._sent, self._frame = self._session.scene, self._encoded()
-            self._form = self._filled_form(ticket)
-        self.value = self._session.value
-
-    @traitlets.observe("value")
-    def _drop_lost_pin(self, _: Any) -> None:
-        if self.pinned is not None and self._session.scene.item_at(self.pinned) is None:
-            self.pinned = None
-
-    @traitlets.validate("value")
-    def _show_value(self, proposal: Any) -> Any:
-        if proposal["value"] is not self._session.value:
-            self._session = Session(self._opener(proposal["value"]))
-            self._publish()
-        return self._session.value
-
-    @traitlets.validate("pinned")
-    def _read_pinned(self, proposal: Any) -> tuple[int, ...] | None:
-        pin = proposal["value"]
-        self._session.item_at(pin)
-        return None if pin is None else integers(pin, "A pinned coordinate")
-
-    @traitlets.observe("pinned")
-    def _send_pin(self, _: Any) -> None:
-        self._pin = None if self.pinned is None else list(map(str, self.pinned))
-
-    @traitlets.observe("_pin")
-    def _take_pin(self, _: Any) -> None:
+    def _derived(self) -> dict[str, Any]:
         pin = None if self._pin is None else tuple(map(int, self._pin))
-        if (
-            pin is None or self._session.scene.item_at(pin) is not None
-        ):  # the frame may have moved on
-            self.pinned = pin
+        is_on_show = pin is not None and self._session.scene.item_at(pin) is not None
+        return {"value": self._session.value, "pinned": pin if is_on_show else None}
 
     def __repr__(self) -> str:
         return f"<explorer of {self._session.scene.title}>"
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
-        """The PNG is what a notebook shows before it has been run."""
-        from tilexplore.ui.render import still
-
+        """The PNG is what a notebook shows while it is untrusted, or where no script runs."""
+        with self._lock:
+            explorer, scene, pin = self._session.explorer, self._session.scene, self.pinned
+        png = preview(scene, pin)
         if os.environ.get(frames.WANTED):
-            return {frames.MIME_TYPE: frames.stored(self._session.explorer, self.pinned)}, {}
+            return {frames.MIME_TYPE: frames.stored(explorer, pin) | {"still": png}}, {}
+        lifetime.keep_shown(self)
         data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
-        scene = self._session.scene
-        item = None if self.pinned is None else scene.item_at(self.pinned)
-        png = still.encoded(still.figure(scene, item=item, width=PREVIEW_WIDTH), "png")
-        return {**data, "image/png": base64.b64encode(png).decode()}, metadata
+        return {**data, "image/png": png}, metadata
