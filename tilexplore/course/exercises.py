@@ -4,6 +4,7 @@ import contextlib
 import html
 import inspect
 import re
+import sys
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -132,6 +133,9 @@ class Exercise:
     def _ipython_display_(self) -> None:
         self.check(...)._ipython_display_()
 
+    def _display_(self) -> Any:
+        return self.check(...)._display_()
+
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
@@ -154,16 +158,24 @@ class Verdict:
         """A widget of the counterexample, or of the task; or None."""
         return self._picture and widget_of(*self._picture)
 
-    def _ipython_display_(self) -> None:
-        from IPython.display import display
-
+    def _html(self) -> str:
         text = self._exercise._html()
         if self.reason is not None:
             first, _, rest = self.reason.partition("\n")
             said = f"<b>Not yet.</b> {_prose(first)}" if self.reason else "<b>Right.</b>"
             more = f"<pre>{html.escape(rest)}</pre>" * bool(rest)
             text += _box(GOOD if self else WRITTEN, said + more)
+        return text
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
         show: Any = display
-        show({"text/html": text, "text/plain": repr(self)}, raw=True)
+        show({"text/html": self._html(), "text/plain": repr(self)}, raw=True)
         if self._picture:
             show(self.picture)
+
+    def _display_(self) -> Any:
+        """What marimo shows. Only marimo calls this."""
+        marimo = sys.modules["marimo"]
+        return marimo.vstack([marimo.Html(self._html()), self.picture or ""])
