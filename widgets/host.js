@@ -16,7 +16,7 @@ export class Host {
   constructor(model) {
     this.model = model;
     const manager = model.widget_manager;
-    const kernel = manager?.kernel;
+    const kernel = manager?.kernel ?? manager?.context?.sessionContext?.session?.kernel;
     const end = () => this.end();
     /** @type {(sender: unknown, status: string) => void} */
     const onStatus = (_, status) => void (ENDINGS.includes(status) && end());
