@@ -46,8 +46,7 @@ export class Picture {
     this.element = element(
       "div",
       "tx-picture",
-      this.headline,
-      this.facts,
+      element("div", "tx-summary", this.headline, this.facts),
       this.stage.element,
       element("div", "tx-foot", this.legend, this.keys, this.copies.buttons),
       this.copies.shown,

@@ -55,7 +55,8 @@ export function rasterize({ context, panel, x, y, theme }, colors, labelSize) {
     for (let col = 0; col + 1 < lefts.length; col++) {
       const color = panel.exists(first + col) ? fills[colorOf(first + col)] : paper;
       pixels.fill(color, start + lefts[col], start + lefts[col + 1]);
-      if (mesh && lefts[col] && lefts[col] < width)
+      const isUnderLabel = panel.span > 1 && panel.labelled(first + col - panel.span / 2);
+      if (mesh && !isUnderLabel && lefts[col] && lefts[col] < width)
         pixels[start + lefts[col]] = blend(color, paper, 128);
     }
     for (let line = start + width; line < end; line += width)

@@ -12,7 +12,7 @@ from tests.lab import python, run_all, watch_errors
 from tilexplore.backends.replay import Runner
 from tilexplore.language import program
 from tilexplore.ui.charts import READ
-from tilexplore.ui.drawing import Boxes, Label
+from tilexplore.ui.drawing import Boxes, Code, Label
 from tilexplore.ui.explorers.tiling import jobs, timing
 from tilexplore.ui.explorers.tiling.tensors import TINT
 from tilexplore.ui.explorers.tiling.timeline import is_shown
@@ -40,6 +40,8 @@ def cards(widget):
 
 def words(widget):
     labels = [s.text for card in cards(widget) for s in card.shapes if isinstance(s, Label)]
+    code = [s for card in cards(widget) for s in card.shapes if isinstance(s, Code)]
+    labels += [line for each in code for line in each.lines]
     return " ".join([*labels, *(card.caption for card in cards(widget))])
 
 
@@ -65,9 +67,8 @@ def test_any_kernel_shows_its_exported_code(kernel, operands, keywords):
 
 def test_the_exported_code_follows_the_sliders_and_the_timeline():
     def marked():
-        shapes = cards(widget)[1].shapes
-        after = [shapes[n + 2] for n, s in enumerate(shapes) if getattr(s, "opacity", 1) < 1]
-        return " ".join(label.text for label in after)
+        (code,) = cards(widget)[1].shapes
+        return " ".join(code.lines[n] for n, _, _ in code.running)
 
     widget = tx.explore(matmul, (8, 8), (8, 8), view="exported code")
     widget.update(bk=4, moment=1)

@@ -169,16 +169,22 @@ def heat(
     return shapes
 
 
+def has_non_finite(card: Card) -> bool:
+    """Whether a `heat` map in it uses its last colour."""
+    rows = (row for shape in card.shapes if isinstance(shape, Heat) for row in shape.rows)
+    return any(chr(ord("a") + len(SHADES)) in row for row in rows)
+
+
 def _fitted(value: Any, room: float) -> str:
     short = f"{float(np.real(value)):z.1f}".replace("-", "−")
     options = [number(value), number(value, 2), short, number(value, 1), ""]
-    return next(text for text in options if text_width(text, 10) <= room - 5)
+    return next(text for text in options if text_width(text, 10) <= room - 3)
 
 
 def keys(listed: Sequence[Key]) -> list[Card]:
     """A legend: each key is drawn into a small box, beside its meaning."""
     return [
-        Card("", "", 30 + text_width(text), 16, [*draw((1, 2, 18, 12)), Label((25, 8), text)])
+        Card("", "", 26 + text_width(text), 16, [*draw((1, 2, 16, 12)), Label((22, 8), text)])
         for draw, text in listed
     ]
 

@@ -11,11 +11,11 @@ NOTATIONS = {"CuTe": "cute", "C++": "c++", "Triton": "triton"}
 QUICK_CELLS = 2**14
 
 
-def copies(m: Map | None, name: str = "") -> list[Copyable]:
+def copyables(m: Map | None, name: str = "") -> list[Copyable]:
     """`name` says which layout it is, in a picture of several.
 
     >>> from tilexplore import layout
-    >>> [(each.label, each.exists) for each in copies(layout("(3,4):(4,1)"))]
+    >>> [(each.label, each.exists) for each in copyables(layout("(3,4):(4,1)"))]
     [('CuTe', True), ('C++', True), ('Triton', False)]
     """
     if m is None:

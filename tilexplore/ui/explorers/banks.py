@@ -21,8 +21,10 @@ from tilexplore.maps.swizzle import Swizzled
 from tilexplore.maps.text import Line, Number, point
 from tilexplore.ui import board, palette, space
 from tilexplore.ui.controls import Control, Entries
+from tilexplore.ui.copies import copyables
 from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.editing import SWIZZLE, Edited
+from tilexplore.ui.facts import swizzle_unit
 from tilexplore.ui.scene import Axis, Mark, Panel, Rule, Scene
 
 MEANINGS: dict[Mark | str, str] = {
@@ -175,11 +177,16 @@ class BanksExplorer(Explorer):
             [lane],
             marks=marks,
             empty=Mark.NONE,
+            noun="word",
         )
         lines = [
             Line("lane", (Number(lane), ", in phase ", Number(phase))),
             Line("bank", ("byte ", Number(byte), " / 4 % 32 = ", Number(bank, role="result"))),
             Line("served", ("in wavefront ", Number(wavefront))),
+            *(
+                Line("collides", (f"lanes {_listed(each.lanes)}",), np.isin(lane, each.lanes))
+                for each in collisions
+            ),
         ]
         if asked.tile and asked.pattern:
             index = asked.pattern.cells[self.request, lane, part * piece // asked.tile.bits]
@@ -190,30 +197,69 @@ class BanksExplorer(Explorer):
             first = _lanes_panel(self._phase_lanes(), colors, lane, marks)
         wavefronts, ways = (int(each[self.request]) for each in cost.counts)
         access = next((name for name, each in self.accesses.items() if each == asked.access), "")
+        m = cost.layout
         facts = [
             *([f"{asked.tile.layout.dtype} by {access}"] if asked.tile else []),
             f"{wavefronts} wavefront{'s' * (wavefronts > 1)} for {len(set(phase.tolist()))} "
             f"phase{'s' * bool(starts)}",
             f"{ways}-way conflict" if ways > 1 else "no conflict",
             *[f"{cost.total_wavefronts:,} wavefronts for the whole tile"] * (cost.requests > 1),
+            *([swizzle_unit(m)] if isinstance(m, Swizzled) and m.on == "bytes" else []),
         ]
-        title = f"Bank conflicts{f' in {cost.layout}' if cost.layout else ''}"
-        name = ("lane ", Number(lane))
-        return Scene(title, [first, last], legend, lines, (lane, part), facts, MEANINGS, name)
+        return Scene(
+            f"Bank conflicts{f' in {m}' if m else ''}",
+            [_once_a_lane(first, lane), _once_a_lane(last, lane)],
+            legend,
+            lines,
+            (lane, part),
+            facts,
+            MEANINGS,
+            ("lane ", Number(lane)),
+            copies=copyables(m),
+        )
+
+
+def _listed(lanes: tuple[int, ...]) -> str:
+    """
+    >>> _listed((0, 1, 2, 3)), _listed(tuple(range(0, 32, 2)))
+    ('0–3', '0, 2, …, 30')
+    """
+    steps = set(np.diff(lanes).tolist())
+    is_regular = len(lanes) > 5 and len(steps) == 1 and steps != {1}
+    return f"{lanes[0]}, {lanes[1]}, …, {lanes[-1]}" if is_regular else banks.spans(lanes)
+
+
+def _once_a_lane(panel: Panel, lane: Ints) -> Panel:
+    """Where each lane's cells are a run along a row, the run has one label and one flag."""
+    cells = panel.cells.reshape(len(np.unique(lane)), -1)
+    # Narrow elements share a word, in the same way in every lane.
+    cells = cells[:, np.unique(cells[0], return_index=True)[1]]
+    if (np.diff(cells) != 1).any() or np.diff(cells // panel.shape[1]).any():
+        return panel
+    is_first = np.isin(np.arange(len(panel.exists)), cells[:, 0])
+    return dataclasses.replace(
+        panel,
+        labelled=panel.labelled & is_first,
+        marks=np.where((panel.marks == Mark.FLAG) & ~is_first, Mark.NONE, panel.marks),
+        span=cells.shape[1],
+    )
 
 
 def _tile_panel(
     shape: tuple[int, int], cell: tuple[Ints, Ints], colors: Ints, lane: Ints, marks: Ints
 ) -> Panel:
-    """Just the blocks of 32×32 that the request touches, so that its lanes can be read."""
+    """Just the blocks of 16×16 that the request touches, so that its lanes can be read."""
     near = [
-        (int(at.min()) // 32 * 32, min(int(at.max()) | 31, n - 1))
+        (int(at.min()) // 16 * 16, min(int(at.max()) | 15, n - 1))
         for at, n in zip(cell, shape, strict=True)
     ]
     shown = space.grid(("row", "column"), cell, near)
-    part = f", in part of {shape[0]}×{shape[1]}" * (len(shown.exists) < shape[0] * shape[1])
-    caption = f"lane that moves each cell{part}"
-    return shown.holding("Tile", caption, cell, colors, [lane], marks=marks)
+    rows, cols = (
+        dataclasses.replace(axis, extent=n)
+        for axis, n in zip((shown.rows, shown.cols), shape, strict=True)
+    )
+    shown = shown if shown.packed else dataclasses.replace(shown, rows=rows, cols=cols)
+    return shown.holding("Tile", "lane that moves each cell", cell, colors, [lane], marks=marks)
 
 
 def _lanes_panel(per_phase: int, colors: Ints, lane: Ints, marks: Ints) -> Panel:

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilexplore.errors import Error
-from tilexplore.gpu.banks import BANKS, WORD, bank_conflicts, spans
+from tilexplore.gpu.banks import BANKS, WORD, BankConflicts, bank_conflicts, spans
 from tilexplore.gpu.bounce import FRAGMENT, ROWS_PER_LANE, BounceTile, Whitebox
 from tilexplore.machines import WARP
 from tilexplore.maps.arrays import is_traced
 from tilexplore.ui import charts
-from tilexplore.ui.charts import GOOD, READ, WRITTEN, swatch
+from tilexplore.ui.charts import READ, WRITTEN, swatch
 from tilexplore.ui.controls import Control, Entries
 from tilexplore.ui.drawing import Boxes, Card, Dot, Label, Lines, Rectangle, Section, Shape, Target
 from tilexplore.ui.explorers.base import Explorer
-from tilexplore.ui.scene import Scene
+from tilexplore.ui.scene import Headline, Scene
 
-WIDE, HIGH, GUTTER = 28, 16, 62
+WIDE, HIGH, GUTTER, TICKS = 26, 13, 62, 28
 LARGEST = 1024
 
 
@@ -111,12 +111,16 @@ def _copy(values: Any, box: Rectangle, last: Any = None) -> list[Shape]:
 
 @dataclass(frozen=True)
 class BounceExplorer(Explorer):
+    """The tile may be cut from a taller matrix, whose `row` is being followed. Until a `lane` is
+    chosen, that is the first to hold the row."""
+
     value: BounceTile
-    lane: int
+    lane: int | None
     register: int = 0
     phase: int = 0
     scale: float = 1.0
     mask: Any = None
+    row: int | None = None
 
     @classmethod
     def of(
@@ -135,6 +139,22 @@ class BounceExplorer(Explorer):
     @property
     def box(self) -> Whitebox:
         return self.value._box
+
+    @property
+    def holders(self) -> list[int]:
+        """The lanes that hold the followed row."""
+        if self.row is None:
+            return []
+        rows, columns = self.box.shape
+        return np.flatnonzero((self.box.slots // columns == self.row % rows).any(axis=1)).tolist()
+
+    @property
+    def followed(self) -> int:
+        return self.holders[0] if self.lane is None else self.lane
+
+    @property
+    def first_row(self) -> int:
+        return (self.row or 0) // self.box.shape[0] * self.box.shape[0]
 
     def _start(self) -> BounceTile:
         """In NumPy, so that nothing compiles."""
@@ -161,7 +181,7 @@ class BounceExplorer(Explorer):
             ),
             *(
                 Control("slider", name, name, at, "follow", high=counts[name] - 1, clamps=True)
-                for name, at in (("lane", self.lane), ("register", self.register))
+                for name, at in (("lane", self.followed), ("register", self.register))
             ),
             Control(
                 "timeline",
@@ -177,16 +197,25 @@ class BounceExplorer(Explorer):
     def _deal(self, entries: Entries) -> "BounceExplorer":
         tile = BounceTile(self._start().cmma, entries["layout"], lanes=self.box.lanes)
         dealt = dataclasses.replace(self, value=tile)
-        return dealt.changed({name: getattr(self, name) for name in self._counts()})
+        return dealt.changed({"phase": self.phase})
+
+    def _row_labels(self, width: float) -> Iterator[Shape]:
+        for n in range(self.box.shape[0]):
+            row, y = self.first_row + n, 1 + n * HIGH
+            is_followed = row == self.row
+            color = "ink" if is_followed else "faint"
+            yield Label((TICKS - 4, y + HIGH / 2), str(row), color, "end", 10, bold=is_followed)
+            if is_followed:
+                yield Boxes([(TICKS, y, width, HIGH)], stroke=charts.ON_LIGHT, thickness=2)
 
     def _matrices(self, phase: Phase, scores: Any) -> list[Card]:
         (rows, columns), slots = self.box.shape, self.box.slots
         wide = min(WIDE, 16 * WIDE / columns)
-        area = (1, 1, columns * wide, rows * HIGH)
+        area = (TICKS, 1, columns * wide, rows * HIGH)
 
         def cells(offsets: Any) -> list[Rectangle]:
             return [
-                (1 + n % columns * wide, 1 + n // columns * HIGH, wide, HIGH)
+                (TICKS + n % columns * wide, 1 + n // columns * HIGH, wide, HIGH)
                 for n in offsets.tolist()
             ]
 
@@ -195,25 +224,34 @@ class BounceExplorer(Explorer):
             area,
             scores if self.phase else None,
         )
+        labels = list(self._row_labels(area[2]))
+        slot += labels
         if phase.slot is not None:
             slot.append(Boxes(cells(slots[:, self.register]), stroke=WRITTEN, thickness=2))
-            slot.append(Boxes(cells(slots[self.lane]), stroke=READ, thickness=2))
-        size = max(area[2] + 2, 200), area[3] + 2
+            slot.append(Boxes(cells(slots[self.followed]), stroke=READ, thickness=2))
+        size = max(TICKS + area[2] + 2, 200), area[3] + 2
         return [
-            Card("cmma", "opaque: no row operations here", *size, _copy(phase.cmma, area, scores)),
+            Card(
+                "cmma",
+                "opaque: no row operations here",
+                *size,
+                [*_copy(phase.cmma, area, scores), *labels],
+            ),
             Card("shared slot", "row-major", *size, slot),
         ]
 
-    def _banks(self) -> Card:
+    def _conflicts(self) -> BankConflicts:
         width = self.value._cmma.dtype.itemsize
-        addresses = self.box.slots[:, self.register] * width
-        cost, words = bank_conflicts(addresses, bytes_per_lane=width), np.unique(addresses // WORD)
+        return bank_conflicts(self.box.slots[:, self.register] * width, bytes_per_lane=width)
+
+    def _banks(self, cost: BankConflicts) -> Card:
+        words = np.unique(cost.asked.addresses // WORD)
         shapes: list[Shape] = [Lines([[(0, 130), (8 * BANKS, 130)]], "faint")]
         for bank in range(BANKS):
             queue = int(np.count_nonzero(words % BANKS == bank))
             pitch = min(14, 126 / max(cost.ways, 1))
             boxes = [(8 * bank + 1, 130 - pitch * (n + 1), 6, pitch - 1.5) for n in range(queue)]
-            shapes.append(Boxes(boxes, "warning" if queue > 1 else GOOD))
+            shapes.append(Boxes(boxes, "warning" if queue > 1 else "faint"))
         shapes += [
             Label((8 * bank + 4, 140), str(bank), "faint", "middle", 10)
             for bank in range(0, BANKS, 8)
@@ -238,7 +276,7 @@ class BounceExplorer(Explorer):
         )
 
     def _lanes(self, phase: Phase) -> Card:
-        box, count = self.box, self._counts()["register"]
+        box, count, holders = self.box, self._counts()["register"], self.holders
         grid = (GUTTER, 16, box.lanes * WIDE, count * HIGH)
         results = (GUTTER, 16 + grid[3] + 8, grid[2], box.height * HIGH)
         bottom = results[1] + results[3]
@@ -247,7 +285,11 @@ class BounceExplorer(Explorer):
             return GUTTER + (lane + 0.5) * WIDE
 
         shapes = _copy(None if phase.registers is None else phase.registers.T, grid)
-        shapes += [Label((middle(n), 8), str(n), "faint", "middle", 10) for n in range(box.lanes)]
+        shapes += [
+            Label((middle(n), 8), str(n), "ink" if is_held else "faint", "middle", 10, bold=is_held)
+            for n in range(box.lanes)
+            for is_held in [n in holders]
+        ]
         shapes += [
             Label(
                 (GUTTER - 5, 16 + (n + 0.5) * HIGH),
@@ -277,13 +319,13 @@ class BounceExplorer(Explorer):
                 (middle(lane), drop),
                 (middle(lane), bottom),
             ]
-            if lane == self.lane:
+            if lane == self.followed:
                 shapes += [Lines([route], READ, 2.5), Dot((middle(lane), bottom + 3), 3.5, READ)]
             elif lane != partner:
                 shapes.insert(0, Lines([route], "faint"))
         tall = bottom - 16 if phase.held is not None else grid[3]
         shapes.append(
-            Boxes([(GUTTER + self.lane * WIDE, 16, WIDE, tall)], stroke=READ, thickness=2)
+            Boxes([(GUTTER + self.followed * WIDE, 16, WIDE, tall)], stroke=READ, thickness=2)
         )
         shapes.append(
             Target(
@@ -293,10 +335,12 @@ class BounceExplorer(Explorer):
                 ("lane", box.lanes),
             )
         )
-        rows = sorted(set((box.slots[self.lane] // box.shape[1]).tolist()))
-        columns = tuple(sorted(set((box.slots[self.lane] % box.shape[1]).tolist())))
+        rows = sorted(set((self.first_row + box.slots[self.followed] // box.shape[1]).tolist()))
+        columns = tuple(sorted(set((box.slots[self.followed] % box.shape[1]).tolist())))
         listed = " and row ".join(map(str, rows))
-        caption = f"lane {self.lane} holds row {listed}, columns {spans(columns)}"
+        caption = f"lane {self.followed} holds row {listed}, columns {spans(columns)}"
+        if self.row is not None:
+            caption += f"; row {self.row} is in lanes {spans(tuple(self.holders))}"
         return Card("fragment", caption, GUTTER + grid[2] + 2, bottom + 28, shapes)
 
     def scene(self) -> Scene:
@@ -305,18 +349,28 @@ class BounceExplorer(Explorer):
         keys = [
             (charts.shades, "values, low to high"),
             (swatch("grey", "faint"), "masked"),
-            (swatch(stroke=READ, thickness=2), f"lane {self.lane}"),
+            (swatch(stroke=READ, thickness=2), f"lane {self.followed}"),
             (swatch(stroke=WRITTEN, thickness=2), f"register {self.register} of every lane"),
+            *[(swatch(charts.SHADES[0], charts.ON_LIGHT, thickness=2), f"row {self.row}")]
+            * (self.row is not None),
         ]
+        cost = self._conflicts()
+        conflict = f"{cost.ways}-way" if cost.ways > 1 else "none"
         sections = [
-            Section(phase.text, [*self._matrices(phase, start.cmma), self._banks()]),
+            Section(phase.text, self._matrices(phase, start.cmma)),
             Section("", [self._lanes(phase)], first=True),
-            Section("", charts.keys(keys), first=True),
+            Section("Banks", [self._banks(cost)], first=True),
         ]
         facts = [
             f"{box.shape[0]}×{box.shape[1]} on {box.lanes} lanes",
             f"{box.sharing} lanes share a row",
         ]
         return Scene(
-            f"BounceTile {box.shape[0]}×{box.shape[1]}, {box.name}", facts=facts, sections=sections
+            f"BounceTile {box.shape[0]}×{box.shape[1]}, {box.name}",
+            facts=facts,
+            sections=sections,
+            keys=charts.keys(keys),
+            headline=[
+                Headline(f"bank conflict for register {self.register}", conflict, cost.ways > 1)
+            ],
         )

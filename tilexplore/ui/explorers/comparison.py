@@ -15,6 +15,7 @@ from tilexplore.maps.text import Line, point
 from tilexplore.notation.read import as_map
 from tilexplore.ui import operands, palette
 from tilexplore.ui.controls import Control, Entries, as_given
+from tilexplore.ui.copies import copyables
 from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.editing import text_of
 from tilexplore.ui.facts import if_quick
@@ -96,4 +97,5 @@ class ComparisonExplorer(Explorer):
         facts = [repr(verdict).rstrip(".")] * (verdict is not None)
         facts.append(f"{np.count_nonzero(marks):,} of the {count:,} cells on show differ")
         meanings: dict[Mark | str, str] = {Mark.ELSEWHERE: "no partner on show"}
-        return Scene(f"{a}  and  {b}", panels, legend, lines, left, facts, meanings)
+        title, texts = f"{a}  and  {b}", [*copyables(a, "A"), *copyables(b, "B")]
+        return Scene(title, panels, legend, lines, left, facts, meanings, copies=texts)

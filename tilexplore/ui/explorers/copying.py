@@ -159,7 +159,7 @@ class Copy:
         plane = "".join(f", dim{axis} = {at}" for axis, at in enumerate(self.at[:-2]))
         panel = shown.holding(
             "Global memory",
-            f"the box on {'part of ' * partial}the tensor{plane}",
+            f"the box on {'a window of ' * partial}the tensor{plane}",
             tensor._plan.cells(self.at, tile),
             colors,
             tile,

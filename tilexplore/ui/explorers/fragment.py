@@ -20,6 +20,7 @@ from tilexplore.notation.read import layout
 from tilexplore.ui import board, palette, space
 from tilexplore.ui.board import Board
 from tilexplore.ui.controls import Control, Entries, color_choice, whole
+from tilexplore.ui.copies import copyables
 from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.editing import Edited
 from tilexplore.ui.palette import Coloring
@@ -256,4 +257,5 @@ class FragmentExplorer(Explorer):
             coords,
             facts,
             meanings,
+            copies=copyables(m),
         )

@@ -19,6 +19,7 @@ from tilexplore.maps.text import Line, Number
 from tilexplore.maps.threads import tile_of
 from tilexplore.ui import board, palette
 from tilexplore.ui.controls import Control, Entries, color_choice
+from tilexplore.ui.copies import copyables
 from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.copying import MEANINGS, Copy
 from tilexplore.ui.explorers.fragment import RULE_MEANINGS, Holders, holders, unit_of
@@ -135,4 +136,5 @@ class JourneyExplorer(Explorer):
         ]
         lines = [*copy.lines(tile), Line("held by", names)]
         title = f"From {repr(copy.tensor).strip('<>')} to registers"
-        return Scene(title, panels, legend, lines, tile, facts, MEANINGS | RULE_MEANINGS)
+        meanings, texts = MEANINGS | RULE_MEANINGS, copyables(copy.shared, "shared")
+        return Scene(title, panels, legend, lines, tile, facts, meanings, copies=texts)

@@ -23,6 +23,7 @@ from tilexplore.notation.read import layout
 from tilexplore.ui import board, palette, stages
 from tilexplore.ui.board import Board
 from tilexplore.ui.controls import Control, Entries, color_choice, one_of
+from tilexplore.ui.copies import copyables
 from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.editing import Edited, text_of
 from tilexplore.ui.facts import facts
@@ -175,7 +176,7 @@ class LayoutExplorer(Explorer):
             for landing, name, there in zip(landings, later, images, strict=True)
         ]
         lines = [coordinate_line(m, coords), *m.steps(coords), *self._extra_lines(m, coords, image)]
-        return Scene(str(m), [first, *rest], legend, lines, coords, facts(m))
+        return Scene(str(m), [first, *rest], legend, lines, coords, facts(m), copies=copyables(m))
 
     def _memory_row(self, m: Map) -> tuple[int, int] | None:
         """With banks on show, a row of memory is one line across all of them."""

@@ -24,6 +24,7 @@ from tilexplore.maps.text import Line, point
 from tilexplore.notation.read import as_map
 from tilexplore.ui import operands, palette
 from tilexplore.ui.controls import Control, Entries, as_given, color_choice
+from tilexplore.ui.copies import copyables
 from tilexplore.ui.explorers.base import Explorer, hidden_unless, noting
 from tilexplore.ui.explorers.editing import text_of
 from tilexplore.ui.facts import facts
@@ -147,6 +148,7 @@ class OperationExplorer(Explorer):
             coords,
             [f"result: {self.value}", *facts(self.value), *notes, *self._warnings],
             meanings,
+            copies=copyables(self.value),
         )
 
     def _parts(self, flat: Ints) -> tuple[list[Part], Coloring]:

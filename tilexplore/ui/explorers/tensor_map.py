@@ -11,6 +11,7 @@ from tilexplore.gpu.tiled import TensorMap
 from tilexplore.maps import tree
 from tilexplore.ui import palette
 from tilexplore.ui.controls import Control, Entries, color_choice
+from tilexplore.ui.copies import copyables
 from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.copying import MEANINGS, Copy
 from tilexplore.ui.scene import Scene
@@ -59,4 +60,5 @@ class TensorMapExplorer(Explorer):
             tile,
             copy.facts(tile),
             MEANINGS,
+            copies=copyables(copy.shared, "shared"),
         )

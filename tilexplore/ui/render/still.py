@@ -55,7 +55,7 @@ def _cell(panel: Panel, room: float, tallest: float) -> tuple[float, float]:
         side = min(min(room, 640) / cols, min(tallest, 640) / rows, 30)
         return side, side
     wide = max(min(roomy, min(room, 560) / cols), snug)
-    return wide, max(min(wide, 30, 480 / rows), 12)
+    return wide, max(min(wide, 30, min(tallest, 480) / rows), 12)
 
 
 def _arrange(

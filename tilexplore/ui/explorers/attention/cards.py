@@ -16,8 +16,8 @@ from tilexplore.ui.explorers.attention.head import Head, Steps
 from tilexplore.ui.explorers.tiling.costs import moved
 from tilexplore.ui.scene import Headline
 
-SIDE, SAMPLES, TILE_ROWS = 224, 64, 144
-PLOT_WIDTH, PLOT_HEIGHT, PLOT_POINTS = 320, 122, 128
+SIDE, SAMPLES, TILE_ROWS = 176, 64, 144
+PLOT_WIDTH, PLOT_HEIGHT, PLOT_POINTS = 320, 102, 128
 SKIPPED, MASKED = "paper", "grey"
 
 
@@ -141,8 +141,8 @@ def plots(steps: Steps, step: int, answer: float, caption: str) -> Card:
 def headline(steps: Steps, answer: float, size: float) -> Headline:
     end = number(steps.out[-1], 4)
     if _is_right(steps, answer, size):
-        return Headline("row's output", f"{end}, exact")
-    return Headline("row's output", f"{end}, not {number(answer, 4)}", is_bad=True)
+        return Headline("output", f"{end}, exact")
+    return Headline("output", f"{end}, not {number(answer, 4)}", is_bad=True)
 
 
 def _is_right(steps: Steps, answer: float, size: float) -> bool:
@@ -213,14 +213,14 @@ def update(
             [_verdict(steps, answer, size, rescales, subtracts)], width, 5 * ROW + 12
         ),
     ]
-    return Card("", f"key tile {step} {what}", width, 5 * ROW + 46, shapes)
+    return Card("", f"key tile {step} {what}", width, 5 * ROW + 40, shapes)
 
 
 def against_naive(flash: Cost, naive: Cost) -> Card:
     width, room = 320, flash._room()[SHARED]
     pairs = (("flash", flash), ("naive", naive))
     traffic = [
-        Bar(name, [(moved(cost), READ)], figures.traffic(moved(cost))) for name, cost in pairs
+        Bar(name, [(moved(cost), "faint")], figures.traffic(moved(cost))) for name, cost in pairs
     ]
     shared = [
         Bar(name, [(used, "warning" if used > room else GOOD)], figures.capacity(used))

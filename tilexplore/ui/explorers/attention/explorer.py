@@ -31,7 +31,7 @@ from tilexplore.ui.explorers.attention import cards
 from tilexplore.ui.explorers.attention.head import Head, arrays_of, exact, telling_row, walk
 from tilexplore.ui.explorers.base import Explorer, hidden_unless
 from tilexplore.ui.explorers.bounce import BounceExplorer
-from tilexplore.ui.explorers.tiling import measuring
+from tilexplore.ui.explorers.tiling import costs, measuring
 from tilexplore.ui.explorers.tiling.explorer import VIEWS as TILING_VIEWS
 from tilexplore.ui.explorers.tiling.explorer import TilingExplorer
 from tilexplore.ui.scene import Scene
@@ -65,6 +65,10 @@ def can_show(traced: Traced) -> bool:
     return all(sizes.values()) and cells <= LARGEST_HEAD
 
 
+def _hidden(control: Control) -> Control:
+    return dataclasses.replace(control, hidden=True)
+
+
 def _causal(entry: Any) -> Any:
     """The menu's name for a rule, or the kernel's own keyword."""
     return CAUSAL.get(entry, entry) if isinstance(entry, str) else entry
@@ -94,7 +98,7 @@ class AttentionExplorer(Explorer):
         head = Head.of(arrays, sizes, 0, 0)
         row = telling_row(head, traced.keywords)
         place = {"batch": 0, "head": 0, "row": row, "column": 0, "key": 0}
-        warp = BounceExplorer.of(BounceTile((SIDE, SIDE)))
+        warp = BounceExplorer(BounceTile((SIDE, SIDE)), lane=None)
         return cls(tiling, arrays, head, place, warp, traced.keywords["scale"])
 
     @property
@@ -120,6 +124,10 @@ class AttentionExplorer(Explorer):
     def step(self) -> int:
         return int(self.place["key"] // self.value.keywords["bk"])
 
+    @property
+    def _warp(self) -> BounceExplorer:
+        return dataclasses.replace(self.warp, row=self.place["row"])
+
     def _scale(self, keyword: Any) -> float:
         return scale_of(keyword, lambda: self.value.sizes["d"])
 
@@ -135,6 +143,7 @@ class AttentionExplorer(Explorer):
             "menu", "causal", "", causal, "causal", list(CAUSAL), change=self._mask, read=_causal
         )
         is_tiling, is_softmax = self.view in TILING_VIEWS, self.view == "softmax"
+        is_warp = self.view == "warp"
 
         def is_shown(control: Control) -> bool:
             if control.group == measuring.GROUP and self.tiling.measurements.running:
@@ -142,7 +151,7 @@ class AttentionExplorer(Explorer):
             return is_tiling or (is_softmax and bool(control.stops))
 
         tiling = [
-            each if is_shown(each) else dataclasses.replace(each, hidden=True)
+            each if is_shown(each) else _hidden(each)
             for each in self.tiling.declared_within(self._with_tiling, pending)
             if each.name not in ("causal", "view")
         ]
@@ -150,10 +159,11 @@ class AttentionExplorer(Explorer):
             view_choice(self.view, VIEWS, self._show),
             *hidden_unless(is_tiling or is_softmax, [rule]),
             *tiling,
-            *hidden_unless(is_softmax, self._softmax_controls()),
-            *hidden_unless(
-                self.view == "warp", self.warp.declared_within(self._with_warp, pending)
+            *(
+                each if is_softmax or (is_warp and each.name == "row") else _hidden(each)
+                for each in self._softmax_controls()
             ),
+            *hidden_unless(is_warp, self._warp.declared_within(self._with_warp, pending)),
         ]
 
     def _softmax_controls(self) -> list[Control]:
@@ -238,9 +248,11 @@ class AttentionExplorer(Explorer):
             products, scale = np.where(scores == -np.inf, 0, scores), 1
         tile = BounceTile(np.pad(products, missing), self.warp.value._box.name)
         visible = np.pad(scores != -np.inf, missing)
-        scene = dataclasses.replace(self.warp, value=tile, scale=scale, mask=visible).scene()
+        scene = dataclasses.replace(self._warp, value=tile, scale=scale, mask=visible).scene()
         return dataclasses.replace(
-            scene, facts=[f"queries {row} to {rows[-1]}, keys {key} to {keys[-1]}", *scene.facts]
+            scene,
+            facts=[f"queries {row} to {rows[-1]}, keys {key} to {keys[-1]}", *scene.facts],
+            headline=[*scene.headline, *self.tiling.headline()],
         )
 
     def scene(self) -> Scene:
@@ -274,6 +286,7 @@ class AttentionExplorer(Explorer):
             (swatch(stroke=WRITTEN, thickness=2), "this step"),
             (swatch(stroke=READ, thickness=2), "the chosen row"),
             (charts.dashes(GOOD), "the exact answer"),
+            *costs.keys(self.tiling.cost),
         ]
         sections = [
             Section("Scores", [cards.matrix(head, keywords, row, self.step)]),
@@ -281,7 +294,6 @@ class AttentionExplorer(Explorer):
                 f"Row {row}, tile by tile",
                 [cards.plots(steps, self.step, answer, f"with column {column} of its output")],
             ),
-            Section("", charts.keys(keys), first=True),
             Section(
                 "The update",
                 [cards.update(steps, self.step, answer, size, is_skipped=is_skipped, **switches)],
@@ -295,4 +307,10 @@ class AttentionExplorer(Explorer):
         random = ["random numbers stand in for bare shapes"] * (
             len(self.arrays) < len(self.value._data)
         )
-        return Scene(self.tiling.title, facts=[*self.tiling.facts(), *random], sections=sections)
+        return Scene(
+            self.tiling.title,
+            facts=[*self.tiling.facts(), *random],
+            sections=sections,
+            headline=[cards.headline(steps, answer, size), *self.tiling.headline()],
+            keys=charts.keys(keys),
+        )

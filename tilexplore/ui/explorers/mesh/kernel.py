@@ -22,7 +22,7 @@ from tilexplore.ui.explorers.mesh import boards, cards, editing
 from tilexplore.ui.explorers.tiling import costs
 from tilexplore.ui.explorers.tiling.blame import as_refusal
 from tilexplore.ui.explorers.tiling.explorer import TilingExplorer
-from tilexplore.ui.scene import Scene
+from tilexplore.ui.scene import Headline, Scene
 
 VIEWS = ("mesh", "one device")
 # Controls that tx.explore and tx.draw take as options.
@@ -157,7 +157,7 @@ class MeshExplorer(Explorer):
             for each in plan.whole.operands
             if not each.is_workspace
         ]
-        keys = [(swatch(READ), f"read by device {device}"), (swatch(WRITTEN), "written")]
+        keys = [(swatch(READ), f"read by device {device}"), (swatch(WRITTEN), "written or sent")]
         sections = [Section("Blocks, not to scale", operands)]
         if isinstance(plan, Ring):
             sections.append(
@@ -167,9 +167,15 @@ class MeshExplorer(Explorer):
             keys += [(swatch("grey"), "hidden by the causal rule")] * plan.is_causal
         shown = [cards.traffic(plan, counted), cards.time(counted), costs.footprint(counted)]
         sections += [
-            Section("", charts.keys(keys), first=True),
             Section(f"Cost of device {device}, from shapes alone", shown, first=True),
         ]
         sizes = ", ".join(f"{axis}={n:,}" for axis, n in plan.whole.sizes.items() if n != 1)
         facts = [sizes, f"{figures.flops(counted.flops)} on device {device}"]
-        return Scene(title, facts=facts, sections=sections)
+        sent = Headline("sent", figures.traffic(counted.written[INTERCONNECT]))
+        return Scene(
+            title,
+            facts=facts,
+            sections=sections,
+            headline=[sent, *costs.headline(counted)],
+            keys=charts.keys([*keys, *costs.keys(counted)]),
+        )

@@ -18,7 +18,7 @@ from tilexplore.ui.drawing import Boxes, Card, Label, Lines, Rectangle, Section,
 from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.scene import Scene
 
-COLUMNS, ROWS, WIDE, HIGH, GUTTER = 16, 10, 31, 20, 62
+COLUMNS, ROWS, WIDE, HIGH, GUTTER = 16, 10, 31, 14, 62
 HELD, READ, WRITTEN, MISALIGNED = "#b9e2b3", "#8ccdf2", "#f5b39c", "#e79bf0"
 
 
@@ -60,7 +60,8 @@ def _bytes_card(dma: Dma, m: Mapping, start: int, title: str, color: str) -> Car
     ]
     shapes.append(Lines(edges if dma.alignment > 1 else [], "ink", 2))
     span = f"bytes {dma._bytes(start):,.10g} to {dma._bytes(start + dma.tail):,.10g}"
-    caption = f"{span}; cells show ({', '.join(m.outputs[-2:])})"
+    part = f"; a window of {m.size:,} elements" * (len(positions) < m.size)
+    caption = f"{span}; cells show ({', '.join(m.outputs[-2:])}){part}"
     return Card(
         f"{title}: m![{m.body}]",
         caption,
@@ -144,7 +145,6 @@ class DmaExplorer(Explorer):
         sections = [
             Section("", [Card("", "", 580, 16 * len(lines), lines)]),
             Section(f"Packet {self.packet}", cards, first=True),
-            Section("", charts.keys(keys), first=True),
         ]
         facts = [
             f"tail of {dma.tail:,} {dma.dtype}, {dma.tail * dtypes.bits_of(dma.dtype) / 8:,.10g} "
@@ -155,6 +155,7 @@ class DmaExplorer(Explorer):
             repr(dma).strip("<>"),
             facts=facts + [f"modelled at {dma.cycles:,} cycles"] * (not verdict),
             sections=sections,
+            keys=charts.keys(keys),
         )
 
 

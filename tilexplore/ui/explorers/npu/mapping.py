@@ -17,6 +17,7 @@ from tilexplore.notation.mapping import mapping
 from tilexplore.ui import board, palette
 from tilexplore.ui.board import Board
 from tilexplore.ui.controls import Control, Entries
+from tilexplore.ui.copies import copyables
 from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.scene import Axis, Mark, Panel, Scene
 
@@ -165,4 +166,4 @@ class MappingExplorer(Explorer):
             facts += [f"normalised: {normal}"] * (normal != m.body) + (
                 [] if m.may_pad else [f"in CuTe: {m.as_layout()}"]
             )
-        return Scene(str(m), panels, legend, lines, [items], facts, MEANINGS)
+        return Scene(str(m), panels, legend, lines, [items], facts, MEANINGS, copies=copyables(m))

@@ -11,6 +11,7 @@ from tilexplore.ui.drawing import Card, Dot, Label, Lines, Shape
 from tilexplore.ui.explorers.quantization.study import Point, Study
 
 LINE_WIDTH, CHART_WIDTH, HEIGHT = 620, 480, 220
+LINE_HEIGHT = 146
 SHOWN_VALUES = 256
 
 
@@ -28,7 +29,7 @@ def number_line(study: Study, cell: Sequence[int]) -> Card:
     usable = grid.scheme.levels[(grid.scheme.levels >= low) & (grid.scheme.levels <= high)]
     levels = np.unique(packed.scaled(usable, lambda blocks: blocks[block], np)).astype(float)
     ends = min(levels[0], float(whole.min())), max(levels[-1], float(whole.max()))
-    x, line = Scale(*ends, 30, LINE_WIDTH - 30), HEIGHT - 62
+    x, line = Scale(*ends, 30, LINE_WIDTH - 30), LINE_HEIGHT - 42
     shown = sorted(
         {
             *np.linspace(0, len(whole) - 1, min(len(whole), SHOWN_VALUES)).astype(int).tolist(),
@@ -37,13 +38,13 @@ def number_line(study: Study, cell: Sequence[int]) -> Card:
         }
     )
     tops = {
-        n: (x(float(whole[n])), 8 + (line - 64) * k / max(len(shown) - 1, 1))
+        n: (x(float(whole[n])), 8 + (line - 44) * k / max(len(shown) - 1, 1))
         for k, n in enumerate(shown)
     }
     used = np.unique(back).astype(float)
     shapes: list[Shape] = [
         Lines(
-            [[at, (at[0], line - 44), (x(float(back[n])), line - 8)] for n, at in tops.items()],
+            [[at, (at[0], line - 30), (x(float(back[n])), line - 8)] for n, at in tops.items()],
             "faint",
             0.7,
             0.55,
@@ -81,8 +82,10 @@ def number_line(study: Study, cell: Sequence[int]) -> Card:
         f"{len(used)} of {len(levels)} levels are used (green). Of {len(whole):,} values, "
         f"{zeros:,} become 0. Clipped (orange): {clipped.sum():,}."
     )
-    shapes.append(Label((0, line + 42), note))
-    return Card("", f"block {block}: each value falls to its level", LINE_WIDTH, HEIGHT - 8, shapes)
+    shapes.append(Label((0, line + 34), note))
+    return Card(
+        "", f"block {block}: each value falls to its level", LINE_WIDTH, LINE_HEIGHT, shapes
+    )
 
 
 def formats(points: Mapping[str, Point], name: str, part: str) -> Card:

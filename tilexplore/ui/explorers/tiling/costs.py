@@ -31,8 +31,8 @@ def headline(cost: Cost) -> list[Headline]:
 
 def keys(cost: Cost) -> list[Key]:
     """For the colour of the footprint and the roofline."""
-    fits = [(swatch(GOOD), f"fits {cost.machine.name}")]
-    return fits + [(swatch("warning"), "does not fit")] * (not cost.fits)
+    fits: list[Key] = [(swatch(GOOD), f"fits {cost.machine.name}")]
+    return fits if cost.fits else [*fits, (swatch("warning"), "does not fit")]
 
 
 def traffic(traced: Program, cost: Cost, scale: float) -> Card:

@@ -17,7 +17,6 @@ from tilexplore.language.indices import Level
 from tilexplore.language.program import GLOBAL, REGISTERS, SHARED, Loop, Program, Store, Value
 from tilexplore.machines import Machine
 from tilexplore.ui import charts
-from tilexplore.ui.charts import READ, WRITTEN, swatch
 from tilexplore.ui.controls import Control, Entries, view_choice
 from tilexplore.ui.drawing import Card, Section
 from tilexplore.ui.explorers.base import Explorer
@@ -25,9 +24,9 @@ from tilexplore.ui.explorers.tiling import costs, exported, results, source
 from tilexplore.ui.explorers.tiling.blame import as_refusal
 from tilexplore.ui.explorers.tiling.knobs import Knobs
 from tilexplore.ui.explorers.tiling.measuring import Measurements, Subject
-from tilexplore.ui.explorers.tiling.tensors import TINT, Painter, control_of
+from tilexplore.ui.explorers.tiling.tensors import Painter, cells_per_stop, control_of
 from tilexplore.ui.explorers.tiling.timeline import Moment, Timeline
-from tilexplore.ui.scene import Scene
+from tilexplore.ui.scene import Headline, Scene
 
 SHOWN_TILES = 8
 VIEWS = ("tiles", "exported code")
@@ -112,20 +111,10 @@ class TilingExplorer(Explorer):
         return 0
 
     def declared(self, pending: Entries) -> list[Control]:
-        places = {
-            control_of(level): Control(
-                "slider",
-                control_of(level),
-                indices.show(level),
-                index,
-                "block" if level in self.grid else "within it",
-                high=max(level.count - 1, 0),
-                change=self._place,
-                clamps=True,
-                hidden=level.count < 2,
-            )
-            for level, index in self.timeline.chosen.items()
-        }
+        # Of the levels that share a control, that with the most tiles stands for them all.
+        levels = sorted(self.timeline.chosen, key=lambda level: level.count)
+        finest = {control_of(level): level for level in levels}
+        names = dict.fromkeys(map(control_of, self.timeline.chosen))
         machine, last = self.machine.name, max(self.length - 1, 0)
         return [
             view_choice(self.view, VIEWS),
@@ -136,9 +125,27 @@ class TilingExplorer(Explorer):
             *self.measurements.controls(
                 self.subject, self._press, has_tiles=bool(self.knobs.stops)
             ),
-            *places.values(),
+            *(self._place_control(finest[name]) for name in names),
             Control("timeline", "moment", "", self.now, "timeline", high=last, clamps=True),
         ]
+
+    def _place_control(self, level: Level) -> Control:
+        name = control_of(level)
+        unit = cells_per_stop(self.program, name)
+        last = max((level.count - 1) * level.span, 0) // unit
+        if unit < level.span and not level.outer:  # a coarser pass may start a tile further on
+            last = max(level.extent - 1, 0) // unit
+        return Control(
+            "slider",
+            name,
+            indices.show(level),
+            min(self.positions.get(name, 0) // unit, last),
+            "block" if level in self.grid else "within it",
+            high=last,
+            change=self._place,
+            clamps=True,
+            hidden=level.count < 2,
+        )
 
     def retraced(self, keywords: Entries) -> "TilingExplorer":
         with as_refusal():
@@ -148,11 +155,7 @@ class TilingExplorer(Explorer):
         return dataclasses.replace(self, machine=self.machines[entries["machine"]])
 
     def _place(self, entries: Entries) -> "TilingExplorer":
-        cells = {
-            control_of(level): entries[control_of(level)] * level.span
-            for level in self.timeline.chosen
-            if control_of(level) in entries
-        }
+        cells = {name: n * cells_per_stop(self.program, name) for name, n in entries.items()}
         return dataclasses.replace(self, positions={**self.positions, **cells})
 
     def _press(self, entries: Entries) -> "TilingExplorer":
@@ -226,25 +229,28 @@ class TilingExplorer(Explorer):
         )
         return [sizes, f"{blocks:,} block{'s' * (blocks != 1)}", figures.flops(self.cost.flops)]
 
+    def headline(self) -> list[Headline]:
+        shown = self.measurements.of(self.subject)
+        return [
+            *costs.headline(self.cost),
+            *([results.run_verdict(shown.run)] if shown.run else []),
+            *([results.sweep_verdict(shown.sweep)] if shown.sweep else []),
+        ]
+
     def scene(self) -> Scene:
         moment = self.timeline[self.now] if self.length else None
         if self.view != VIEWS[0]:
+            numpy = exported.card(exported.listed(self.value), moment)
             listings = [
-                Section("Source", [source.card(self.program, self.lines, moment)]),
-                Section("As NumPy", [exported.card(exported.listed(self.value), moment)]),
+                Section("Source", [source.card(self.program, self.lines, moment, rows=5)]),
+                Section("As NumPy", [numpy], first=True),
             ]
-            return Scene(self.title, facts=self.facts(), sections=listings)
+            return Scene(
+                self.title, facts=self.facts(), sections=listings, headline=self.headline()
+            )
         painter, cost = self._painter(moment), self.cost
-        keys = [
-            (swatch(READ), "read"),
-            (swatch(WRITTEN), "written"),
-            (swatch(WRITTEN, opacity=TINT), "the chosen output tile"),
-            (swatch(READ, opacity=TINT), "all that it reads"),
-            (swatch(stroke="faint", dashed=True), "no cells here now"),
-            (charts.shades, "values, low to high")
-            if painter.memory
-            else (swatch("grey", "faint"), "held; small arrays show values"),
-        ]
+        on_chip = list(self._on_chip(painter))
+        keys = painter.keys([card for section in on_chip for card in section.cards])
         shown = self.measurements.of(self.subject)
         measured = [
             *([results.of_run(shown.run)] if shown.run else []),
@@ -253,8 +259,7 @@ class TilingExplorer(Explorer):
         sections = [
             Section("Global memory", painter.operands()),
             Section("Source", [source.card(self.program, self.lines, moment)]),
-            *self._on_chip(painter),
-            Section("", charts.keys(keys), first=True),
+            *on_chip,
             Section(
                 "Cost, from shapes alone",
                 [
@@ -266,4 +271,10 @@ class TilingExplorer(Explorer):
             ),
             *([Section("Trials", measured, first=True)] if measured else []),
         ]
-        return Scene(self.title, facts=self.facts(), sections=sections)
+        return Scene(
+            self.title,
+            facts=self.facts(),
+            sections=sections,
+            headline=self.headline(),
+            keys=charts.keys([*keys, *costs.keys(cost)]),
+        )

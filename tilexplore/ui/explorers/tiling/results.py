@@ -1,5 +1,6 @@
-"""What Run and Sweep have found, as cards."""
+"""What Run and Sweep have found, as cards and as a verdict."""
 
+import textwrap
 from collections.abc import Iterator
 
 from tilexplore.backends import figures
@@ -9,6 +10,7 @@ from tilexplore.ui.drawing import Card, Dot, Label, Shape
 from tilexplore.ui.explorers.tiling.costs import moved
 from tilexplore.ui.explorers.tiling.jobs import Run, Sweep, Trial
 from tilexplore.ui.explorers.tiling.timing import device
+from tilexplore.ui.scene import Headline
 
 TEXT_WIDTH, WIDTH, HEIGHT = 350, 430, 190
 
@@ -32,6 +34,30 @@ def of_run(run: Run) -> Card:
         texts.append((f"A call takes {figures.seconds(run.seconds)}{rate}.", "ink"))
     texts.append((run.error, "warning"))
     return _text_card("Run", f"measured here, on {device()}, through XLA", texts)
+
+
+def run_verdict(run: Run) -> Headline:
+    if run.report is not None and not run.report:
+        return Headline("Run", "its check found a fault", is_bad=True)
+    if run.error:
+        return Headline("Run", textwrap.shorten(run.error, 100, placeholder="…"), is_bad=True)
+    if run.seconds is None:
+        return Headline("Run", f"{run.task}…")
+    check = "agrees with its reference" if run.traced._expected else "passes its checks"
+    return Headline("Run", f"{check}; {figures.seconds(run.seconds)} a call")
+
+
+def sweep_verdict(sweep: Sweep) -> Headline:
+    best, faulty = sweep.best, sum(bool(each.fault) for each in sweep.trials)
+    if best and best.seconds:
+        lead = "best so far" if sweep.task or sweep.is_stopped else "best"
+        text = f"{lead} {best.name}, {figures.seconds(best.seconds)}"
+    elif best:
+        text = f"modelled best {best.name}; not run"
+    else:
+        text = f"{sweep.task}…" if sweep.task else "no tiling was timed"
+    is_bad = bool(faulty or not (best or sweep.task))
+    return Headline("Sweep", text + f"; {faulty} wrong or failed" * bool(faulty), is_bad)
 
 
 def _dot(trial: Trial, at: tuple[float, float], best: Trial | None) -> Dot:
@@ -78,9 +104,9 @@ def of_sweep(sweep: Sweep) -> list[Card]:
         height = y(trial.seconds) if trial.seconds else rows[trial.cost.fits and not trial.fault]
         shapes.append(_dot(trial, (x(moved(trial.cost)), height), best))
     chart = Card(
-        "Sweep", "each dot is a tiling; click one to set the sliders", WIDTH, HEIGHT, shapes
+        "Sweep", "a dot is a tiling, blue if timed; click one to go there", WIDTH, HEIGHT, shapes
     )
-    caption = "green in the chart; the sliders go there, unless you have moved them"
+    caption = "green; the sliders go there, unless you moved them"
     return [chart, _text_card("Best that fits", caption, list(_findings(sweep)))]
 
 

@@ -14,7 +14,7 @@ from tilexplore.language.indices import Level, evaluate
 from tilexplore.language.program import Dim, Load, Part, Path, Program, Store, Value
 from tilexplore.maps import arrays
 from tilexplore.ui import charts
-from tilexplore.ui.charts import READ, WRITTEN
+from tilexplore.ui.charts import READ, WRITTEN, Key, swatch
 from tilexplore.ui.drawing import (
     Boxes,
     Card,
@@ -28,7 +28,7 @@ from tilexplore.ui.drawing import (
 )
 from tilexplore.ui.explorers.tiling.timeline import Moment
 
-OPERAND_SIDE, TILE_SIDE, THINNEST = 124, 84, 20
+OPERAND_SIDE, TILE_SIDE, THINNEST = 128, 84, 20
 # Lines closer than this would only grey the picture.
 CLOSEST_LINES = 5
 LISTED_TILES = 2**14
@@ -212,6 +212,20 @@ class Painter:
         for part, color in self._now(value):
             assert self.moment
             yield Boxes([plane.rectangle(_ends(part, self.moment.at))], stroke=color, thickness=2.5)
+
+    def keys(self, cards: Sequence[Card]) -> list[Key]:
+        """What the colours of the operands, and of these `cards` of tiles on chip, mean."""
+        values = (charts.shades, "values, low to high")
+        held = (swatch("grey", "faint"), "held; small arrays show values")
+        return [
+            (swatch(READ), "read"),
+            (swatch(WRITTEN), "written"),
+            (swatch(WRITTEN, opacity=TINT), "chosen output tile"),
+            (swatch(READ, opacity=TINT), "all that it reads"),
+            (swatch(stroke="faint", dashed=True), "not held now"),
+            values if self.memory else held,
+            *[(swatch(charts.NOT_FINITE), "∞, −∞ or NaN")] * any(map(charts.has_non_finite, cards)),
+        ]
 
     def operands(self) -> list[Card]:
         extents = [
