@@ -69,6 +69,7 @@ def test_hover_a_position_and_drill_into_a_slice(lab, browser):
         run_all(page, 2)
         page.mouse.move(*cell_centre(page.locator(".tx-panel").last, 3, 1))
         expect(page.locator(".tx-readout").first).to_contain_text("A = 3, B = 1")
+        page.get_by_label("timeline").press("End")
         page.locator("path", has_text="cluster 1,").click()
         expect(page.locator(".tx").last).to_contain_text("The homes of P = 3")
         page.locator("path", has_text="slice 2,").click()

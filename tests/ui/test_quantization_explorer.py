@@ -81,7 +81,7 @@ def test_hover_a_value_and_a_scale_and_choose_a_format(lab, browser):
         expect(text).to_contain_text("01111111")
         expect(panels.last).to_have_attribute("data-lit", "3")
         page.mouse.move(*cell_centre(panels.last, 1, 0))
-        expect(text).to_contain_text("and 23 more")
+        expect(text).to_contain_text("same scale as(1, 1), (1, 2) and 29 more")
         page.locator("circle", has_text="mxfp8").click()
         expect(page.locator(".tx-facts")).to_contain_text("8.25 bits")
         assert python(page, "print(e.value.scheme.name)") == "mxfp8"

@@ -18,7 +18,7 @@ def copyables(m: Map | None, name: str = "") -> list[Copyable]:
     >>> [(each.label, each.exists) for each in copyables(layout("(3,4):(4,1)"))]
     [('CuTe', True), ('C++', True), ('Triton', False)]
     """
-    if m is None:
+    if m is None or not m.outputs:
         return []
     return [
         _written(m, f"{name} as {label}" if name else label, to) for label, to in NOTATIONS.items()

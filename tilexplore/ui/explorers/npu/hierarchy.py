@@ -49,7 +49,7 @@ def _home(placed: Placement, cell: dict[str, int], *, is_chosen: bool, stop: int
     ]
     shapes.append(
         Dot(
-            (HOME_WIDTH - 10, -22),
+            (HOME_WIDTH - 10, -10),
             6,
             WRITTEN if is_chosen else "paper",
             "faint",
