@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from playwright.sync_api import expect
 
 import tilexplore as tx
 from tests.core.kernel_helpers import normal
+from tests.lab import command, run_all
 from tests.ui.test_tiling import cards, words
 from tilexplore.ui.explorers.tiling import jobs
 
@@ -126,3 +128,23 @@ def test_a_sweep_of_attention_does_not_outlive_its_problem(change):
     e.update(**change)
     assert "Sweep" not in titles(e) and "show_sweep" in e.controls
     assert np.isfinite(e.value.cost().seconds)
+
+
+SLOW = """import time, numpy as np, tilexplore as tx
+@tx.kernel("n -> n", reference=lambda x: time.sleep(1.5) or x)
+def slow(x, out, *, bn=16):
+    for block in tx.parallel(n=bn):
+        out[block] = x[block]
+e = tx.explore(slow, np.ones(256, "f4"))
+e"""
+
+
+@pytest.mark.browser
+def test_jupyters_interrupt_ends_a_sweep(lab, browser):
+    with lab.notebook(browser, [SLOW]) as page:
+        run_all(page, 1)
+        page.locator("[data-control=sweep] button").click()
+        expect(page.locator("[data-control=progress]")).to_contain_text("measuring", timeout=30_000)
+        command(page, "notebook:interrupt-kernel")
+        expect(page.locator(".tx")).to_contain_text("Stopped early", timeout=30_000)
+        expect(page.locator("[data-control=progress]")).to_have_count(0)

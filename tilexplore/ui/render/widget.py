@@ -10,9 +10,9 @@ from typing import Any
 import anywidget
 import traitlets
 
-from tilexplore.errors import Error, integers
+from tilexplore.errors import integers
 from tilexplore.ui.explorers.base import Explorer
-from tilexplore.ui.render import assets, encode, frames, lifetime
+from tilexplore.ui.render import assets, encode, frames, interrupts, lifetime
 from tilexplore.ui.render.page import preview
 from tilexplore.ui.render.save import save
 from tilexplore.ui.scene import Scene
@@ -60,6 +60,8 @@ class Widget(anywidget.AnyWidget):
         # The last batch that the page sent, and what went wrong with it other than a refusal.
         self._ticket, self._failure = "", ""
         self._sent: Scene | None = None
+        interrupts.listen()
+        self._interrupts = interrupts.missed()
         super().__init__(_pin=self._spelt(pin), **self._unsent())
         self._sent = session.scene
         self._trait_values.update(self._derived())
@@ -69,11 +71,6 @@ class Widget(anywidget.AnyWidget):
     def update(self, **controls: Any) -> None:
         """Set controls from Python, by the names in `controls`. A button takes True."""
         with self._changing():
-            if unknown := controls.keys() - self.controls.keys() - {"values"}:
-                raise Error(
-                    f"There is no control {', '.join(sorted(unknown))}. "
-                    f"The controls are {', '.join(self.controls)}."
-                )
             self._session.apply(controls)
             self._failure = ""
             self._session.finish()
@@ -122,7 +119,10 @@ class Widget(anywidget.AnyWidget):
             return
         with self._changing():
             self._ticket, self._failure = message["ticket"], ""
+            seen, self._interrupts = self._interrupts, interrupts.missed()
             try:
+                if seen != self._interrupts:
+                    self._session.stop()
                 self._session.enter(message["changes"])
             except KeyboardInterrupt:
                 self._failure = "The kernel was interrupted."
