@@ -10,6 +10,7 @@ import pytest
 
 import tilexplore as tx
 from tests.notebooks import NOTEBOOKS
+from tilexplore.course import pictures
 from tilexplore.course.catalogue import MAKERS
 from tilexplore.maps.text import fill
 
@@ -185,3 +186,8 @@ def test_rounding_where_terms_cancel_is_no_mistake():
     a = np.random.default_rng(0).normal(size=(256, 256))
     product = tx.Exercise("?", lambda a: a @ a, cases=[(a,)])
     assert product.check(lambda a: tx.kernels.matmul(a, a, bk=32))
+
+
+def test_a_target_offers_no_text_to_copy():
+    shown = pictures.secret(tx.layout("(4,5):(0,1)")).explorer.scene()
+    assert not shown.copies and tx.explore("(4,5):(0,1)")._session.scene.copies

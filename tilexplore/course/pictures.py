@@ -68,7 +68,8 @@ def secret(m: Map) -> Picture:
     is_plain = m.outputs == ("offset",)
     scene = explorer_for(unspelt(m) if is_plain else m).scene()
     lines = scene.lines if is_plain else scene.lines[:1]
-    return Picture(Fixed(dataclasses.replace(scene, title="the target", facts=(), lines=lines)))
+    shown = dataclasses.replace(scene, title="the target", facts=(), lines=lines, copies=())
+    return Picture(Fixed(shown))
 
 
 def beside(yours: Map, wanted: Map, pin: Any) -> Picture:
@@ -85,7 +86,7 @@ def beside(yours: Map, wanted: Map, pin: Any) -> Picture:
     ]
     title = f"{yours}, beside the target"
     shown = dataclasses.replace(
-        scene, title=title, panels=panels, facts=scene.facts[-1:], lines=lines
+        scene, title=title, panels=panels, facts=scene.facts[-1:], lines=lines, copies=()
     )
     return Picture(Fixed(shown), pin if shown.item_at(pin) is not None else None)
 
