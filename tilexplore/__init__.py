@@ -14,7 +14,6 @@ from tilexplore.gpu.suggest import suggest_layouts
 from tilexplore.gpu.tiled import TensorMap
 from tilexplore.kernels.decorator import kernel
 from tilexplore.kernels.state import SoftmaxState
-from tilexplore.language import tracebacks as _tracebacks
 from tilexplore.language.verbs import apply, dot, parallel, size, when
 from tilexplore.machines import Machine, Tier, machine
 from tilexplore.maps.base import Map
@@ -29,11 +28,8 @@ from tilexplore.notation.verbs import chain, equivalent, explain
 from tilexplore.quant.files import load_tensor
 from tilexplore.quant.quantized import Quantized, fake_quantize, quantize
 from tilexplore.quant.scheme import Scheme
-from tilexplore.ui import api as _api
+from tilexplore.ui.api import draw, explore
 from tilexplore.views.view import View
-
-draw = _tracebacks.with_short_traceback(_api.draw)
-explore = _tracebacks.with_short_traceback(_api.explore)
 
 __all__ = [
     "BounceTile",

@@ -1,5 +1,7 @@
 """The NPU explorers' figures, and their clicks in real JupyterLab."""
 
+import re
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -91,6 +93,10 @@ def test_the_dma_explorer_gives_the_verdict_of_the_move(element):
         return None
 
     e, expected = tx.explore(refusal("P, Q #{0} 22")), refusal(element)
+    if element == "[P, Q] # 136":  # which has no loops to draw
+        with pytest.raises(tx.Error, match=re.escape(expected.dma._verdict())):
+            e.update(text=element)
+        return
     if expected and not hasattr(expected, "dma"):
         with pytest.raises(tx.Error) as caught:
             e.update(text=element)

@@ -107,6 +107,10 @@ class LinearLayout(Map):
         bases = {
             name: [at(axis, bit) for bit in range(bits[axis])] for axis, name in enumerate(m.inputs)
         }
+        if not m.outputs:
+            raise Error(
+                f"{m} has no outputs, and an XOR-linear map has at least one. Name an axis."
+            )
         if min(low for low, _ in m.bounds) < 0:
             raise Error(f"{m} gives negative values, and an XOR-linear map gives none.")
         target = m.target or [1 << high.bit_length() for _, high in m.bounds]

@@ -4,6 +4,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from tilexplore.errors import Error
+from tilexplore.language.tracebacks import with_short_traceback
 from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.choose import explorer_for
 from tilexplore.ui.session import Session
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from tilexplore.ui.render.widget import Widget
 
 
+@with_short_traceback
 def explore(*objects: Any, pin: Any = None, **options: Any) -> "Widget":
     """A live picture of any of tilexplore's objects, or of any text that `tx.layout` reads.
 
@@ -38,6 +40,7 @@ def widget_of(explorer: Explorer, pin: Any) -> "Widget":
     return Widget(Session(explorer), explorer_for, pin)
 
 
+@with_short_traceback
 def draw(*objects: Any, pin: Any = None, theme: str = "light", **options: Any) -> "Figure":
     """The picture that `explore` opens on, as a matplotlib figure. `pin` explains one cell."""
     from tilexplore.ui.render import still

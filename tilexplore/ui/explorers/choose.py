@@ -156,7 +156,7 @@ def _entry(objects: Sequence[Any], options: Mapping[str, Any]) -> Entry:
     return next(each for each in REGISTRY if each.takes(objects, options))
 
 
-def _for_kernel(first: Any, *operands: Any, **keywords: Any) -> Explorer:
+def _for_kernel(first: Any, /, *operands: Any, **keywords: Any) -> Explorer:
     """Options that the picture does not take are the kernel's, as are those that it names too."""
     kernel = first._call.kernel if isinstance(first, Traced | MeshTraced) else first
     is_on_mesh, is_attention = isinstance(kernel, MeshKernel), kernel is kernels.attention

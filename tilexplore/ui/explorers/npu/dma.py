@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tilexplore import dtypes
+from tilexplore.errors import Error
 from tilexplore.maps.digits import TOP
 from tilexplore.maps.mapping import Mapping, merged_axes
 from tilexplore.notation.mapping import as_mapping
@@ -85,7 +86,10 @@ class DmaExplorer(Explorer):
 
     @classmethod
     def of(cls, dma: Dma, *, packet: int | None = None) -> "DmaExplorer":
-        opened = cls(dma, dma.dst_element.body, _packet_at_fault(dma))
+        try:
+            opened = cls(dma, dma.dst_element.body, _packet_at_fault(dma))
+        except Error as error:  # no loops make this transfer, so it has no packets to show
+            raise Error(f"{dma._verdict()} {error}".strip()) from None
         return opened if packet is None else opened.changed({"packet": packet})
 
     def declared(self, pending: Entries) -> list[Control]:
