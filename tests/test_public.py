@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import tilexplore as tx
-from tilexplore.kernels.decorator import Kernel
+from tilexplore.api.decorator import Kernel
 from tilexplore.language.regions import Region
 from tilexplore.language.tiles import Tile
 

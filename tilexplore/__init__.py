@@ -1,6 +1,7 @@
 """Explore tensor layouts and tiling in Jupyter, with a JAX core."""
 
 from tilexplore import algebra, kernels, mesh, npu
+from tilexplore.api.decorator import kernel
 from tilexplore.course.catalogue import exercise
 from tilexplore.course.exercises import Exercise
 from tilexplore.course.judging import Wrong
@@ -12,8 +13,7 @@ from tilexplore.gpu.im2col import Im2colMap
 from tilexplore.gpu.sectors import coalescing
 from tilexplore.gpu.suggest import suggest_layouts
 from tilexplore.gpu.tiled import TensorMap
-from tilexplore.kernels.decorator import kernel
-from tilexplore.kernels.state import SoftmaxState
+from tilexplore.language.softmax_state import SoftmaxState
 from tilexplore.language.verbs import apply, dot, parallel, size, when
 from tilexplore.machines import Machine, Tier, machine
 from tilexplore.maps.base import Map

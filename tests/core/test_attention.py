@@ -17,8 +17,8 @@ from tests.core.kernel_helpers import (
     compiling,
     normal,
 )
-from tilexplore.backends import chunks
-from tilexplore.kernels import oracle
+from tilexplore.backends.xla import chunks
+from tilexplore.kernels.attention import reference
 
 kernels = tx.kernels
 attention = kernels.attention
@@ -86,7 +86,7 @@ def test_replay_and_the_reference_match_numpy_and_the_cost_is_exact(problem):
     replay = assert_cost_is_what_replay_counts(
         attention.trace(*operands, **options, **tiles, lse=True)
     )
-    for got in (replay.outputs.values(), oracle.attention(*operands, **options, lse=True)):
+    for got in (replay.outputs.values(), reference.attention(*operands, **options, lse=True)):
         for ours, wanted in zip(got, by_rows(*operands, **options), strict=True):
             assert_close(ours, wanted)
 

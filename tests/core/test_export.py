@@ -18,7 +18,7 @@ from tests.core.export_helpers import loaded, run_exported
 from tests.core.kernel_helpers import assert_close, normal
 from tilexplore.backends.export.runtime import numbers, stages
 from tilexplore.backends.export.runtime.memory import Memory
-from tilexplore.language import primitives
+from tilexplore.ir import primitives
 from tilexplore.language.stages import plan
 from tilexplore.quant.scheme import FORMATS
 

@@ -18,7 +18,7 @@ from tests.core.kernel_helpers import (
     compiling,
     normal,
 )
-from tilexplore.backends import xla
+from tilexplore.backends.xla import lowering
 
 sizes, tiles = st.integers(0, 21), st.integers(1, 9)
 matmul = tx.kernels.matmul
@@ -102,7 +102,7 @@ def test_convolution_matches_lax(shape, taps, stride, dilation, padding):
 
 @pytest.mark.parametrize("unfolded", [0, 2**24])
 def test_convolution_reads_an_im2col_map(monkeypatch, unfolded):
-    monkeypatch.setattr(xla, "UNFOLDED_CELLS", unfolded)
+    monkeypatch.setattr(lowering, "UNFOLDED_CELLS", unfolded)
     x, w = normal(2, 6, 5, 8), normal(3, 3, 8, 4)
 
     def ours(x, w):

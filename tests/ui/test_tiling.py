@@ -9,8 +9,8 @@ import tilexplore as tx
 from tests.core.kernel_helpers import normal
 from tests.core.test_language import embed, nested, shifted
 from tests.lab import python, run_all, watch_errors
-from tilexplore.backends.replay import Runner
-from tilexplore.language import program
+from tilexplore.backends.numpy.replay import Runner
+from tilexplore.ir import program
 from tilexplore.ui.charts import READ
 from tilexplore.ui.drawing import Boxes, Code, Label
 from tilexplore.ui.explorers.tiling import jobs, timing

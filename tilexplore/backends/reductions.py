@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from tilexplore import dtypes
-from tilexplore.language.program import Contract, Reduce, Value, axes_of
+from tilexplore.ir.program import Contract, Reduce, Value, axes_of
 from tilexplore.language.tiles import accumulator
 
 

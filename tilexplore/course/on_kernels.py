@@ -7,14 +7,13 @@ import jax
 import numpy as np
 
 import tilexplore as tx
-from tilexplore import kernels, mesh
-from tilexplore.backends import figures
+from tilexplore import figures, kernels, mesh
+from tilexplore.api.decorator import Kernel
 from tilexplore.course import judging, pictures
 from tilexplore.course.exercises import Exercise
 from tilexplore.course.judging import Wrong
 from tilexplore.course.pictures import picture
 from tilexplore.errors import integer, integers
-from tilexplore.kernels.decorator import Kernel
 from tilexplore.maps.layout import Layout
 from tilexplore.notation.read import layout
 

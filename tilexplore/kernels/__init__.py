@@ -1,13 +1,15 @@
 """The shipped kernels. Each is written in the public language, with no private fast path."""
 
-from tilexplore.kernels.decoding import attention_paged, attention_split_kv
-from tilexplore.kernels.flash import attention
-from tilexplore.kernels.moving import copy, transpose
-from tilexplore.kernels.patches import shipped as convolution
-from tilexplore.kernels.products import matmul, matmul_split_k, matmul_two_level
-from tilexplore.kernels.rows import layer_norm, softmax
-from tilexplore.kernels.schedules import attention_keys_outer, attention_naive
-from tilexplore.kernels.warps import attention_warps
+from tilexplore.kernels.attention.baselines import attention_keys_outer, attention_naive
+from tilexplore.kernels.attention.decoding import attention_paged, attention_split_kv
+from tilexplore.kernels.attention.flash import attention
+from tilexplore.kernels.attention.warps import attention_warps
+from tilexplore.kernels.convolution import shipped as convolution
+from tilexplore.kernels.copy import copy
+from tilexplore.kernels.layer_norm import layer_norm
+from tilexplore.kernels.matmul import matmul, matmul_split_k, matmul_two_level
+from tilexplore.kernels.softmax import softmax
+from tilexplore.kernels.transpose import transpose
 
 __all__ = [
     "attention",

@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 from tilexplore.errors import Error
-from tilexplore.language import sites
+from tilexplore.ir import sites
 from tilexplore.language.recorder import Symbol
 
 _ENDS = re.compile(r"RETURN_(VALUE|CONST)|RAISE|RERAISE|JUMP_(FORWARD|BACKWARD)")

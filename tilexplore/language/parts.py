@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from tilexplore.errors import Error, brief
-from tilexplore.language.indices import Expression, Level, combine
-from tilexplore.language.program import Dim, Part, Window, axes_of
+from tilexplore.ir.expressions import Expression, Level, combine
+from tilexplore.ir.program import Dim, Part, Window, axes_of
 from tilexplore.language.recorder import current
 
 

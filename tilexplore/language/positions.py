@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from tilexplore.errors import Error, brief
-from tilexplore.language import indices
+from tilexplore.ir import expressions
+from tilexplore.ir.expressions import Expression, combine
+from tilexplore.ir.program import Scalar
 from tilexplore.language.arithmetic import Arithmetic
-from tilexplore.language.indices import Expression, combine
-from tilexplore.language.program import Scalar
 from tilexplore.language.recorder import current
 from tilexplore.language.tiles import Tile, elementwise
 
-_SYMBOLS = {function: symbol for symbol, function in indices.OPERATORS.items()}
+_SYMBOLS = {function: symbol for symbol, function in expressions.OPERATORS.items()}
 _LARGEST = 2**31 - 1
 
 
@@ -32,12 +32,12 @@ class Position(Arithmetic):
         self._expression = _checked(expression)
 
     def __repr__(self) -> str:
-        return f"<Position {indices.show(self._expression)}>"
+        return f"<Position {expressions.show(self._expression)}>"
 
     def _as_tile(self) -> Tile:
         self._require_live()
         recorder = current()
-        result = recorder.value((), "bool" if indices.is_test(self._expression) else "i32")
+        result = recorder.value((), "bool" if expressions.is_test(self._expression) else "i32")
         recorder.emit(Scalar(result, self._expression, site=recorder.site()))
         return Tile(result)
 
@@ -48,7 +48,7 @@ class Position(Arithmetic):
         if not all(isinstance(each, Position | int | np.integer | np.bool_) for each in operands):
             return elementwise(function, operands)
         terms = [expression_of(each, "An operand") for each in operands]
-        symbol, tests = _SYMBOLS.get(function), all(map(indices.is_test, terms))
+        symbol, tests = _SYMBOLS.get(function), all(map(expressions.is_test, terms))
         if symbol in ("//", "%") and terms[1] == 0:
             raise Error("A position is divided by zero here.")
         if function is operator.invert:
@@ -67,7 +67,7 @@ class Position(Arithmetic):
 
 
 def _checked(expression: Expression) -> Expression:
-    if (reach := indices.magnitude(expression)) > _LARGEST:
+    if (reach := expressions.magnitude(expression)) > _LARGEST:
         raise Error(
             f"Arithmetic on positions may reach {reach:,} here, past the 32 bits that it runs in. "
             "Divide first, or use smaller constants."

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from tilexplore.language import program
-from tilexplore.language.indices import Level
-from tilexplore.language.program import Leaf, Loop, Part, Store
-from tilexplore.language.sites import refusal
+from tilexplore.ir import program
+from tilexplore.ir.expressions import Level
+from tilexplore.ir.program import Leaf, Loop, Part, Store
+from tilexplore.ir.sites import refusal
 
 
 def check(loop: Loop, names: Mapping[int, str]) -> set[Level]:

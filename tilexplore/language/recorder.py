@@ -8,11 +8,12 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from tilexplore.errors import Error, brief
-from tilexplore.language import races, sites
-from tilexplore.language.freedom import Freedom
-from tilexplore.language.indices import Edge, Expression, Level, combine
-from tilexplore.language.program import Dim, Loop, Statement, Value
-from tilexplore.language.sites import Site
+from tilexplore.ir import sites
+from tilexplore.ir.expressions import Edge, Expression, Level, combine
+from tilexplore.ir.program import Dim, Loop, Statement, Value
+from tilexplore.ir.sites import Site
+from tilexplore.language import races
+from tilexplore.language.free_sizes import Freedom
 
 
 @dataclass(eq=False)

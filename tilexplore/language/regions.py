@@ -7,14 +7,15 @@ from typing import Any
 
 from tilexplore import limits
 from tilexplore.errors import Error, brief, integer
-from tilexplore.language import guards, parts, sites, stages
+from tilexplore.ir import sites
+from tilexplore.ir.expressions import Expression, Level
+from tilexplore.ir.program import SHARED, Apply, Coords, Dim, Loop, Statement, When
+from tilexplore.ir.sites import Site
+from tilexplore.language import guards, parts, stages
 from tilexplore.language.arithmetic import Arithmetic
-from tilexplore.language.freedom import TileSize
-from tilexplore.language.indices import Expression, Level
+from tilexplore.language.free_sizes import TileSize
 from tilexplore.language.positions import Position
-from tilexplore.language.program import SHARED, Apply, Coords, Dim, Loop, Statement, When
 from tilexplore.language.recorder import current
-from tilexplore.language.sites import Site
 from tilexplore.language.tiles import Box, Tile, as_tile, filling, runnable
 
 

@@ -10,7 +10,7 @@ from tilexplore import dtypes
 from tilexplore.errors import Error, brief, integer
 from tilexplore.gpu import requests, rules
 from tilexplore.gpu.banks import BankConflicts
-from tilexplore.language.program import Dim, Lanes, Stage, Value, axes_of
+from tilexplore.ir.program import Dim, Lanes, Stage, Value, axes_of
 from tilexplore.maps import arrays, tree
 from tilexplore.maps.base import Map
 from tilexplore.maps.layout import Layout

@@ -10,10 +10,9 @@ import numpy as np
 
 from tilexplore import dtypes
 from tilexplore.errors import Error, brief
-from tilexplore.language import formula, parts, stages
-from tilexplore.language.arithmetic import Arithmetic
-from tilexplore.language.indices import Level
-from tilexplore.language.program import (
+from tilexplore.ir.elementwise import Formula, constant
+from tilexplore.ir.expressions import Level
+from tilexplore.ir.program import (
     REGISTERS,
     SHARED,
     Apply,
@@ -26,6 +25,8 @@ from tilexplore.language.program import (
     Value,
     axes_of,
 )
+from tilexplore.language import formula, parts, stages
+from tilexplore.language.arithmetic import Arithmetic
 from tilexplore.language.recorder import current
 from tilexplore.maps import arrays
 from tilexplore.views.access import as_values
@@ -255,21 +256,19 @@ class Tile(Arithmetic):
             return self.load().take(axis, Tile(at), fill=fill)
         dims = parts.align(*(at.dims if dim == taken else [dim] for dim in part.dims))
         filler = (
-            None
-            if fill is None
-            else formula.constant(as_values(fill, self.dtype, (), "fill"), self.dtype)
+            None if fill is None else constant(as_values(fill, self.dtype, (), "fill"), self.dtype)
         )
         return Tile(self._load(dims, pick=Pick(taken.axis, at, filler)))
 
     def mul(self, scales: Any) -> "Tile":
         """Attach scales to a tile in memory, to be applied when it is read. Calls stack."""
-        from tilexplore.language.attached import with_scales  # which is a kind of tile
+        from tilexplore.language.scaled import with_scales
 
         return self if scales is None else with_scales(self, scales)
 
     def lookup(self, table: "Tile") -> "Tile":
         """Take a tile in memory as indices into a table."""
-        from tilexplore.language.attached import with_table  # which is a kind of tile
+        from tilexplore.language.scaled import with_table
 
         return with_table(self, table)
 
@@ -357,7 +356,7 @@ def elementwise(
     return Tile(result)
 
 
-def filling(number: Any, dtype: str | None) -> formula.Formula:
+def filling(number: Any, dtype: str | None) -> Formula:
     number = _argument(number, [])
     if not isinstance(number, int | float | complex | np.generic):
         raise Error(f"A tile holds numbers, but got {brief(number)}.")

@@ -8,12 +8,13 @@ import jax
 from jax.sharding import AbstractMesh, use_abstract_mesh
 
 from tilexplore.errors import Error, brief
-from tilexplore.language import parts, sites
-from tilexplore.language.freedom import Freedom
-from tilexplore.language.indices import Level
-from tilexplore.language.program import GLOBAL, Dim, Loop, Part, Program, Statement
+from tilexplore.ir import sites
+from tilexplore.ir.expressions import Level
+from tilexplore.ir.operands import Operand
+from tilexplore.ir.program import GLOBAL, Dim, Loop, Part, Program, Statement
+from tilexplore.language import parts
+from tilexplore.language.free_sizes import Freedom
 from tilexplore.language.recorder import Recorder, Shard, recording
-from tilexplore.language.signature import Operand
 from tilexplore.language.tiles import Tile
 
 _SYMBOL = re.compile(r"<(Tile|Position) |tiles\.Tile|positions\.Position|operand '(Tile|Position)'")

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from tilexplore.errors import Error, brief, flag
-from tilexplore.language import guards, indices, parts
+from tilexplore.ir import expressions
+from tilexplore.ir.program import Contract, When
+from tilexplore.language import guards, parts
 from tilexplore.language.positions import expression_of
-from tilexplore.language.program import Contract, When
 from tilexplore.language.recorder import current
 from tilexplore.language.regions import Region, Tiling
 from tilexplore.language.tiles import Tile, accumulator, elementwise, runnable
@@ -32,10 +33,10 @@ class when:
     def __init__(self, test: Any, *, shortcut: bool = False) -> None:
         self._is_shortcut = flag(shortcut, "shortcut")
         self._test = expression_of(test, "The test of tx.when")
-        if not indices.is_test(self._test):
+        if not expressions.is_test(self._test):
             raise Error(
-                f"The test of tx.when is the number {indices.show(self._test)}, not true or false. "
-                "Compare it, as in != 0. Python's ~True is -2: on a plain bool, write not."
+                f"The test of tx.when is the number {expressions.show(self._test)}, not true or "
+                "false. Compare it, as in != 0. Python's ~True is -2: on a plain bool, write not."
             )
         self._recorder = current()
         self._recorder.unused_tests.append(self._recorder.site())

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 from tilexplore import dtypes
 from tilexplore.backends import reductions
-from tilexplore.language import indices, program
-from tilexplore.language.formula import Constant
-from tilexplore.language.indices import Expression, Level
-from tilexplore.language.program import (
+from tilexplore.ir import expressions, program
+from tilexplore.ir.elementwise import Constant
+from tilexplore.ir.expressions import Expression, Level
+from tilexplore.ir.program import (
     Apply,
     Contract,
     Coords,
@@ -26,7 +26,7 @@ from tilexplore.language.program import (
     Value,
     When,
 )
-from tilexplore.language.sites import Site, refusal
+from tilexplore.ir.sites import Site, refusal
 from tilexplore.mesh import shares
 from tilexplore.mesh.shares import OWN, SAME, SETTLED, ZERO, Share, part
 
@@ -87,7 +87,7 @@ class Follower:
         self.levels, self.carried = before
 
     def position(self, expression: Expression) -> Share | None:
-        if all(level.axis != self.axis for level in indices.levels_in(expression)):
+        if all(level.axis != self.axis for level in expressions.levels_in(expression)):
             return SAME
         return OWN if self.is_exact else None
 

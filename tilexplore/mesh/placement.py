@@ -9,8 +9,8 @@ from typing import Any
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from tilexplore.errors import Error
-from tilexplore.language.program import Program
-from tilexplore.language.signature import Operand
+from tilexplore.ir.operands import Operand
+from tilexplore.ir.program import Program
 from tilexplore.maps import tree
 from tilexplore.maps.sharding import Sharded, check_spec
 from tilexplore.notation import sharding

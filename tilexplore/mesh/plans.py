@@ -11,12 +11,13 @@ import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
 from tilexplore import dtypes
-from tilexplore.backends import cost, counting, xla
-from tilexplore.backends.cost import Cost
-from tilexplore.kernels.traced import Traced
-from tilexplore.language import indices
-from tilexplore.language.indices import Expression, Level
-from tilexplore.language.program import Program
+from tilexplore.analysis import cost, counting
+from tilexplore.analysis.cost import Cost
+from tilexplore.api.traced import Traced
+from tilexplore.backends.xla import lowering
+from tilexplore.ir import expressions
+from tilexplore.ir.expressions import Expression, Level
+from tilexplore.ir.program import Program
 from tilexplore.language.recorder import Shard
 from tilexplore.machines import Machine
 from tilexplore.maps import arrays
@@ -101,7 +102,7 @@ class Split(MeshPlan):
 
     def _traced(self, positions: Mapping[str, Expression]) -> Program:
         shards = {
-            axis: Shard(indices.combine("*", positions[axis], self.sizes[axis]), size)
+            axis: Shard(expressions.combine("*", positions[axis], self.sizes[axis]), size)
             for axis, size in self.whole.sizes.items()
             if axis in self.levels
         }
@@ -113,11 +114,11 @@ class Split(MeshPlan):
     def on_device(self, *inputs: Any) -> tuple[Sequence[jax.Array], Any]:
         placement = self.placement
         names = {level: placement.names(axis) for axis, level in self.levels.items()}
-        outputs, faults = xla.lower(self.local, names, self.wide)(*inputs)
+        outputs, faults = lowering.lower(self.local, names, self.wide)(*inputs)
         results = {each.name: x for (each, _), x in zip(self.whole.results, outputs, strict=True)}
         for name, monoid, axis in self.merges:
             results[name] = collectives.merged(results[name], monoid, placement.names(axis))
-        if xla.can_fault(self.local.body):
+        if lowering.can_fault(self.local.body):
             faults = jax.lax.psum(faults, placement.mesh.axis_names)
         types = {each.name: dtypes.numpy_dtype(each.dtype) for each, _ in self.whole.results}
         return [x.astype(types[name]) for name, x in results.items()], faults
@@ -134,7 +135,7 @@ class Split(MeshPlan):
         passes = np.zeros([level.tiles for level in self.levels.values()], np.int64)
         own = list(self.levels.values())
         for tests in {counting.tests_on(path) for _, path in self.local.leaves}:
-            involved = {level for test in tests for level in indices.levels_in(test)}
+            involved = {level for test in tests for level in expressions.levels_in(test)}
             if involved.intersection(own):
                 levels = [*own, *counting.innermost(involved.difference(own)).values()]
                 passed = counting.passing(tests, counting.grid_of(levels))

@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from tilexplore import dtypes, online
-from tilexplore.backends import cost
-from tilexplore.backends.cost import Cost
+from tilexplore.analysis import cost
+from tilexplore.analysis.cost import Cost
+from tilexplore.api.traced import Traced
 from tilexplore.errors import Error
-from tilexplore.kernels.flash import attention, exact
-from tilexplore.kernels.state import SoftmaxState
-from tilexplore.kernels.traced import Traced
-from tilexplore.language.program import GLOBAL, Program
+from tilexplore.ir.program import GLOBAL, Program
+from tilexplore.kernels.attention.flash import attention, exact
+from tilexplore.language.softmax_state import SoftmaxState
 from tilexplore.machines import Machine
 from tilexplore.mesh.placement import Placement
 from tilexplore.mesh.plans import MeshPlan

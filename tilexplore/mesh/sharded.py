@@ -11,14 +11,14 @@ import jax
 from jax.sharding import Mesh, NamedSharding
 
 from tilexplore import machines
-from tilexplore.backends import cost
-from tilexplore.backends.cost import Cost
+from tilexplore.analysis import cost
+from tilexplore.analysis.cost import Cost
+from tilexplore.api import sharded_operands
+from tilexplore.api.decorator import Kernel
+from tilexplore.api.traced import Call, Plan, Traced
 from tilexplore.errors import Error, brief, integer
-from tilexplore.kernels import gathering
-from tilexplore.kernels.decorator import Kernel
-from tilexplore.kernels.flash import attention
-from tilexplore.kernels.traced import Call, Plan, Traced
-from tilexplore.language.signature import Operand
+from tilexplore.ir.operands import Operand
+from tilexplore.kernels.attention.flash import attention
 from tilexplore.language.tracebacks import with_short_traceback
 from tilexplore.machines import INTERCONNECT, Machine
 from tilexplore.maps import arrays
@@ -140,7 +140,7 @@ class MeshTraced:
                 f'jax.device_put(x, kernel.trace(...).shardings["{operand.name}"]).'
             )
 
-        gathering.watch(data, objection, is_on_a_mesh=True)
+        sharded_operands.watch(data, objection, is_on_a_mesh=True)
         return data if arrays.is_traced(*jax.tree.leaves(data)) else jax.device_put(data, wanted)
 
     def _run(self) -> Any:

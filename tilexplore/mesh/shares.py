@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilexplore import dtypes
-from tilexplore.language import primitives
-from tilexplore.language.formula import Constant, Step
-from tilexplore.language.program import Value
+from tilexplore.ir import primitives
+from tilexplore.ir.elementwise import Constant, Step
+from tilexplore.ir.program import Value
 
 
 class Share(NamedTuple):

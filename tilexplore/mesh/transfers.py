@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tilexplore import dtypes
-from tilexplore.backends import figures
+from tilexplore import dtypes, figures
 from tilexplore.display import Shown
 from tilexplore.errors import Error, brief
 from tilexplore.maps.arrays import Ints

@@ -9,7 +9,7 @@ from tilexplore.backends.export import elements
 from tilexplore.backends.export.scope import Scope, Span, aligned
 from tilexplore.backends.export.syntax import Code, call, code
 from tilexplore.gpu import rules
-from tilexplore.language.program import GLOBAL, REGISTERS, Load, Part, Store, Value, axes_of
+from tilexplore.ir.program import GLOBAL, REGISTERS, Load, Part, Store, Value, axes_of
 
 
 @dataclass

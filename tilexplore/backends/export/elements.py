@@ -17,8 +17,8 @@ from tilexplore.backends.export.runtime.entries import DTYPES
 from tilexplore.backends.export.scope import Scope
 from tilexplore.backends.export.syntax import Code, call, code
 from tilexplore.errors import Error
-from tilexplore.language import primitives
-from tilexplore.language.formula import Constant, Formula, Step, constant
+from tilexplore.ir import primitives
+from tilexplore.ir.elementwise import Constant, Formula, Step, constant
 
 
 class Narrow(NamedTuple):

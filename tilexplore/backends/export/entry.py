@@ -24,8 +24,8 @@ from tilexplore.backends.export.syntax import (
     docstring,
     statement,
 )
-from tilexplore.language.program import Program, Store
-from tilexplore.language.signature import Operand
+from tilexplore.ir.operands import Operand
+from tilexplore.ir.program import Program, Store
 from tilexplore.views.view import View
 
 

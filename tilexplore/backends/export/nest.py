@@ -10,9 +10,9 @@ from tilexplore.backends.export.accesses import Accesses
 from tilexplore.backends.export.scope import LONG, aligned
 from tilexplore.backends.export.sources import statement_at
 from tilexplore.backends.export.syntax import Code, Comment, call, code
-from tilexplore.language import listing, program
-from tilexplore.language.formula import Formula
-from tilexplore.language.program import (
+from tilexplore.ir import printer, program
+from tilexplore.ir.elementwise import Formula
+from tilexplore.ir.program import (
     REGISTERS,
     Apply,
     Contract,
@@ -89,7 +89,7 @@ class Nest:
         line, text = statement_at(each.site)
         is_batch = isinstance(each, Loop) and text.startswith(("@", "def "))
         if line != self.line or not text:
-            plain = "" if isinstance(each, Loop | When) else listing.statement(self.program, each)
+            plain = "" if isinstance(each, Loop | When) else printer.statement(self.program, each)
             if comment := "The batch axes" if is_batch else text or plain:
                 self.scope.body.append(Comment(comment))
         self.line = line
@@ -144,7 +144,7 @@ class Nest:
         if isinstance(leaf, Load):
             source = self.program.names.get(leaf.source.value.number)
             return f"{source}_tile" if source else "staged" if value.stage else "tile"
-        word = listing.operation(leaf)
+        word = printer.operation(leaf)
         if isinstance(leaf, Reduce):
             return f"{word}_over_{'_'.join(axes_of(leaf.over))}"
         return "buffer" if value.mutable else word if word.isidentifier() else "tile"
@@ -200,7 +200,7 @@ class Nest:
             tiles.append(aligned(tile, each.axes, value.axes))
         types = tuple(each.dtype for each in leaf.operands)
         if is_long:
-            result = call(self._function(formula, types, listing.operation(leaf)), *tiles)
+            result = call(self._function(formula, types, printer.operation(leaf)), *tiles)
         else:
             result = elements.formula_code(formula, list(zip(tiles, types, strict=True)), scope)
         sources = [each for n, each in enumerate(leaf.operands) if uses[n]]

@@ -11,7 +11,7 @@ from tilexplore.backends.export import elements
 from tilexplore.backends.export.scope import Scope
 from tilexplore.backends.export.syntax import Code, call, code, docstring
 from tilexplore.errors import Error
-from tilexplore.language.signature import Operand
+from tilexplore.ir.operands import Operand
 from tilexplore.maps.base import LIVE, Map
 from tilexplore.quant.packed import Packed
 from tilexplore.quant.scheme import Scheme

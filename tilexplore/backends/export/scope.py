@@ -17,8 +17,8 @@ from tilexplore.backends.export.syntax import (
     is_simple,
     statement,
 )
-from tilexplore.language.indices import Edge, Expression, Level, Operation
-from tilexplore.language.program import Dim, Program, Value
+from tilexplore.ir.expressions import Edge, Expression, Level, Operation
+from tilexplore.ir.program import Dim, Program, Value
 
 # An expression longer than this gets a variable of its own.
 LONG = 64

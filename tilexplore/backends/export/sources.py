@@ -5,7 +5,7 @@ import contextlib
 import functools
 import linecache
 
-from tilexplore.language.sites import Site
+from tilexplore.ir.sites import Site
 
 
 @functools.lru_cache(maxsize=16)

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple, TypeAlias
 from jax.sharding import NamedSharding
 
 from tilexplore import kernels
+from tilexplore.api.decorator import Kernel
+from tilexplore.api.traced import Traced
 from tilexplore.errors import Error
 from tilexplore.gpu import fragments
 from tilexplore.gpu.banks import BankConflicts
 from tilexplore.gpu.bounce import BounceTile
 from tilexplore.gpu.im2col import Im2colMap
 from tilexplore.gpu.tiled import TensorMap
-from tilexplore.kernels.decorator import Kernel
-from tilexplore.kernels.traced import Traced
 from tilexplore.maps.base import Map
 from tilexplore.maps.mapping import Mapping as Mapped
 from tilexplore.maps.mapping import Sliding

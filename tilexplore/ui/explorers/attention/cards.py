@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tilexplore.backends import figures
-from tilexplore.backends.cost import Cost
-from tilexplore.language.program import SHARED
+from tilexplore import figures
+from tilexplore.analysis.cost import Cost
+from tilexplore.ir.program import SHARED
 from tilexplore.ui import charts
 from tilexplore.ui.charts import GOOD, READ, ROW, WRITTEN, Bar, Scale, number
 from tilexplore.ui.drawing import Boxes, Card, Dot, Label, Lines, Shape, Target

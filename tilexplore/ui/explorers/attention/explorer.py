@@ -11,12 +11,12 @@ import jax
 import numpy as np
 
 from tilexplore import dtypes, kernels
-from tilexplore.backends.cost import Cost
+from tilexplore.analysis.cost import Cost
+from tilexplore.api.traced import Traced
 from tilexplore.errors import Error
 from tilexplore.gpu.bounce import BounceTile
-from tilexplore.kernels.masking import scale_of
-from tilexplore.kernels.traced import Traced
-from tilexplore.kernels.warps import SIDE
+from tilexplore.kernels.attention.masking import scale_of
+from tilexplore.kernels.attention.warps import SIDE
 from tilexplore.ui import charts
 from tilexplore.ui.charts import GOOD, READ, WRITTEN, swatch
 from tilexplore.ui.controls import (

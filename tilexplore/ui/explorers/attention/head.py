@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilexplore import online
-from tilexplore.kernels.masking import Band, scale_of
-from tilexplore.kernels.traced import Traced
+from tilexplore.api.traced import Traced
+from tilexplore.kernels.attention.masking import Band, scale_of
 
 _LENGTHS = ("query_seq_lengths", "key_value_seq_lengths")
 

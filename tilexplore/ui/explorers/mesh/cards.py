@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from tilexplore.backends import figures
-from tilexplore.backends.cost import Cost
-from tilexplore.language.signature import Operand
+from tilexplore import figures
+from tilexplore.analysis.cost import Cost
+from tilexplore.ir.operands import Operand
 from tilexplore.machines import INTERCONNECT
 from tilexplore.maps.sharding import spec_text
 from tilexplore.mesh.plans import MeshPlan, Split

@@ -5,9 +5,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from tilexplore.backends import cost, figures
+from tilexplore import figures
+from tilexplore.analysis import cost
+from tilexplore.api.traced import Plan
 from tilexplore.errors import Error, brief
-from tilexplore.kernels.traced import Plan
 from tilexplore.machines import INTERCONNECT
 from tilexplore.mesh.placement import Placement
 from tilexplore.mesh.ring import Ring

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tilexplore import dtypes
-from tilexplore.backends import figures
+from tilexplore import dtypes, figures
 from tilexplore.errors import Error, brief
 from tilexplore.maps import tree
 from tilexplore.maps.base import LIVE, Map

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tilexplore.backends import figures
+from tilexplore import figures
 from tilexplore.errors import Error
 from tilexplore.maps.sharding import Sharded
 from tilexplore.maps.text import Line, Number, joined

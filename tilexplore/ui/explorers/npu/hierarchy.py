@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tilexplore.backends import figures
+from tilexplore import figures
 from tilexplore.errors import Error, integer, integers
 from tilexplore.machines import UNBOUNDED
 from tilexplore.maps.base import LIVE

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tilexplore.errors import Error
-from tilexplore.language.sites import Site
+from tilexplore.ir.sites import Site
 
 _NOT_THEIRS = (
     str(Path(__file__).parents[3]),

@@ -2,9 +2,9 @@
 
 import math
 
-from tilexplore.backends import figures
-from tilexplore.backends.cost import Cost, bandwidth
-from tilexplore.language.program import GLOBAL, REGISTERS, SHARED, Program
+from tilexplore import figures
+from tilexplore.analysis.cost import Cost, bandwidth
+from tilexplore.ir.program import GLOBAL, REGISTERS, SHARED, Program
 from tilexplore.ui import charts
 from tilexplore.ui.charts import GOOD, READ, ROW, WRITTEN, Bar, Key, Scale, swatch
 from tilexplore.ui.drawing import Card, Dot, Label, Lines, Shape

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from tilexplore import machines
-from tilexplore.backends import figures, footprint
-from tilexplore.backends.cost import Cost
+from tilexplore import figures, machines
+from tilexplore.analysis import footprint
+from tilexplore.analysis.cost import Cost
+from tilexplore.api.traced import Traced
 from tilexplore.errors import Error
-from tilexplore.kernels.traced import Traced
-from tilexplore.language import indices, program
-from tilexplore.language.indices import Level
-from tilexplore.language.program import GLOBAL, REGISTERS, SHARED, Loop, Program, Store, Value
+from tilexplore.ir import expressions, program
+from tilexplore.ir.expressions import Level
+from tilexplore.ir.program import GLOBAL, REGISTERS, SHARED, Loop, Program, Store, Value
 from tilexplore.machines import Machine
 from tilexplore.ui import charts
 from tilexplore.ui.controls import Control, Entries, view_choice
@@ -138,7 +138,7 @@ class TilingExplorer(Explorer):
         return Control(
             "slider",
             name,
-            indices.show(level),
+            expressions.show(level),
             min(self.positions.get(name, 0) // unit, last),
             "block" if level in self.grid else "within it",
             high=last,

@@ -2,15 +2,15 @@
 
 import functools
 
+from tilexplore.api.for_export import generalised
+from tilexplore.api.traced import Traced
 from tilexplore.backends.export.entry import Entry
 from tilexplore.backends.export.nest import mark_of
 from tilexplore.backends.export.printing import WIDTH, Line, lines_of
 from tilexplore.backends.export.syntax import Names
 from tilexplore.errors import Error
-from tilexplore.kernels.general import generalised
-from tilexplore.kernels.traced import Traced
-from tilexplore.language import indices, program
-from tilexplore.language.program import Dim
+from tilexplore.ir import expressions, program
+from tilexplore.ir.program import Dim
 from tilexplore.ui import charts
 from tilexplore.ui.drawing import Card, Code
 from tilexplore.ui.explorers.tiling.timeline import Moment
@@ -35,7 +35,7 @@ def _ranges(moment: Moment) -> str:
     found = []
     for level in program.levels_on(moment.path):
         cells = Dim(level.axis, level.extent, level).cells(moment.at)
-        name = indices.show(level).replace("'", "_inner", 1)
+        name = expressions.show(level).replace("'", "_inner", 1)
         found.append(f"{name} = {cells.start if level.single else cells}")
     return ", ".join(found)
 

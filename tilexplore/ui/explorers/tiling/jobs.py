@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilexplore.backends.check import Report
-from tilexplore.backends.cost import Cost
-from tilexplore.kernels.traced import Traced
-from tilexplore.language.program import GLOBAL
+from tilexplore.analysis.cost import Cost
+from tilexplore.api.check import Report
+from tilexplore.api.traced import Traced
+from tilexplore.ir.program import GLOBAL
 from tilexplore.machines import Machine
 from tilexplore.ui.explorers.tiling.blame import described
 from tilexplore.ui.explorers.tiling.timing import once, timed, with_data

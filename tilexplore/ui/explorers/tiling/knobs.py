@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tilexplore.kernels.traced import Traced
+from tilexplore.api.traced import Traced
 from tilexplore.ui.controls import Change, Control, switch, whole
 from tilexplore.ui.explorers.tiling import measuring
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tilexplore.kernels.traced import Traced
+from tilexplore.api.traced import Traced
 from tilexplore.machines import Machine
 from tilexplore.ui.controls import Change, Control, Entries, whole
 from tilexplore.ui.explorers.tiling.jobs import Run, Sweep, spelt

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 
-from tilexplore.backends import figures
+from tilexplore import figures
 from tilexplore.ui import charts
 from tilexplore.ui.charts import GOOD, READ, Scale
 from tilexplore.ui.drawing import Card, Dot, Label, Shape

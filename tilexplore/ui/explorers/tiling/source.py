@@ -4,10 +4,10 @@ import contextlib
 import inspect
 from typing import Any
 
-from tilexplore.backends.hazards import show_indices
-from tilexplore.language import indices, listing, program
-from tilexplore.language.program import Program
-from tilexplore.language.sites import Site
+from tilexplore.api.hazards import show_indices
+from tilexplore.ir import expressions, printer, program
+from tilexplore.ir.program import Program
+from tilexplore.ir.sites import Site
 from tilexplore.ui import charts
 from tilexplore.ui.drawing import Card, Code
 from tilexplore.ui.explorers.tiling.timeline import Moment
@@ -34,9 +34,9 @@ def _doing(traced: Program, moment: Moment | None) -> str:
         {level: moment.at[level] for level in program.levels_on(moment.path) if level.extent > 1}
     )
     if moment.skipped:
-        return f"skipped{where}, as {indices.show(moment.skipped.test)} is false"
+        return f"skipped{where}, as {expressions.show(moment.skipped.test)} is false"
     return (
-        f"{'nothing: no cells are' if moment.is_empty else listing.operation(moment.leaf)}{where}"
+        f"{'nothing: no cells are' if moment.is_empty else printer.operation(moment.leaf)}{where}"
     )
 
 
@@ -53,7 +53,7 @@ def _marked(line: str, number: int, site: Site) -> tuple[int, int]:
 def card(traced: Program, lines: dict[int, str], moment: Moment | None, rows: int = LINES) -> Card:
     site = moment and (moment.skipped or moment.leaf).site
     if not lines:
-        lines = {site.line: listing.statement(traced, moment.leaf)} if moment and site else {}
+        lines = {site.line: printer.statement(traced, moment.leaf)} if moment and site else {}
     first = min(lines, default=1)
     indent = min((len(line) - len(line.lstrip()) for line in lines.values() if line), default=0)
     running = [

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tilexplore.backends import counting, figures
-from tilexplore.backends.numpy_tiles import Memory
-from tilexplore.language import listing, program
-from tilexplore.language.indices import Level, evaluate
-from tilexplore.language.program import Dim, Load, Part, Path, Program, Store, Value
+from tilexplore import figures
+from tilexplore.analysis import counting
+from tilexplore.backends.numpy.rules import Memory
+from tilexplore.ir import printer, program
+from tilexplore.ir.expressions import Level, evaluate
+from tilexplore.ir.program import Dim, Load, Part, Path, Program, Store, Value
 from tilexplore.maps import arrays
 from tilexplore.ui import charts
 from tilexplore.ui.charts import READ, WRITTEN, Key, swatch
@@ -363,7 +364,7 @@ class Painter:
                 if source in self.program.values
                 else self._name(source)
             )
-        return listing.operation(leaf)
+        return printer.operation(leaf)
 
 
 def _card(title: str, caption: str, plane: Plane, shapes: list[Shape]) -> Card:

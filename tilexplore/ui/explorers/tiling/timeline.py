@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from tilexplore.backends import replay
-from tilexplore.backends.numpy_tiles import Memory
+from tilexplore.backends.numpy import replay
+from tilexplore.backends.numpy.rules import Memory
 from tilexplore.errors import Error
-from tilexplore.language import program
-from tilexplore.language.indices import Level, evaluate, start_of
-from tilexplore.language.program import GLOBAL, Leaf, Load, Loop, Path, Program, Statement, When
+from tilexplore.ir import program
+from tilexplore.ir.expressions import Level, evaluate, start_of
+from tilexplore.ir.program import GLOBAL, Leaf, Load, Loop, Path, Program, Statement, When
 
 # Up to this many steps, one that a test skips takes one moment. Past it, as many as any other.
 EXAMINED_STEPS = 2048

@@ -9,12 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tilexplore import dtypes, limits
-from tilexplore.backends import figures
+from tilexplore import dtypes, figures, limits
+from tilexplore.api import arguments
+from tilexplore.api.traced import Call, Traced
 from tilexplore.errors import TooLarge
-from tilexplore.kernels import arguments
-from tilexplore.kernels.traced import Call, Traced
-from tilexplore.language.program import GLOBAL
+from tilexplore.ir.program import GLOBAL
 
 
 def device() -> str:

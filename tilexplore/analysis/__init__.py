@@ -1,0 +1,1 @@
+"""What can be said of a Program without running it."""

@@ -1,0 +1,135 @@
+"""What one block keeps on chip. Shared memory is exact; registers are a model."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+from tilexplore.ir import program
+from tilexplore.ir.program import (
+    REGISTERS,
+    Apply,
+    Contract,
+    Leaf,
+    Load,
+    Loop,
+    Path,
+    Program,
+    Reduce,
+    Store,
+    Value,
+)
+from tilexplore.machines import WARP
+
+USUAL_THREADS, MOST_THREADS = 256, 1024
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """The bytes of each tile that is held when its tier is fullest, and a likely thread count."""
+
+    shared: dict[Value, int]
+    registers: dict[Value, int]
+    threads: int
+
+
+def _workers(path: Path) -> list[int]:
+    """How many ways each loop inside the block splits it, whatever the size of the arrays."""
+    loops = [each for each in path if isinstance(each, Loop) and not each.grid]
+    return [
+        math.prod(
+            -(-(level.outer.tile if level.outer else level.extent) // level.tile)
+            for level in loop.levels
+        )
+        for loop in loops
+        if any(level.parallel for level in loop.levels)
+    ]
+
+
+def _blocks(path: Path) -> tuple[int, ...]:
+    return tuple(id(each) for each in path if isinstance(each, Loop) and each.grid)
+
+
+def _shared(traced: Program) -> dict[Value, int]:
+    """Stages are set aside for the life of a block. Grids that run in turn share the space."""
+    stages = [
+        (leaf.result, path)
+        for leaf, path in traced.leaves
+        if not isinstance(leaf, Store) and leaf.result.stage
+    ]
+
+    def held_by(grid: tuple[int, ...]) -> dict[Value, int]:
+        return {
+            value: value.allotted_bytes * math.prod(_workers(path)[:1])
+            for value, path in stages
+            if _blocks(path) == grid[: len(_blocks(path))]
+        }
+
+    return max((held_by(_blocks(path)) for _, path in stages), key=_total, default={})
+
+
+def _total(held: dict[Value, int]) -> int:
+    return sum(held.values())
+
+
+def _is_held(leaf: Leaf, user: Leaf) -> bool:
+    """A product needs an accumulator of its own, unless it ends up in a tile that is kept."""
+    if isinstance(leaf, Contract):
+        into_buffer = isinstance(user, Store) and user.target.value.tier == REGISTERS
+        return not (into_buffer or isinstance(user, Apply))
+    is_loaded = isinstance(leaf, Load) and leaf.held
+    return is_loaded or isinstance(leaf, Reduce) or program.changed(leaf).value.mutable
+
+
+def lifetimes(traced: Program) -> dict[Value, range]:
+    """The statements, by their order, during which each kept tile is needed.
+
+    A result that is used once, in the loop that made it, streams into its user and is not kept.
+    """
+    leaves, uses = traced.leaves, defaultdict(list)
+    ends = {id(each): n for n, (_, path) in enumerate(leaves) for each in path}
+    for n, (leaf, _) in enumerate(leaves):
+        for part in [
+            *program.parts_read(leaf),
+            *([leaf.target] if isinstance(leaf, Store) else []),
+        ]:
+            uses[part.value].append(n)
+    kept: dict[Value, range] = {}
+    # Where a statement takes effect: for one that streams, where its user does.
+    effect = list(range(len(leaves)))
+    for n, (leaf, path) in reversed(list(enumerate(leaves))):
+        if isinstance(leaf, Store) or not (users := uses[leaf.result]):
+            continue
+        loops = [
+            [each for each in leaves[user][1][len(path) :] if isinstance(each, Loop)]
+            for user in users
+        ]
+        last = max(
+            ends[id(around[0])] + 1 if around else effect[user]
+            for user, around in zip(users, loops, strict=True)
+        )
+        is_held = _is_held(leaf, leaves[effect[users[0]]][0])
+        if is_held or len({effect[user] for user in users}) > 1 or any(loops):
+            kept[leaf.result] = range(n, max(last, n + 1))
+        else:
+            effect[n] = last
+    return kept
+
+
+def _registers(traced: Program) -> dict[Value, int]:
+    kept = {value: life for value, life in lifetimes(traced).items() if value.tier == REGISTERS}
+    sizes = {
+        value: value.allotted_bytes * math.prod(_workers(traced.leaves[life.start][1]))
+        for value, life in kept.items()
+    }
+    moments = (
+        {v: sizes[v] for v, life in reversed(kept.items()) if born.start in life}
+        for born in kept.values()
+    )
+    return max(moments, key=_total, default={})
+
+
+def footprint(traced: Program) -> Footprint:
+    """The first parallel loop inside a block is taken to be its warps."""
+    warps = max((ways for _, path in traced.leaves for ways in _workers(path)[:1]), default=0)
+    threads = min(warps * WARP, MOST_THREADS) if warps else USUAL_THREADS
+    return Footprint(_shared(traced), _registers(traced), threads)

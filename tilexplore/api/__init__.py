@@ -1,0 +1,1 @@
+"""The decorator and `Traced`, which join the language to the analyses and back ends."""

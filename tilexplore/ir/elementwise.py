@@ -1,0 +1,64 @@
+"""An elementwise function, as a list of steps over primitives."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from jax.extend import core
+
+from tilexplore import dtypes
+from tilexplore.errors import Error
+from tilexplore.ir import primitives
+from tilexplore.maps import arrays
+
+
+class Constant(NamedTuple):
+    """Kept as bytes, so that NaN equals NaN and 0.0 differs from -0.0."""
+
+    data: bytes
+    dtype: str
+
+    @property
+    def value(self) -> Any:
+        return np.frombuffer(self.data, dtypes.numpy_dtype(self.dtype)).reshape(())
+
+
+class Step(NamedTuple):
+    """An integer operand counts the formula's operands, and then the earlier steps."""
+
+    primitive: str
+    operands: tuple[int | Constant, ...]
+    parameter: int | None
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`steps` are for NumPy. The jaxpr is for JAX, as it keeps custom derivatives."""
+
+    steps: tuple[Step, ...]
+    result: int | Constant
+    dtype: str
+    template: str = field(compare=False)
+    jaxpr: Any = field(compare=False, repr=False)
+
+    def in_numpy(self, *operands: Any) -> Any:
+        known = list(operands)
+
+        def value(operand: int | Constant) -> Any:
+            return operand.value if isinstance(operand, Constant) else known[operand]
+
+        for name, inputs, parameter, dtype in self.steps:
+            given = list(map(value, inputs))
+            known.append(primitives.run(name, given, parameter, dtypes.numpy_dtype(dtype)))
+        return value(self.result)
+
+    def in_jax(self, *scalars: Any) -> Any:
+        return core.jaxpr_as_fun(self.jaxpr)(*scalars)[0]
+
+
+def constant(value: Any, dtype: Any) -> Constant:
+    if arrays.is_traced(value) or np.ndim(value):
+        kind = "a traced value" if arrays.is_traced(value) else f"an array of {np.shape(value)}"
+        raise Error(f"This function uses {kind} from outside. Pass it to the kernel as an operand.")
+    return Constant(np.asarray(value).astype(dtype).tobytes(), dtypes.name_of(dtype))

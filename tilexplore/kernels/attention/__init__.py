@@ -1,0 +1,1 @@
+"""Attention kernels, and what they share."""
