@@ -6,6 +6,7 @@ import re
 import warnings
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -91,6 +92,7 @@ CALLS = {
     "sequencer.cycles": lambda: call(tx.npu.sequence(hbm().mapping, "A", "B").cycles, "f32"),
     "tile.astype": lambda: in_a_kernel(lambda _, t: t.astype, "f16"),
     "tile.load": lambda: in_a_kernel(lambda _, t: t.load, lanes=None),
+    "tile.scan": lambda: in_a_kernel(lambda _, t: t.scan, "n", jax.numpy.add, reverse=False),
     "tile.stage": lambda: in_a_kernel(lambda _, t: t.stage, None, swizzle=None, lanes=None),
     "tile.sum": lambda: in_a_kernel(lambda _, t: t.sum, "n"),
     "tile.take": lambda: in_a_kernel(lambda _, t: t.take, "n", 0, fill=None),

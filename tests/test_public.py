@@ -8,7 +8,7 @@ import numpy as np
 
 import tilexplore as tx
 from tilexplore.api.decorator import Kernel
-from tilexplore.language.regions import Region
+from tilexplore.language.regions import Region, Tiling
 from tilexplore.language.tiles import Tile
 
 ROOT = Path(__file__).parents[1]
@@ -16,7 +16,9 @@ LISTED = (ROOT / "tests" / "public.txt").read_text().splitlines()
 
 
 def spelt(function):
-    """Without annotations or `self`."""
+    """Without annotations or `self`. Classes that only annotate have no public constructor."""
+    if function in (Tile, Region):
+        return ""
     try:
         parameters = inspect.signature(function).parameters.values()
     except ValueError:
@@ -78,6 +80,7 @@ def test_every_listed_member_is_there_with_its_signature():
         "kernel": Kernel,
         "tile": Tile,
         "region": Region,
+        "tiling": Tiling,
         **dict(names(tx, "tx")),
         **returned(),
     }

@@ -72,7 +72,7 @@ def test_a_refusal_outside_the_kernels_body_is_short_too():
 
 
 def test_a_fault_of_ours_keeps_our_frames(monkeypatch):
-    monkeypatch.setattr("tilexplore.language.tiles.parts", None)
+    monkeypatch.setattr("tilexplore.language.tiles.by_name", None)
     with pytest.raises(AttributeError) as fault:
         refused(X)
     assert {"tracing.py", "tiles.py"} <= {Path(file).name for file in printed_files(fault.value)}

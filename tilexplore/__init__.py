@@ -13,7 +13,9 @@ from tilexplore.gpu.im2col import Im2colMap
 from tilexplore.gpu.sectors import coalescing
 from tilexplore.gpu.suggest import suggest_layouts
 from tilexplore.gpu.tiled import TensorMap
+from tilexplore.language.regions import Region
 from tilexplore.language.softmax_state import SoftmaxState
+from tilexplore.language.tiles import Tile
 from tilexplore.language.verbs import apply, dot, parallel, size, when
 from tilexplore.machines import Machine, Tier, machine
 from tilexplore.maps.base import Map
@@ -42,12 +44,14 @@ __all__ = [
     "Machine",
     "Map",
     "Quantized",
+    "Region",
     "Scheme",
     "SoftmaxState",
     "Swizzle",
     "Swizzled",
     "TensorMap",
     "Tier",
+    "Tile",
     "View",
     "Wrong",
     "algebra",

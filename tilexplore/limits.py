@@ -15,6 +15,9 @@ TILE = 2**30
 DEVICES = 2**12
 BLOCK = 2**16
 REPLAYED_STATEMENTS = 2**20
+# The most cells of one tile or output that a replay holds.
+REPLAYED_CELLS = 2**28
+ORDERED_BLOCKS = 2**20
 # What the explorer's Run button takes on: bytes of operands, and FLOPs or bytes of traffic.
 RUN_BYTES, RUN_WORK = 10**9, 3 * 10**11
 # Sums of two such numbers still fit NumPy's int64.

@@ -146,6 +146,7 @@ def test_every_elementwise_primitive_exports():
         lambda x, n: lax.select_n(n % 3, x, -x, 2 * x) + lax.bitcast_convert_type(x, "int32") % 8,
         lambda x, n: (x.astype("bfloat16") * 3).astype("f4") + n.astype("int4").astype("f4"),
         lambda x, n: jnp.float32(2),
+        lambda x, n: lax.reduce_precision(x, 8, 3),
     ]
 
     @tx.kernel("i, i -> i f")
@@ -159,8 +160,8 @@ def test_every_elementwise_primitive_exports():
     assert_close(
         run_exported(traced), np.stack([np.broadcast_to(f(x, n), 7) for f in functions], 1)
     )
-    for leaf, _ in traced._program.leaves:
-        seen |= {step.primitive for step in getattr(getattr(leaf, "formula", 0), "steps", ())}
+    for op, _ in traced._program.ops:
+        seen |= {step.primitive for step in getattr(getattr(op, "formula", 0), "steps", ())}
     assert primitives.NUMPY.keys() - seen <= {
         "real",
         "imag",
@@ -172,7 +173,7 @@ def test_every_elementwise_primitive_exports():
 
 @pytest.mark.parametrize("swizzle", list(filter(None, tx.gpu.rules.SWIZZLES)))
 def test_a_swizzled_stage_lies_where_its_layout_says(swizzle):
-    dims = [tx.language.program.Dim(axis, n) for axis, n in (("m", 11), ("n", 70))]
+    dims = [tx.ir.values.Dim(axis, n) for axis, n in (("m", 11), ("n", 70))]
     span, swizzles = tx.gpu.rules.SWIZZLES[swizzle]
     xors = tuple((each.bits, each.base, each.shift) for each in swizzles)
     tile = stages.swizzled_tile(Memory(), np.float32, (11, 70), span, xors)

@@ -131,9 +131,9 @@ def python_if_on_a_tile(x, out):
     out[...] = max(x, 0)  # here
 
 
-@trap("cannot depend on data")
-def when_on_data(x, out):
-    with tx.when(x.sum() > 0):  # here
+@trap("one number for the whole tile")
+def when_on_cells(x, out):
+    with tx.when(x > 0):  # here
         out[...] = x
 
 
@@ -143,6 +143,7 @@ def race(x, out):
         total = block.zeros("m")
         for warp in block.parallel(n=2):
             total[...] = x[warp].sum("n")  # here
+        out[block] = total
 
 
 @trap("read and add to")
@@ -338,10 +339,9 @@ def output_renamed(x, out):
     out = x + 0 * out  # here
 
 
-@trap("window is read-only")
-def adding_to_a_window(x, out):
-    window = out.within("m", 1)
-    window += x  # here
+@trap("x is read-only")
+def writing_to_a_window_of_an_input(x, out):
+    x.within("m", 1)[...] = out  # here
 
 
 @pytest.mark.parametrize(("function", "words"), TRAPS)

@@ -9,13 +9,12 @@ import tilexplore as tx
 from tests.core.kernel_helpers import normal
 from tests.core.test_language import embed, nested, shifted
 from tests.lab import python, run_all, watch_errors
-from tilexplore.backends.numpy.replay import Runner
+from tilexplore.backends.numpy.runner import Runner
 from tilexplore.ir import program
 from tilexplore.ui.charts import READ
 from tilexplore.ui.drawing import Boxes, Code, Label
 from tilexplore.ui.explorers.tiling import jobs, timing
 from tilexplore.ui.explorers.tiling.tensors import TINT
-from tilexplore.ui.explorers.tiling.timeline import is_shown
 
 matmul = tx.kernels.matmul
 LEVELS = (("m", 4, ""), ("n", 4, "walk"), ("m", 2, "parallel"), ("n", 2, "walk"))
@@ -83,12 +82,12 @@ def test_the_timeline_is_the_order_in_which_replay_runs():
     widget.update(at_m=1, at_m_2=1)
     timeline = widget._session.explorer.timeline
     runner = Runner(timeline.program, [x], timeline.chosen)
-    ran = [(id(leaf), dict(runner.memory.at)) for leaf in runner if is_shown(leaf)]
+    ran = [(id(op), dict(runner.memory.at)) for op in runner if op.is_a_step]
     ran = [each for each in ran if all(timeline.chosen.get(k, n) == n for k, n in each[1].items())]
     moments = [timeline[n] for n in range(len(timeline))]
     assert any(each.skipped for each in moments)
     assert ran == [
-        (id(each.leaf), {level: each.at[level] for level in program.levels_on(each.path)})
+        (id(each.op), {level: each.at[level] for level in program.levels_on(each.path)})
         for each in moments
         if each.runs
     ]

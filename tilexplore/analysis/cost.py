@@ -1,73 +1,24 @@
-"""What a Program moves and computes, from shapes alone. There are no caches."""
+"""What a Program moves and computes, and a model of the time that takes. There are no caches."""
 
-from collections import Counter as Tally
-from collections.abc import Iterator, Mapping
+import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from tilexplore import figures
+from tilexplore.analysis import banks
 from tilexplore.analysis.counting import Counter
 from tilexplore.analysis.footprint import Footprint, footprint
+from tilexplore.analysis.scalars import Scalars
+from tilexplore.analysis.traffic import Traffic
 from tilexplore.errors import integer
-from tilexplore.ir.program import (
-    GLOBAL,
-    REGISTERS,
-    SHARED,
-    Contract,
-    Leaf,
-    Load,
-    Part,
-    Program,
-    Store,
-    Value,
-)
-from tilexplore.language import parts
+from tilexplore.ir.ops import Load
+from tilexplore.ir.program import Program
+from tilexplore.ir.values import GLOBAL, REGISTERS, SHARED
 from tilexplore.machines import INTERCONNECT, Machine, Occupancy
 
 # Beside its tiles, a thread needs about this many registers for addresses and counters.
 SPARE_REGISTERS = 24
-
-
-@dataclass
-class Traffic:
-    """Bits read and written, by the value in memory, and FLOPs by the dtype of the factors."""
-
-    program: Program
-    bits_read: Tally[Value] = field(default_factory=Tally)
-    bits_written: Tally[Value] = field(default_factory=Tally)
-    flops: Tally[str] = field(default_factory=Tally)
-
-    def add(self, leaf: Leaf, read: int, made: int) -> None:
-        """`read` bits were read from a Load's source; `made` cells were computed or written."""
-        if isinstance(leaf, Load):
-            self.bits_read[leaf.source.value] += read
-            self.bits_written[leaf.result] += made * leaf.result.bits
-        elif isinstance(leaf, Store):
-            buffer = leaf.target.value
-            self.bits_read[buffer] += made * buffer.bits * leaf.add
-            self.bits_written[buffer] += made * buffer.bits
-        elif isinstance(leaf, Contract):
-            # Tensor cores only multiply and add.
-            widest = max(leaf.operands, key=lambda value: value.bits).dtype
-            self.flops[widest if leaf.monoid == "sum" else "f32"] += 2 * made
-
-    def by_tier(self, bits: Mapping[Value, int]) -> dict[str, int]:
-        return {
-            tier: sum(-(-count // 8) for value, count in bits.items() if value.tier == tier)
-            for tier in (GLOBAL, SHARED)
-        }
-
-    def by_operand(self, bits: Mapping[Value, int]) -> dict[str, int]:
-        return {self.program.name_of(v): -(-bits.get(v, 0) // 8) for v in self.program.values}
-
-
-def touched(leaf: Leaf) -> Part | None:
-    """The cells that `Traffic.add` counts as made."""
-    if isinstance(leaf, Contract):
-        return Part(leaf.result, parts.align(leaf.result.dims, leaf.over))
-    if isinstance(leaf, Load):
-        return Part(leaf.result, leaf.result.dims) if leaf.result.stage else None
-    return leaf.target if isinstance(leaf, Store) else None
 
 
 class Conflict(NamedTuple):
@@ -81,7 +32,11 @@ class Conflict(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Cost:
-    """Bytes and FLOPs are exact counts. Registers, occupancy and seconds are a model."""
+    """What a kernel moves, computes and holds. Registers, occupancy and seconds are a model.
+
+    Bytes and FLOPs are exact counts, unless they depend on data that was not given: then each
+    `is_upper_bound`.
+    """
 
     read: dict[str, int]
     written: dict[str, int]
@@ -96,6 +51,7 @@ class Cost:
     seconds_for: dict[str, float]
     _held: Footprint = field(compare=False)
     _blocks: int
+    is_upper_bound: bool = False
 
     @property
     def intensity(self) -> float:
@@ -119,6 +75,7 @@ class Cost:
             }
             for name in ("read", "written", "read_from", "written_to", "seconds_for")
         }
+        tables["is_upper_bound"] = self.is_upper_bound or other.is_upper_bound
         return replace(self, flops=self.flops + times * other.flops, **tables)
 
     @property
@@ -175,6 +132,8 @@ class Cost:
         held, fit = self.footprint, self.occupancy
         link = INTERCONNECT in self.read and figures.traffic(self.read[INTERCONNECT])
         rows = [
+            *[("at most", "an upper bound: tests and windows read data that is not known")]
+            * self.is_upper_bound,
             *([("links", f"{link} sent, and as many received")] if link else []),
             ("global", f"{moved(GLOBAL)} ({operands})"),
             ("shared", moved(SHARED)),
@@ -220,23 +179,22 @@ def bandwidth(machine: Machine, tier: str) -> float:
     )
 
 
-def cost(traced: Program, machine: Machine, threads: int | None = None) -> Cost:
-    counter, traffic, held = Counter(), Traffic(traced), footprint(traced)
-    conflicts = []
+def cost(
+    traced: Program, machine: Machine, threads: int | None = None, scalars: Scalars | None = None
+) -> Cost:
+    counter, traffic, held = Counter(scalars), Traffic(traced), footprint(traced)
+    conflicts, lanes = [], banks.conflicts(traced)
     # A conflict makes the same bytes hold the banks for longer.
     delayed = {GLOBAL: 0.0, SHARED: 0.0}
-    for leaf, path in traced.leaves:
-        read = 0
-        if isinstance(leaf, Load) and leaf.source.value.tier != REGISTERS:
-            read = counter.bits(path, leaf)
-        made = counter.cells(path, part.box) if (part := touched(leaf)) else 0
-        traffic.add(leaf, read, made)
-        if isinstance(leaf, Load) and leaf.lanes:
-            ways, wavefronts = leaf.lanes
+    for op, path in traced.ops:
+        traffic.add(op, functools.partial(counter.total, path))
+        if isinstance(op, Load) and op.result in lanes:
+            ways, wavefronts = lanes[op.result]
             conflicts.append(
-                Conflict(leaf.site.line, leaf.site.text, ways, wavefronts * counter.cells(path, ()))
+                Conflict(op.site.line, op.site.text, ways, wavefronts * counter.total(path))
             )
-            delayed[SHARED] += (ways - 1) * (made * leaf.result.bits or read) / 8
+            ((bits, spans),) = (op.writes if op.result.stage else op.source).volumes
+            delayed[SHARED] += (ways - 1) * float(bits) * counter.total(path, spans) / 8
     read_bytes, written = traffic.by_tier(traffic.bits_read), traffic.by_tier(traffic.bits_written)
     limits = {
         tier: (read_bytes[tier] + written[tier] + delayed[tier]) / bandwidth(machine, tier)
@@ -258,4 +216,5 @@ def cost(traced: Program, machine: Machine, threads: int | None = None) -> Cost:
         limits,
         held,
         traced.blocks,
+        not traced.variables.keys() <= counter.scalars.keys(),
     )

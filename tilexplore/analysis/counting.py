@@ -5,26 +5,22 @@ on are listed tile by tile, together, as one grid.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter as Tally
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tilexplore import limits
+from tilexplore.analysis.scalars import Scalars, innermost, length_of, may_pass
 from tilexplore.errors import TooLarge
-from tilexplore.ir import expressions, program
-from tilexplore.ir.expressions import Expression, Level, evaluate
-from tilexplore.ir.program import Dim, Load, Path, When
+from tilexplore.ir import program
+from tilexplore.ir.access import Span
+from tilexplore.ir.expressions import Level, levels_in
+from tilexplore.ir.program import Path
+from tilexplore.ir.values import Dim
 from tilexplore.maps import arrays
 from tilexplore.maps.arrays import Index
-
-
-def innermost(levels: Iterable[Level]) -> dict[str, Level]:
-    return {level.axis: level for level in sorted(levels, key=lambda level: level.number)}
-
-
-def tests_on(path: Path) -> tuple[Expression, ...]:
-    return tuple(each.test for each in path if isinstance(each, When))
 
 
 def grid_of(deepest: Sequence[Level]) -> dict[Level, Index]:
@@ -43,13 +39,6 @@ def grid_of(deepest: Sequence[Level]) -> dict[Level, Index]:
     }
 
 
-def passing(tests: Sequence[Expression], at: Mapping[Level, Index]) -> Any:
-    passed: Any = np.True_
-    for test in tests:
-        passed = passed & evaluate(test, at)
-    return passed
-
-
 def _along(level: Level, dim: Dim | None) -> int:
     """The sum of a dim's real length over the tiles of a level that lies inside it."""
     if dim is None:
@@ -62,53 +51,41 @@ def _along(level: Level, dim: Dim | None) -> int:
 
 
 class Counter:
-    """Remembers the grid of each set of tests, which many statements share."""
+    """Sums over the runs of statements. With data that `scalars` lacks, a sum is an upper bound."""
 
-    def __init__(self) -> None:
+    def __init__(self, scalars: Scalars | None = None) -> None:
+        self.scalars = scalars or {}
+        # The grid of each set of tests, which many statements share.
         self._passing: dict[Any, Any] = {}
 
-    def bits(self, path: Path, load: Load) -> Any:
-        """All that a load takes from memory."""
-        part, total = load.source, 0
-        for read in filter(lambda each: each.bits, load.reads()):
-            spans = read.spans(part)
-            uneven = {
-                axis: ends
-                for axis, ends in spans.items()
-                if part.window(axis) or axis in read.sides
-            }
-            total += read.bits * self.cells(path, read.dims, uneven)
-        return total
-
-    def cells(
-        self, path: Path, dims: Sequence[Dim], uneven: Mapping[str, Any] | None = None
-    ) -> int:
-        """The real cells of `dims`, over all runs; on `uneven` axes, those between two ends."""
-        deepest, tests = innermost(program.levels_on(path)), tests_on(path)
+    def total(self, path: Path, spans: Sequence[Span] = ()) -> int:
+        """The product of the spans, summed over all the runs of a statement at this path."""
+        deepest, tests = innermost(program.levels_on(path)), program.tests_on(path)
         if not all(level.extent for level in deepest.values()):
             return 0
-        uneven = uneven or {}
-        bounds = {dim.axis: (dim.start, dim.stop) for dim in dims} | dict(uneven)
-        involved = [*tests, *(end for ends in uneven.values() for end in ends)]
-        listed = {level.axis for each in involved for level in expressions.levels_in(each)}
-        plain = {dim.axis: dim for dim in dims if dim.axis not in listed | uneven.keys()}
-        total = math.prod(
-            _along(level, plain.get(axis)) for axis, level in deepest.items() if axis not in listed
+        involved = [*tests, *(span.length for span in spans if span.length is not None)]
+        # After a rename, one level may cut two dims, whose lengths then go together.
+        cuts = Tally(span.dim.kernel_axis for span in spans if span.dim.cut)
+        listed = {level.axis for level in levels_in(*involved)}
+        listed |= {axis for axis, count in cuts.items() if count > 1}
+        uneven = [
+            span
+            for span in spans
+            if span.length is not None or (span.dim.cut and span.dim.kernel_axis in listed)
+        ]
+        plain = [span.dim for span in spans if not any(span is each for each in uneven)]
+        cut = {dim.kernel_axis: dim for dim in plain if dim.cut}
+        total = math.prod(dim.extent for dim in plain if not dim.cut) * math.prod(
+            _along(level, cut.get(axis)) for axis, level in deepest.items() if axis not in listed
         )
-        total *= math.prod(dim.extent for axis, dim in plain.items() if axis not in deepest)
-        if not involved:
+        if not involved and not uneven:
             return total
         levels = tuple(deepest[axis] for axis in sorted(listed))
         at = grid_of(levels)
         if (tests, levels) not in self._passing:
-            self._passing[tests, levels] = np.broadcast_to(
-                passing(tests, at), [each.tiles for each in levels]
-            )
-        lengths = [
-            np.maximum(evaluate(high, at) - evaluate(low, at), 0)
-            for axis, (low, high) in bounds.items()
-            if axis not in plain
-        ]
+            passing = may_pass(tests, at, self.scalars)
+            self._passing[tests, levels] = np.broadcast_to(passing, [e.tiles for e in levels])
+        lengths = [length_of(span, at, self.scalars) for span in uneven]
         return total * _sum_of_products(self._passing[tests, levels], lengths)
 
 

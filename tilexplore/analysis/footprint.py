@@ -4,20 +4,9 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from tilexplore.ir import program
-from tilexplore.ir.program import (
-    REGISTERS,
-    Apply,
-    Contract,
-    Leaf,
-    Load,
-    Loop,
-    Path,
-    Program,
-    Reduce,
-    Store,
-    Value,
-)
+from tilexplore.ir.ops import Contract, Definition, Elementwise, Load, Op, Reduce, Scan, Store
+from tilexplore.ir.program import Loop, Path, Program
+from tilexplore.ir.values import REGISTERS, Value
 from tilexplore.machines import WARP
 
 USUAL_THREADS, MOST_THREADS = 256, 1024
@@ -52,9 +41,9 @@ def _blocks(path: Path) -> tuple[int, ...]:
 def _shared(traced: Program) -> dict[Value, int]:
     """Stages are set aside for the life of a block. Grids that run in turn share the space."""
     stages = [
-        (leaf.result, path)
-        for leaf, path in traced.leaves
-        if not isinstance(leaf, Store) and leaf.result.stage
+        (op.result, path)
+        for op, path in traced.ops
+        if isinstance(op, Definition) and op.result.stage
     ]
 
     def held_by(grid: tuple[int, ...]) -> dict[Value, int]:
@@ -71,13 +60,13 @@ def _total(held: dict[Value, int]) -> int:
     return sum(held.values())
 
 
-def _is_held(leaf: Leaf, user: Leaf) -> bool:
+def _is_held(op: Op, user: Op) -> bool:
     """A product needs an accumulator of its own, unless it ends up in a tile that is kept."""
-    if isinstance(leaf, Contract):
+    if isinstance(op, Contract):
         into_buffer = isinstance(user, Store) and user.target.value.tier == REGISTERS
-        return not (into_buffer or isinstance(user, Apply))
-    is_loaded = isinstance(leaf, Load) and leaf.held
-    return is_loaded or isinstance(leaf, Reduce) or program.changed(leaf).value.mutable
+        return not (into_buffer or isinstance(user, Elementwise))
+    is_loaded = isinstance(op, Load) and op.held
+    return is_loaded or isinstance(op, Reduce | Scan) or op.writes.value.mutable
 
 
 def lifetimes(traced: Program) -> dict[Value, range]:
@@ -85,31 +74,30 @@ def lifetimes(traced: Program) -> dict[Value, range]:
 
     A result that is used once, in the loop that made it, streams into its user and is not kept.
     """
-    leaves, uses = traced.leaves, defaultdict(list)
-    ends = {id(each): n for n, (_, path) in enumerate(leaves) for each in path}
-    for n, (leaf, _) in enumerate(leaves):
+    ops, uses = traced.ops, defaultdict(list)
+    ends = {id(each): n for n, (_, path) in enumerate(ops) for each in path}
+    for n, (op, _) in enumerate(ops):
         for part in [
-            *program.parts_read(leaf),
-            *([leaf.target] if isinstance(leaf, Store) else []),
+            *op.reads,
+            *([op.target] if isinstance(op, Store) else []),
         ]:
             uses[part.value].append(n)
     kept: dict[Value, range] = {}
     # Where a statement takes effect: for one that streams, where its user does.
-    effect = list(range(len(leaves)))
-    for n, (leaf, path) in reversed(list(enumerate(leaves))):
-        if isinstance(leaf, Store) or not (users := uses[leaf.result]):
+    effect = list(range(len(ops)))
+    for n, (op, path) in reversed(list(enumerate(ops))):
+        if not isinstance(op, Definition) or not (users := uses[op.result]):
             continue
         loops = [
-            [each for each in leaves[user][1][len(path) :] if isinstance(each, Loop)]
-            for user in users
+            [each for each in ops[user][1][len(path) :] if isinstance(each, Loop)] for user in users
         ]
         last = max(
             ends[id(around[0])] + 1 if around else effect[user]
             for user, around in zip(users, loops, strict=True)
         )
-        is_held = _is_held(leaf, leaves[effect[users[0]]][0])
+        is_held = _is_held(op, ops[effect[users[0]]][0])
         if is_held or len({effect[user] for user in users}) > 1 or any(loops):
-            kept[leaf.result] = range(n, max(last, n + 1))
+            kept[op.result] = range(n, max(last, n + 1))
         else:
             effect[n] = last
     return kept
@@ -118,7 +106,7 @@ def lifetimes(traced: Program) -> dict[Value, range]:
 def _registers(traced: Program) -> dict[Value, int]:
     kept = {value: life for value, life in lifetimes(traced).items() if value.tier == REGISTERS}
     sizes = {
-        value: value.allotted_bytes * math.prod(_workers(traced.leaves[life.start][1]))
+        value: value.allotted_bytes * math.prod(_workers(traced.ops[life.start][1]))
         for value, life in kept.items()
     }
     moments = (
@@ -130,6 +118,6 @@ def _registers(traced: Program) -> dict[Value, int]:
 
 def footprint(traced: Program) -> Footprint:
     """The first parallel loop inside a block is taken to be its warps."""
-    warps = max((ways for _, path in traced.leaves for ways in _workers(path)[:1]), default=0)
+    warps = max((ways for _, path in traced.ops for ways in _workers(path)[:1]), default=0)
     threads = min(warps * WARP, MOST_THREADS) if warps else USUAL_THREADS
     return Footprint(_shared(traced), _registers(traced), threads)

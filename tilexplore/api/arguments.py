@@ -13,9 +13,9 @@ from tilexplore.errors import Error, brief, integers
 from tilexplore.gpu.engine import Engine
 from tilexplore.gpu.im2col import Im2colMap
 from tilexplore.ir.operands import Packing
+from tilexplore.ir.types import runnable
 from tilexplore.language.recorder import Symbol
-from tilexplore.language.signature import Spec
-from tilexplore.language.tiles import runnable
+from tilexplore.language.signature import Spec, Term
 from tilexplore.maps import arrays
 from tilexplore.quant.packed import Packed
 from tilexplore.views import access
@@ -65,8 +65,10 @@ def _packing(data: Any) -> Packing | None:
     )
 
 
-def destination(given: Any, name: str) -> View | None:
+def destination(given: Any, name: str, term: Term) -> View | None:
     """Where an output is written, unless it is simply returned."""
+    if not term.output and not (term.is_updated and isinstance(given, View | Engine)):
+        return None
     if isinstance(given, Im2colMap):
         raise Error(
             f"The output {name} is an Im2colMap, which is read-only. Write through a TensorMap."
@@ -74,7 +76,8 @@ def destination(given: Any, name: str) -> View | None:
     if isinstance(given, jax.Array | np.ndarray):
         raise Error(
             f"The output {name} starts at zero and is returned, so it takes no array. To write "
-            "into part of one, pass a tx.View of it; to set its dtype, a jax.ShapeDtypeStruct."
+            "into part of one, pass a tx.View of it; to set its dtype, a jax.ShapeDtypeStruct; to "
+            'update one in place, end its axes in the signature with a !, as in "-> s d!".'
         )
     view = read(given, name)[1]
     if not isinstance(view, View):

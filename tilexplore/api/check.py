@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import jax.numpy as jnp
@@ -11,9 +12,12 @@ import numpy as np
 
 from tilexplore.analysis.cost import Cost
 from tilexplore.api import hazards
+from tilexplore.api.collisions import collisions
+from tilexplore.backends.numpy.replay import show_indices
 from tilexplore.errors import Error, brief
 from tilexplore.ir.operands import Operand
-from tilexplore.ir.program import Program, Value
+from tilexplore.ir.program import Program
+from tilexplore.ir.values import Value
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,6 +86,7 @@ class Output:
         unwritten = np.broadcast_to(
             ~hazards.written_cells(self.program, self.value), self.got.shape
         )
+        unwritten = unwritten & (not self.operand.is_updated)
         if unwritten.any():
             first = self._cell(self._first(unwritten))
             yield f"{self._some(unwritten)} are never written, and stay 0. The first is {first}."
@@ -97,13 +102,14 @@ class Output:
             at = self._first(wrong)
             yield (
                 f"{self._some(wrong)} differ from the reference. The first is {self._cell(at)}"
-                f"{hazards.show_indices(self._block(at))}: {self.got[at]:.7g}, not "
+                f"{show_indices(self._block(at))}: {self.got[at]:.7g}, not "
                 f"{wanted[at]:.7g}. "
                 + (
                     "That cell is never written."
                     if unwritten[at]
                     else next(self._causes(wanted, wrong, rtol, atol))
                 )
+                + "".join(f"\n  {each}" for each in islice(hazards.diagonals(self.program), 1))
             ).strip()
 
     def _causes(self, wanted: Any, wrong: Any, rtol: float, atol: float | None) -> Iterator[str]:
@@ -171,7 +177,7 @@ def check(
 ) -> Report:
     """`expected` has what the reference gave for each output, or is None if there is none."""
     rtol, atol = (_tolerance(tolerances[name], name) for name in ("rtol", "atol"))
-    findings = []
+    findings = list(collisions(traced, inputs))
     for n, ((operand, value), got) in enumerate(zip(traced.results, outputs, strict=True)):
         wanted, shape = expected and expected[n], operand.split_shape(traced.sizes)
         types = [got.dtype, *([] if wanted is None else [np.asarray(wanted).dtype])]
@@ -182,7 +188,7 @@ def check(
         if wanted is not None and np.shape(wanted) != operand.shape:
             findings.append(
                 f"{operand.name} has shape {operand.shape}, but the reference gives "
-                f"{np.shape(wanted)}."
+                f"{np.shape(wanted)}. {next(hazards.diagonals(traced), '')}".strip()
             )
             wanted = None
         output = Output(

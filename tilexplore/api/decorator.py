@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from tilexplore import dtypes
+from tilexplore.analysis import banks, races
 from tilexplore.api import arguments
 from tilexplore.api.check import Report
-from tilexplore.api.traced import Call, Plan, Traced, call_reference
+from tilexplore.api.traced import Call, Plan, Traced, call_reference, parameters_of
 from tilexplore.errors import Error, brief, integer, label
 from tilexplore.ir.operands import Operand
 from tilexplore.ir.program import Program
+from tilexplore.ir.types import runnable
 from tilexplore.language import tracing
 from tilexplore.language.signature import Sizes, Spec, Term, parse
-from tilexplore.language.tiles import runnable
 from tilexplore.language.tracebacks import with_short_traceback
 from tilexplore.maps.arrays import largest_jax_index
 
@@ -27,7 +28,10 @@ _CHECK_OPTIONS = ("machine", "rtol", "atol")
 
 
 class Kernel:
-    """Call it on arrays, as any JAX function. Its keywords are static."""
+    """A function over tiles, with its signature. Call it on arrays, as any JAX function.
+
+    Its keywords are static.
+    """
 
     __name__: str
     __signature__: inspect.Signature
@@ -79,7 +83,11 @@ class Kernel:
 
     def __repr__(self) -> str:
         sides = (
-            [t.text + "?" * t.optional for t in self._terms.values() if t.output is side]
+            [
+                t.text + "?" * t.optional + "!" * t.is_updated
+                for t in self._terms.values()
+                if (t.output or t.is_updated) is side
+            ]
             for side in (False, True)
         )
         return f"<kernel {self.__name__}: {' -> '.join(map(', '.join, sides))}>"
@@ -106,10 +114,7 @@ class Kernel:
         for name, value in given.items():
             if value is not True or not self._terms[name].output:
                 specs[name], data[name] = arguments.read(value, name)
-                if (
-                    self._terms[name].output
-                    and (view := arguments.destination(value, name)) is not None
-                ):
+                if (view := arguments.destination(value, name, self._terms[name])) is not None:
                     destinations[name] = view
         key = (
             tuple(given),
@@ -122,7 +127,7 @@ class Kernel:
         if len(self._plans) > REMEMBERED:
             del self._plans[next(iter(self._plans))]
         inputs = {name: data[name] for name in self._inputs if name in given}
-        required = {name: each for name, each in inputs.items() if not self._terms[name].optional}
+        required = {name: each for name, each in inputs.items() if self._is_positional(name)}
         flags = {
             name: name in given
             for name, term in self._terms.items()
@@ -143,6 +148,13 @@ class Kernel:
             destinations,
             expected,
             Call(self, operands, keywords),
+        )
+
+    def _is_positional(self, name: str) -> bool:
+        """Whether the reference gets this input in order, and not by name."""
+        term = self._terms[name]
+        return not term.optional and not (
+            term.is_updated and name in parameters_of(self._reference)
         )
 
     def _for_export(self, traced: Traced) -> Traced:
@@ -231,7 +243,12 @@ class Kernel:
             axis for term in self._terms.values() for axis in term.axes
         }
         ordered = sorted(batch, key=lambda axis: (len(axis), axis))
-        return tracing.trace(self._function, operands, sizes, ordered, settings | absent, **options)
+        program = tracing.trace(
+            self._function, operands, sizes, ordered, settings | absent, **options
+        )
+        races.check(program)
+        banks.conflicts(program)
+        return program
 
     def _output_types(self, inputs: Sequence[str]) -> dict[str, str]:
         outputs, stated = [name for name in self._terms if name not in self._inputs], self._dtype

@@ -5,39 +5,43 @@ import inspect
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from tilexplore.analysis import races
 from tilexplore.backends.export.entry import General
 from tilexplore.errors import Error
 from tilexplore.ir import printer
 from tilexplore.ir.expressions import Level
-from tilexplore.ir.program import Program, Store
-from tilexplore.language.free_sizes import Freedom, TileSize
+from tilexplore.ir.ops import Definition
+from tilexplore.ir.program import Program
+from tilexplore.language.free_sizes import SizeUses, TileSize
 from tilexplore.views.view import View
 
 if TYPE_CHECKING:
     from tilexplore.api.traced import Traced
 
 
-def _retraced(traced: "Traced", changes: Mapping[str, Any]) -> tuple[Program, Freedom]:
-    program, freedom, keywords = traced._program, Freedom(), {**traced.keywords, **changes}
-    again = traced._call.kernel._retrace(program.operands, program.sizes, keywords, freedom=freedom)
-    return again, freedom
+def _retraced(traced: "Traced", changes: Mapping[str, Any]) -> tuple[Program, SizeUses]:
+    program, size_uses, keywords = traced._program, SizeUses(), {**traced.keywords, **changes}
+    again = traced._call.kernel._retrace(
+        program.operands, program.sizes, keywords, size_uses=size_uses
+    )
+    return again, size_uses
 
 
 def _levels_cut_by(traced: "Traced", name: str, usual: Program) -> list[int] | None:
     """The levels whose tile size a keyword is, or None if the kernel does more with it."""
     size = TileSize(name, traced.keywords[name])
     with contextlib.suppress(Exception):  # whatever the kernel makes of a non-number
-        program, freedom = _retraced(traced, {name: size})
+        program, size_uses = _retraced(traced, {name: size})
         is_same = program.body == usual.body and printer.listing(program) == printer.listing(usual)
-        return list(freedom.tuned) if is_same and not size.was_used else None
+        return list(size_uses.tuned) if is_same and not size.was_used else None
     return None
 
 
 def _laid_out(program: Program) -> Iterator[tuple[str | None, Level | None]]:
     """The axes and levels whose sizes a user's own layout was made for."""
-    for leaf, _ in program.leaves:
-        if not isinstance(leaf, Store) and (stage := leaf.result.stage) and stage.is_given:
-            for dim, room in zip(leaf.result.dims, stage.layout.extents, strict=True):
+    for op, _ in program.ops:
+        if isinstance(op, Definition) and (stage := op.result.stage) and stage.is_given:
+            for dim, room in zip(op.result.dims, stage.layout.extents, strict=True):
                 yield dim.axis if not dim.cut or room < dim.allotted else None, dim.cut
 
 
@@ -49,8 +53,9 @@ def generalised(traced: "Traced") -> General:
             f"Cannot export a kernel that writes {min(traced._destinations)} through a view. Trace "
             "it without one, so that it returns that output."
         )
-    program, freedom = _retraced(traced, {})
-    tied = [*_laid_out(program), *((x.axis, each) for x in freedom.alone for each in x.chain)]
+    program, size_uses = _retraced(traced, {})
+    fixed = size_uses.fixed | races.check(program)
+    tied = [*_laid_out(program), *((x.axis, each) for x in fixed for each in x.chain)]
     stuck = {level.number for _, level in tied if level}
     tuned: dict[int, str] = {}
     tile_sizes = {}
@@ -65,7 +70,7 @@ def generalised(traced: "Traced") -> General:
     inputs = zip(program.inputs, traced._data, strict=True)
     return General(
         program,
-        frozenset(freedom.read | stated | {axis for axis, _ in tied if axis}),
+        frozenset(size_uses.read | stated | {axis for axis, _ in tied if axis}),
         tuned,
         tile_sizes,
         {operand.name: data for (operand, _), data in inputs if isinstance(data, View)},

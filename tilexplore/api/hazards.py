@@ -7,33 +7,37 @@ import jax.numpy as jnp
 import numpy as np
 
 from tilexplore import dtypes, limits
-from tilexplore.analysis import counting
-from tilexplore.backends.numpy import replay
+from tilexplore.analysis import counting, scalars
+from tilexplore.backends.numpy.replay import show_indices
+from tilexplore.backends.numpy.runner import Runner, statements_in
 from tilexplore.ir import expressions, program
 from tilexplore.ir.expressions import Level
-from tilexplore.ir.program import Load, Path, Program, Store, Value
+from tilexplore.ir.ops import Contract, Load, Store
+from tilexplore.ir.program import Path, Program
+from tilexplore.ir.values import Value
 
 
 def stores_to(traced: Program, value: Value) -> list[tuple[Store, Path]]:
     return [
-        (leaf, path)
-        for leaf, path in traced.leaves
-        if isinstance(leaf, Store) and leaf.target.value == value
+        (op, path) for op, path in traced.ops if isinstance(op, Store) and op.target.value == value
     ]
 
 
 def written_cells(traced: Program, value: Value) -> Any:
-    """Whether any store reaches each cell. An axis that no test depends on has length 1."""
+    """Whether any store may reach each cell. An axis that no test depends on has length 1.
+
+    A kernel that writes by windows, gathers or tests of data may mean to leave some at zero.
+    """
     written = np.zeros((1,) * len(value.dims), bool)
     for store, path in stores_to(traced, value):
-        tests = counting.tests_on(path)
-        tested = counting.innermost(
-            level for test in tests for level in expressions.levels_in(test)
-        )
+        if not store.target.is_aligned or store.target.is_renamed:
+            return np.ones((1,) * len(value.dims), bool)
+        tests = program.tests_on(path)
+        tested = scalars.innermost(level for test in tests for level in expressions.levels_in(test))
         # A sum of no terms is rightly zero.
         if not all(level.extent for level in program.levels_on(path)):
             tests, tested = (), {}
-        passed = counting.passing(tests, counting.grid_of(list(tested.values())))
+        passed = scalars.may_pass(tests, counting.grid_of(list(tested.values())), {})
         passed = np.broadcast_to(passed, [level.tiles for level in tested.values()])
         cuts = {dim.axis: dim.cut for dim in store.target.box if dim.cut and dim.axis in tested}
         for n, (axis, level) in enumerate(tested.items()):
@@ -52,67 +56,77 @@ def written_cells(traced: Program, value: Value) -> Any:
 
 def block_of(traced: Program, value: Value, cell: Mapping[str, int]) -> dict[Level, int]:
     """The indices of the loops that write one cell of an output."""
-    cuts = [dim.cut for store, _ in stores_to(traced, value) for dim in store.target.box if dim.cut]
-    return {level: level.index_at(cell[level.axis]) for cut in cuts for level in cut.chain}
+    return {
+        level: level.index_at(cell[axis])
+        for store, _ in stores_to(traced, value)
+        for axis, index in zip(value.axes, store.target.indices, strict=True)
+        for level in (index.dim.cut.chain if index.dim.cut else ())
+        if index.stays_within(level)
+    }
 
 
 def first_nan(traced: Program, inputs: Sequence[Any], block: Mapping[Level, int]) -> str | None:
     """Replay a block, as far as the first statement that gives a NaN."""
     chosen = {level: index for level, index in block.items() if level.parallel}
-    if replay.statements_in(traced, chosen) > limits.REPLAYED_STATEMENTS:
+    if statements_in(traced, chosen) > limits.REPLAYED_STATEMENTS:
         return None
-    runner = replay.Runner(traced, inputs, chosen)
-    for leaf in runner:
-        part = program.changed(leaf)
+    runner = Runner(traced, inputs, chosen)
+    for op in runner:
+        part = op.writes
         if (
             jnp.issubdtype(dtypes.numpy_dtype(part.value.dtype), jnp.inexact)
             and np.isnan(runner.memory.tile(part)).any()
         ):
             at = show_indices(runner.memory.at)
-            if isinstance(leaf, Load) and leaf.source.value in traced.values:
-                name = traced.name_of(leaf.source.value)
-                return f"It comes from the input {name}, read{at} at {leaf.site}"
-            return f"The first is made{at} at {leaf.site}"
+            if isinstance(op, Load) and op.source.value in traced.values:
+                name = traced.name_of(op.source.value)
+                return f"It comes from the input {name}, read{at} at {op.site}"
+            return f"The first is made{at} at {op.site}"
     return None
-
-
-def show_indices(at: Mapping[Level, int]) -> str:
-    listed = ", ".join(f"{axis}={n}" for axis, n in replay.indices_by_axis(at).items())
-    return f" in tile {listed}" if listed else ""
 
 
 def overwrites(traced: Program) -> Iterator[str]:
     """A walk that assigns to the same cells at each step, and never reads them, keeps the last."""
-    for leaf, path in traced.leaves:
-        if not isinstance(leaf, Store) or leaf.add or counting.tests_on(path):
+    for op, path in traced.ops:
+        if (
+            not isinstance(op, Store)
+            or op.add
+            or program.tests_on(path)
+            or not op.target.is_aligned
+        ):
             continue
         for loop in path:
             assert isinstance(loop, program.Loop)
-            read = {
-                part.value
-                for each, _ in program.leaves(loop.body)
-                for part in program.parts_read(each)
-            }
+            read = {part.value for each, _ in program.ops_in(loop.body) for part in each.reads}
             for level in loop.levels:
-                outlives = leaf in program.stores_in(loop.body) and leaf.target.value not in read
-                if level.count > 1 and outlives and not leaf.target.is_cut_by(level):
+                outlives = op in program.stores_in(loop.body) and op.target.value not in read
+                if level.count > 1 and outlives and not op.target.is_cut_by(level):
                     yield (
                         f"Each step along {level.axis} overwrites "
-                        f"{traced.name_of(leaf.target.value)}, so only the last counts. Should "
-                        f"this be +=? See {leaf.site}"
+                        f"{traced.name_of(op.target.value)}, so only the last counts. Should "
+                        f"this be +=? See {op.site}"
                     )
 
 
 def narrow_sums(traced: Program) -> Iterator[str]:
-    for leaf, path in traced.leaves:
-        if (
-            isinstance(leaf, Store)
-            and leaf.add
-            and (buffer := leaf.target.value).bits < leaf.source.bits
-        ):
+    for op, path in traced.ops:
+        if isinstance(op, Store) and op.add and (buffer := op.target.value).bits < op.source.bits:
             levels = program.levels_on(path)
-            if any(level.count > 1 and not leaf.target.is_cut_by(level) for level in levels):
+            if any(level.count > 1 and not op.target.is_cut_by(level) for level in levels):
                 yield (
                     f"{traced.name_of(buffer)} is {buffer.dtype}, so the sum is rounded at each "
-                    f"step. Add up in a {leaf.source.dtype} buffer. See {leaf.site}"
+                    f"step. Add up in a {op.source.dtype} buffer. See {op.site}"
+                )
+
+
+def diagonals(traced: Program) -> Iterator[str]:
+    """A product whose factors both have an axis that it keeps pairs each position with itself."""
+    for op, _ in traced.ops:
+        if isinstance(op, Contract):
+            left, right = (each.dims for each in op.operands)
+            for dim in (each for each in left if each in right and each not in op.over):
+                yield (
+                    f"Both factors of a product have axis {dim.axis}, which is not summed, so it "
+                    f"gives only the diagonal. For all pairs, give one another name for it, as in "
+                    f'.rename({dim.axis}="other"). See {op.site}'
                 )

@@ -14,16 +14,20 @@ import jax
 from tilexplore import machines
 from tilexplore.analysis import cost
 from tilexplore.analysis.cost import Cost
+from tilexplore.analysis.scalars import Scalars
 from tilexplore.api import check, sharded_operands
 from tilexplore.api.arguments import Data
 from tilexplore.api.check import Report
 from tilexplore.api.for_export import generalised
 from tilexplore.backends.export import module
+from tilexplore.backends.numpy import probes
 from tilexplore.backends.numpy.replay import Replay
 from tilexplore.backends.xla import lowering
+from tilexplore.backends.xla.loops import can_fault
 from tilexplore.errors import Error, brief
 from tilexplore.ir import printer, sites
-from tilexplore.ir.program import Load, Program
+from tilexplore.ir.ops import Op
+from tilexplore.ir.program import Program
 from tilexplore.language.tracebacks import with_short_traceback
 from tilexplore.machines import Machine
 from tilexplore.maps import arrays
@@ -41,12 +45,8 @@ class Plan:
         return jax.jit(lowering.lower(self.program))
 
     @cached_property
-    def strict_takes(self) -> list[Load]:
-        return [
-            leaf
-            for leaf, _ in self.program.leaves
-            if isinstance(leaf, Load) and lowering.can_fault([leaf])
-        ]
+    def strict_takes(self) -> list[Op]:
+        return [op for op, _ in self.program.ops if can_fault([op])]
 
 
 class Call(NamedTuple):
@@ -89,8 +89,15 @@ class Traced:
 
     @with_short_traceback
     def cost(self, machine: str | Machine = "H100", *, threads: int | None = None) -> Cost:
-        """Traffic, FLOPs and footprint, from shapes alone. `threads` is the size of a block."""
-        return cost.cost(self._program, machines.machine(machine), threads)
+        """Traffic, FLOPs and footprint. `threads` is the size of a block.
+
+        Shapes are enough. If tests or windows read data that is not given, it is an upper bound.
+        """
+        return cost.cost(self._program, machines.machine(machine), threads, self._scalars)
+
+    @cached_property
+    def _scalars(self) -> Scalars:
+        return probes.scalars_of(self._program, self._data)
 
     def _inputs(self, *, concrete: bool = False) -> list[Any]:
         for (operand, _), data in zip(self._program.inputs, self._data, strict=True):
@@ -187,7 +194,11 @@ class Traced:
         listed = list(returned) if isinstance(returned, tuple | list) else [returned]
         asked = [operand.name for operand, _ in self._program.results]
         terms = self._call.kernel._terms
-        possible = [name for name, term in terms.items() if term.output and name[0] != "_"]
+        possible = [
+            name
+            for name, term in terms.items()
+            if (term.output or term.is_updated) and name[0] != "_"
+        ]
         found = dict(zip(asked if len(listed) == len(asked) else possible, listed, strict=False))
         if len(listed) not in (len(asked), len(possible)) or any(found[n] is None for n in asked):
             raise Error(
@@ -206,25 +217,27 @@ class Traced:
     ) -> Report:
         """Run, compare with the reference, and look for NaN, unwritten cells and a bad fit."""
         inputs, fit = self._inputs(concrete=True), self.cost(machine)
-        # A GPU multiplies f32 with 10 bits of mantissa, unless told otherwise.
+        outputs = self._outputs()
+        # A kernel multiplies f32 as f32. Unless told to, JAX on a GPU would not for the reference.
         with jax.default_matmul_precision("highest"):
-            outputs, expected = (
-                self._outputs(),
-                self._expected and self._by_output(self._expected()),
-            )
+            expected = self._expected and self._by_output(self._expected())
         return check.check(
             self._program, inputs, outputs, expected, fit, {"rtol": rtol, "atol": atol}
         )
+
+
+def parameters_of(reference: Any) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(reference).parameters
+    except (TypeError, ValueError):
+        return {}
 
 
 def call_reference(
     reference: Callable[..., Any], operands: Mapping[str, Any], optional: Mapping[str, Any]
 ) -> Any:
     """It gets the required operands in order, and by name whatever else it has a parameter for."""
-    try:
-        parameters = inspect.signature(reference).parameters
-    except (TypeError, ValueError):
-        parameters = inspect.Signature().parameters
+    parameters = parameters_of(reference)
     later = list(parameters)[len(operands) :]
     by_name = [
         name for name, each in parameters.items() if name in later or each.kind is each.KEYWORD_ONLY

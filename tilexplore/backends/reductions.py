@@ -9,8 +9,9 @@ import ml_dtypes
 import numpy as np
 
 from tilexplore import dtypes
-from tilexplore.ir.program import Contract, Reduce, Value, axes_of
-from tilexplore.language.tiles import accumulator
+from tilexplore.ir.ops import Contract, Reduce
+from tilexplore.ir.types import accumulator
+from tilexplore.ir.values import Value, axes_of
 
 
 def identity(monoid: str, dtype: np.dtype[Any]) -> Any:
@@ -25,13 +26,14 @@ def identity(monoid: str, dtype: np.dtype[Any]) -> Any:
 
 def working_type(statement: Contract | Reduce) -> np.dtype[Any]:
     """Narrow types are widened first, so that only the result is rounded."""
-    operands = statement.operands if isinstance(statement, Contract) else (statement.source,)
-    types = [dtypes.numpy_dtype(value.dtype) for value in (*operands, statement.result)]
+    types = [dtypes.numpy_dtype(value.dtype) for value in (*statement.inputs, statement.result)]
     return dtypes.numpy_dtype(accumulator(*types))
 
 
 def aligned(array: Any, axes: Sequence[str], wanted: Sequence[str]) -> Any:
     """Reorder the axes, and add one of length 1 for each that is missing."""
+    if not wanted:
+        return array
     moved = array.transpose([axes.index(axis) for axis in wanted if axis in axes])
     return moved[tuple(slice(None) if axis in axes else None for axis in wanted)]
 

@@ -13,7 +13,7 @@ from tilexplore.maps import arrays
 
 
 class Constant(NamedTuple):
-    """Kept as bytes, so that NaN equals NaN and 0.0 differs from -0.0."""
+    """A typed number, kept as bytes so that NaN equals NaN and 0.0 differs from -0.0."""
 
     data: bytes
     dtype: str
@@ -24,7 +24,7 @@ class Constant(NamedTuple):
 
 
 class Step(NamedTuple):
-    """An integer operand counts the formula's operands, and then the earlier steps."""
+    """One primitive. An integer operand counts the formula's operands, then the earlier steps."""
 
     primitive: str
     operands: tuple[int | Constant, ...]
@@ -34,13 +34,22 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Formula:
-    """`steps` are for NumPy. The jaxpr is for JAX, as it keeps custom derivatives."""
+    """A function of one cell of each operand. `template` spells it, with {} for each.
+
+    `steps` are for generated code and NumPy. The jaxpr is for JAX, as it keeps custom derivatives.
+    """
 
     steps: tuple[Step, ...]
     result: int | Constant
     dtype: str
     template: str = field(compare=False)
     jaxpr: Any = field(compare=False, repr=False)
+
+    @property
+    def word(self) -> str:
+        """The function's name, or an operator between x and y."""
+        template = self.template
+        return template.partition("(")[0] if "(" in template else template.format(*"xy")
 
     def in_numpy(self, *operands: Any) -> Any:
         known = list(operands)

@@ -1,8 +1,8 @@
-"""Levels of tiling, and whole-number expressions of their loop indices."""
+"""Levels of tiling, and whole-number expressions of loop indices and of scalars from data."""
 
 import operator
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
@@ -62,7 +62,18 @@ class Level:
         return (position % self.outer.span if self.outer else position) // self.span
 
 
+@dataclass(frozen=True)
+class Variable:
+    """A whole number or a test that is read from data. It can change with these `levels` alone."""
+
+    number: int
+    is_test: bool
+    levels: frozenset[Level] = field(compare=False)
+
+
 class Operation(NamedTuple):
+    """Two expressions, joined by one of `OPERATORS`."""
+
     symbol: str
     left: "Expression"
     right: "Expression"
@@ -77,8 +88,12 @@ class Edge(Operation):
 
 
 # A Level stands for its loop index.
-Expression: TypeAlias = int | Level | Operation
-Indices: TypeAlias = Mapping[Level, Index]
+Expression: TypeAlias = int | Level | Variable | Operation
+# The present value of each Level and Variable.
+Indices: TypeAlias = Mapping[Any, Index]
+
+# A Variable saturates here, far past any axis that it indexes, so that sums of a few never wrap.
+LARGEST_VARIABLE = 2**28
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
@@ -114,17 +129,32 @@ def evaluate(expression: Expression, at: Indices) -> Index:
     if isinstance(expression, Operation):
         symbol, left, right = expression
         return OPERATORS[symbol](evaluate(left, at), evaluate(right, at))
-    return at[expression] if isinstance(expression, Level) else expression
+    return at[expression] if isinstance(expression, Level | Variable) else expression
 
 
-def levels_in(expression: Expression) -> set[Level]:
+def _leaves(expression: Expression) -> Iterator[Expression]:
     if isinstance(expression, Operation):
-        return levels_in(expression.left) | levels_in(expression.right)
-    return set(expression.chain) if isinstance(expression, Level) else set()
+        yield from _leaves(expression.left)
+        yield from _leaves(expression.right)
+    else:
+        yield expression
+
+
+def variables_in(*expressions: Expression) -> set[Variable]:
+    return {leaf for each in expressions for leaf in _leaves(each) if isinstance(leaf, Variable)}
+
+
+def levels_in(*expressions: Expression) -> set[Level]:
+    """The loops that they can change with, directly or through data."""
+    direct = (leaf for each in expressions for leaf in _leaves(each) if isinstance(leaf, Level))
+    found = {level for each in direct for level in each.chain}
+    return found.union(*(each.levels for each in variables_in(*expressions)))
 
 
 def magnitude(expression: Expression) -> int:
     """No number that evaluating it computes is larger."""
+    if isinstance(expression, Variable):
+        return 1 if expression.is_test else LARGEST_VARIABLE
     if not isinstance(expression, Operation):
         return max(expression.count - 1, 0) if isinstance(expression, Level) else abs(expression)
     left, right = magnitude(expression.left), magnitude(expression.right)
@@ -152,7 +182,7 @@ def show(expression: Expression, *, inner: bool = False) -> str:
     if isinstance(expression, Level):
         return expression.axis + "'" * (len(expression.chain) - 1)
     if not isinstance(expression, Operation):
-        return str(expression)
+        return f"%{expression.number}" if isinstance(expression, Variable) else str(expression)
     symbol, left, right = expression
     if symbol.isalpha():
         return f"{symbol}({show(left)}, {show(right)})"
@@ -166,6 +196,6 @@ def show(expression: Expression, *, inner: bool = False) -> str:
 def is_test(expression: Expression) -> bool:
     """Whether its value is true or false, and not a number."""
     if not isinstance(expression, Operation):
-        return isinstance(expression, bool)
+        return expression.is_test if isinstance(expression, Variable) else type(expression) is bool
     symbol, left, right = expression
     return symbol in COMPARISONS or (symbol in ("&", "|", "^") and is_test(left) and is_test(right))

@@ -22,7 +22,8 @@ class Packing(NamedTuple):
 class Operand:
     """`groups` has one entry per axis of `shape`, with batch axes named.
 
-    `shape` has 1 for the leading axes that the array lacks, and `rank` is the array's own.
+    `shape` has 1 for the leading axes that the array lacks, and `rank` is the array's own. An
+    output that `is_updated` starts as an array that the caller gives, and not at zero.
     """
 
     name: str
@@ -34,6 +35,7 @@ class Operand:
     swizzle: int | str | None = None
     packing: Packing | None = None
     rank: int = 0
+    is_updated: bool = False
 
     @property
     def axes(self) -> tuple[str, ...]:

@@ -41,6 +41,13 @@ def _round(x: Any, rounding_method: int) -> Any:
     return np.rint(x) if rounding_method else away
 
 
+def _reduce_precision(x: Any, mantissa_bits: int) -> Any:
+    """An f32 with a shorter mantissa: to the nearest, with ties to even."""
+    dropped, bits = 23 - mantissa_bits, x.view(np.uint32)
+    rounded = (bits + (2 ** (dropped - 1) - 1 + (bits >> dropped & 1))) >> dropped << dropped
+    return np.where(np.isnan(x), x, np.asarray(rounded, np.uint32).view(np.float32))
+
+
 def _as(kind: str, x: Any) -> Any:
     return x.view(f"{kind}{x.itemsize}")
 
@@ -79,13 +86,14 @@ _RENAMED = {
 # These give their operand back, in the dtype of their result.
 CASTS = ("convert_element_type", "copy", "copy_p", "stop_gradient")
 # The one parameter that matters to these is passed after their operands.
-PARAMETERS = {"integer_pow": "y", "round": "rounding_method"}
+PARAMETERS = {"integer_pow": "y", "round": "rounding_method", "reduce_precision": "mantissa_bits"}
 NUMPY: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, function) for name, function in _RENAMED.items()},
     **dict.fromkeys([*CASTS, "bitcast_convert_type"], lambda x: x),
     "div": _divide,
     "rem": _remainder,
     "round": _round,
+    "reduce_precision": _reduce_precision,
     "integer_pow": lambda x, y: x**y,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "logistic": lambda x: 1 / (1 + np.exp(-x)),

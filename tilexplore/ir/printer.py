@@ -4,101 +4,42 @@ from collections.abc import Iterator, Sequence
 
 from tilexplore.ir import expressions
 from tilexplore.ir.expressions import Level
-from tilexplore.ir.program import (
-    Apply,
-    Contract,
-    Coords,
-    Leaf,
-    Load,
-    Loop,
-    Part,
-    Program,
-    Reduce,
-    Statement,
-    Store,
-    Value,
-    When,
-    axes_of,
-)
+from tilexplore.ir.ops import Definition, Op
+from tilexplore.ir.program import Loop, Program, Statement, When
+from tilexplore.ir.values import Value
 
 
 def type_of(value: Value) -> str:
     return f"{value.dtype}[{', '.join(f'{dim.axis}={dim.allotted}' for dim in value.dims)}]"
 
 
-def _part(program: Program, part: Part) -> str:
-    text = program.name_of(part.value)
-    for axis, shift, *_ in part.windows:
-        text += f".within({axis}, {expressions.show(shift)})"
-    cuts = [dim.cut for dim, own in zip(part.box, part.value.dims, strict=True) if dim != own]
-    return text + f"[{', '.join(expressions.show(cut or 0) for cut in cuts)}]" * bool(cuts)
-
-
-def _loop(level: Level) -> str:
+def _level(level: Level) -> str:
     tiles = "" if level.single else f" tile{'s' * (level.count != 1)} of {level.tile}"
     return f"{expressions.show(level)} in {level.count}{tiles}"
 
 
-def _right_side(program: Program, leaf: Leaf) -> str:
-    name = program.name_of
-    if isinstance(leaf, Store):
-        return name(leaf.source)
-    if isinstance(leaf, Load):
-        pick = leaf.pick and f".take({leaf.pick.axis}, {name(leaf.pick.positions)})"
-        return (
-            f"{'stage' if leaf.result.stage else 'load'} {_part(program, leaf.source)}{pick or ''}"
-        )
-    if isinstance(leaf, Apply):
-        return leaf.formula.template.format(*map(name, leaf.operands))
-    if isinstance(leaf, Contract):
-        semiring = "" if leaf.monoid == "sum" else f" ({leaf.monoid},+)"
-        a, b = map(name, leaf.operands)
-        return f"dot({a}, {b}) over {' '.join(axes_of(leaf.over))}{semiring}"
-    if isinstance(leaf, Reduce):
-        return f"{leaf.monoid}({name(leaf.source)}) over {' '.join(axes_of(leaf.over))}"
-    return (
-        f"coords({leaf.result.axes[0]})"
-        if isinstance(leaf, Coords)
-        else expressions.show(leaf.expression)
-    )
+def _heading(statement: Loop | When) -> str:
+    if isinstance(statement, When):
+        return f"when {expressions.show(statement.test)}:"
+    levels, order = statement.levels, "reversed" if statement.is_reversed else statement.order
+    kind = "parallel" if statement.grid or (levels and levels[0].parallel) else "walk"
+    return f"{kind} {', '.join(map(_level, levels)) or 'once'}{f', {order}' * bool(order)}:"
 
 
-def operation(leaf: Leaf) -> str:
-    """A word or two for what a statement does."""
-    if isinstance(leaf, Store):
-        return "add" if leaf.add else "store"
-    if isinstance(leaf, Load):
-        return "take" if leaf.pick else "stage" if leaf.result.stage else "load"
-    if isinstance(leaf, Apply):
-        template = leaf.formula.template
-        return template.partition("(")[0] if "(" in template else template.format(*"xy")
-    if isinstance(leaf, Contract | Reduce):
-        return "dot" if isinstance(leaf, Contract) else leaf.monoid
-    return "coords" if isinstance(leaf, Coords) else "position"
-
-
-def statement(program: Program, leaf: Leaf) -> str:
-    if isinstance(leaf, Store):
-        sign = "+=" if leaf.add else "="
-        return f"{_part(program, leaf.target)} {sign} {_right_side(program, leaf)}"
-    return f"{program.name_of(leaf.result)} = {_right_side(program, leaf)}"
+def _note(op: Op) -> str:
+    if not isinstance(op, Definition):
+        return ""
+    stage = op.result.stage
+    deep = f", {stage.depth} deep" if stage and stage.depth > 1 else ""
+    return type_of(op.result) + (f" in shared, {stage.description}{deep}" if stage else "")
 
 
 def _lines(program: Program, body: Sequence[Statement], indent: str) -> Iterator[tuple[str, str]]:
     for each in body:
-        if isinstance(each, Loop):
-            kind = "parallel" if each.grid or (each.levels and each.levels[0].parallel) else "walk"
-            yield f"{indent}{kind} {', '.join(map(_loop, each.levels)) or 'once'}:", ""
-        elif isinstance(each, When):
-            yield f"{indent}when {expressions.show(each.test)}:", ""
-        elif isinstance(each, Store):
-            yield indent + statement(program, each), ""
+        if isinstance(each, Op):
+            yield indent + each.text(program.name_of), _note(each)
         else:
-            stage = each.result.stage
-            deep = f", {stage.depth} deep" if stage and stage.depth > 1 else ""
-            where = f" in shared, {stage.description}{deep}" if stage else ""
-            yield indent + statement(program, each), type_of(each.result) + where
-        if isinstance(each, Loop | When):
+            yield indent + _heading(each), ""
             yield from _lines(program, each.body, indent + "  ")
 
 

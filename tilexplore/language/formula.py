@@ -1,4 +1,4 @@
-"""An elementwise function, traced once on scalars."""
+"""Trace an elementwise function once, on scalars, into a Formula."""
 
 import functools
 import operator
@@ -14,6 +14,7 @@ from tilexplore import dtypes
 from tilexplore.errors import Error, brief
 from tilexplore.ir import primitives
 from tilexplore.ir.elementwise import Constant, Formula, Step, constant
+from tilexplore.language import randomness
 from tilexplore.maps import arrays
 
 _PROBE = (2, 3)
@@ -28,7 +29,7 @@ _CALLS = (
 )
 _ELEMENTWISE = (
     "Each cell may depend on that cell alone. Across cells, use the tile's own sum, prod, max, "
-    "min and take, or tx.dot."
+    "min, argmax, scan and take, or tx.dot."
 )
 
 
@@ -36,6 +37,16 @@ class Slot(NamedTuple):
     """Stands for a tile among the arguments of a function."""
 
     dtype: str
+
+
+def _is_plain(equation: Any) -> bool:
+    """Precision can be reduced only in the mantissa of an f32."""
+    if equation.primitive.name != "reduce_precision":
+        return True
+    params, dtype = equation.params, equation.outvars[0].aval.dtype
+    return bool(
+        dtype == np.float32 and params["exponent_bits"] == 8 and params["mantissa_bits"] < 23
+    )
 
 
 def _flatten(
@@ -57,7 +68,7 @@ def _flatten(
         if name in _CALLS:
             called = params["jaxpr"] if "jaxpr" in params else params["call_jaxpr"]
             results = _flatten(called, operands, steps, first)
-        elif name in primitives.NUMPY:
+        elif name in primitives.NUMPY and _is_plain(equation):
             key, dtype = primitives.PARAMETERS.get(name), equation.outvars[0].aval.dtype
             parameter = int(params[key]) if key else None
             steps.append(Step(name, tuple(operands), parameter, dtypes.name_of(dtype)))
@@ -157,59 +168,29 @@ def astype(cell: Any, dtype: str) -> Any:
     return cell.astype(dtypes.numpy_dtype(dtype))
 
 
+def tf32(cell: Any) -> Any:
+    return jax.lax.reduce_precision(cell.astype(np.float32), exponent_bits=8, mantissa_bits=10)
+
+
+def position_if_best(cell: Any, best: Any, position: Any) -> Any:
+    """A NaN is the best, as it is for max and min."""
+    return jax.numpy.where((cell == best) | (cell != cell), position, np.iinfo(np.int32).max)
+
+
+_BINARY = {
+    **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"},
+    **{"pow": "**", "and_": "&", "or_": "|", "xor": "^", "lshift": "<<", "rshift": ">>"},
+    **{"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="},
+}
 _SYMBOLS: dict[Any, str] = {
-    **{
-        getattr(operator, name): f"{{}} {symbol} {{}}"
-        for name, symbol in zip(
-            [
-                "add",
-                "sub",
-                "mul",
-                "truediv",
-                "floordiv",
-                "mod",
-                "pow",
-                "and_",
-                "or_",
-                "xor",
-                "lshift",
-                "rshift",
-                "lt",
-                "le",
-                "gt",
-                "ge",
-                "eq",
-                "ne",
-            ],
-            [
-                "+",
-                "-",
-                "*",
-                "/",
-                "//",
-                "%",
-                "**",
-                "&",
-                "|",
-                "^",
-                "<<",
-                ">>",
-                "<",
-                "<=",
-                ">",
-                ">=",
-                "==",
-                "!=",
-            ],
-            strict=True,
-        )
-    },
+    **{getattr(operator, name): f"{{}} {symbol} {{}}" for name, symbol in _BINARY.items()},
     operator.neg: "-{}",
     operator.pos: "+{}",
     operator.invert: "~{}",
     operator.abs: "abs({})",
     fill: "fill({})",
     astype: "cast({})",
+    tf32: "tf32({})",
 }
 
 
@@ -236,12 +217,12 @@ def _remembered(
 
 
 def formula_of(function: Any, arguments: Sequence[Any], named: Mapping[str, Any]) -> Formula:
-    """Only JAX's own functions are remembered: a user's may read variables that change."""
+    """Only JAX's functions and ours are remembered: a user's may read variables that change."""
     if not callable(function) or type(function).__hash__ is None:
         raise Error(f"tx.apply takes a function first, such as jnp.exp, but got {brief(function)}.")
     given = (*arguments, *named.values())
     name = getattr(function, "__name__", "")
-    homes = (jax.numpy, jax.nn, jax.lax)
+    homes = (jax.numpy, jax.nn, jax.lax, randomness)
     is_pure = function in _SYMBOLS or any(vars(home).get(name) is function for home in homes)
     if is_pure and all(isinstance(each, Slot | int | float | str | np.generic) for each in given):
         return _remembered(function, given, tuple(named), repr(given), arrays.largest_jax_index())

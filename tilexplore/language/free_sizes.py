@@ -7,14 +7,16 @@ from tilexplore.ir.expressions import Level
 
 
 @dataclass
-class Freedom:
-    """`read` has the axes whose size was used as a number, and `tuned` the numbers of the levels
-    that a TileSize cut. The levels in `alone` would race if they had a second tile.
+class SizeUses:
+    """How a kernel used its sizes.
+
+    `read` has the axes whose size was used as a number, and `tuned` the numbers of the levels that
+    a TileSize cut. The levels in `fixed` work only with the tile size that they have.
     """
 
     read: set[str] = field(default_factory=set)
     tuned: set[int] = field(default_factory=set)
-    alone: set[Level] = field(default_factory=set)
+    fixed: set[Level] = field(default_factory=set)
 
 
 class TileSize:

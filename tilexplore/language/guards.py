@@ -100,7 +100,7 @@ def _is_read_later(code: CodeType, offset: int, name: str) -> bool:
 
 @functools.lru_cache(maxsize=64)
 def _jumps(source: str) -> list[tuple[range, ast.stmt]]:
-    """For each with statement that a jump leaves: the lines of its head, and that jump."""
+    """For each with statement that a jump ops: the lines of its head, and that jump."""
 
     def leaving(node: ast.AST, in_loop: bool) -> Iterator[ast.stmt]:
         if isinstance(node, ast.Return) or (

@@ -1,15 +1,16 @@
-"""`Position`: a whole number that depends on which tile is running, and never on data."""
+"""`Position`: a whole number that depends on which tile is running. Data can stand in for one."""
 
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from tilexplore.errors import Error, brief
 from tilexplore.ir import expressions
-from tilexplore.ir.expressions import Expression, combine
-from tilexplore.ir.program import Scalar
+from tilexplore.ir.expressions import Expression, Variable, combine
+from tilexplore.ir.ops import Evaluate, ReadScalar, variable_of
 from tilexplore.language.arithmetic import Arithmetic
 from tilexplore.language.recorder import current
 from tilexplore.language.tiles import Tile, elementwise
@@ -38,8 +39,7 @@ class Position(Arithmetic):
         self._require_live()
         recorder = current()
         result = recorder.value((), "bool" if expressions.is_test(self._expression) else "i32")
-        recorder.emit(Scalar(result, self._expression, site=recorder.site()))
-        return Tile(result)
+        return Tile(recorder.define(Evaluate, result, self._expression))
 
     def astype(self, dtype: Any) -> Tile:
         return self._as_tile().astype(dtype)
@@ -81,7 +81,25 @@ def expression_of(given: Any, what: str) -> Expression:
         return given._expression
     if isinstance(given, int | np.integer | np.bool_):
         return _checked(given if isinstance(given, int) else given.item())
+    if isinstance(given, Tile):
+        return _read(given, what)
     raise Error(
-        f"{what} must be a whole number, or arithmetic on a region's start, stop and index, but is "
-        f"{brief(given)}. It cannot depend on data: for that, use tx.apply(jnp.where, ...) or take."
+        f"{what} must be a whole number, arithmetic on a region's start, stop and index, or a tile "
+        f"with no axes, but is {brief(given)}."
     )
+
+
+def _read(tile: Tile, what: str) -> Variable:
+    if tile.axes:
+        raise Error(
+            f"{what} is one number for the whole tile, but this has axes ({' '.join(tile.axes)}). "
+            f'Reduce it, as in .max("{tile.axes[0]}"), or name {tile.axes[0]} bare in its loop.'
+        )
+    if jnp.issubdtype(tile.dtype, jnp.inexact):
+        raise Error(
+            f"{what} must be a whole number or a test, but this is {tile!r}. Compare it, or use "
+            '.astype("i32").'
+        )
+    recorder, source = current(), tile._in_registers()
+    like = recorder.value((), "bool" if source.dtype == "bool" else "i32")
+    return variable_of(recorder.define(ReadScalar, like, source))

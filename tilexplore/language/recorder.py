@@ -1,19 +1,21 @@
 """The state of one tracing: the statements so far, and the loops and tests that are open."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from tilexplore.errors import Error, brief
 from tilexplore.ir import sites
-from tilexplore.ir.expressions import Edge, Expression, Level, combine
-from tilexplore.ir.program import Dim, Loop, Statement, Value
+from tilexplore.ir.access import Access
+from tilexplore.ir.expressions import Edge, Expression, Level, combine, levels_in
+from tilexplore.ir.ops import Definition
+from tilexplore.ir.program import Statement
 from tilexplore.ir.sites import Site
-from tilexplore.language import races
-from tilexplore.language.free_sizes import Freedom
+from tilexplore.ir.values import Dim, Value
+from tilexplore.language.free_sizes import SizeUses
 
 
 @dataclass(eq=False)
@@ -58,22 +60,27 @@ class Shard(NamedTuple):
 
 
 class Recorder:
-    """`sizes` are one device's, but the kernel sees those of the whole mesh."""
+    """The statements of one tracing so far.
+
+    `sizes` are one device's, but the kernel sees those of the whole mesh.
+    """
 
     def __init__(
         self,
         code: CodeType,
         sizes: Mapping[str, int],
-        freedom: Freedom | None,
+        size_uses: SizeUses | None,
         shards: Mapping[str, Shard],
     ) -> None:
-        self.code, self.sizes, self.freedom, self.shards = code, sizes, freedom, shards
+        self.code, self.sizes, self.size_uses, self.shards = code, sizes, size_uses, shards
         self.scopes = [Scope("a kernel", sites.definition(code), {})]
         self.names: dict[int, str] = {}
         # How many stores each buffer has had, to tell when a part of it is out of date.
         self.versions: dict[Value, int] = {}
         # The swizzle of each operand that is a tensor map.
         self.swizzles: dict[Value, int | str | None] = {}
+        # What take has read of buffers, which may turn out to be wanted only for a write.
+        self.snapshots: set[Value] = set()
         self.numbers = 0
         # True while a loop's body is run for the second time.
         self.verifying = False
@@ -95,33 +102,45 @@ class Recorder:
 
     def read_size(self, axis: Any) -> int:
         size = self.extent(axis)
-        if self.freedom:
-            self.freedom.read.add(axis)
+        if self.size_uses:
+            self.size_uses.read.add(axis)
         return self.shards[axis].size if axis in self.shards else size
 
     def edge(self, dim: Dim, *, is_stop: bool) -> Expression:
         expression = dim.stop if is_stop else dim.start
-        if shard := self.shards.get(dim.axis):
+        if shard := self.shards.get(dim.kernel_axis):
             return combine("+", shard.origin, expression) if dim.cut else shard.size * is_stop
-        if self.freedom is None or (dim.cut is None and not is_stop):
+        if self.size_uses is None or (dim.cut is None and not is_stop):
             return expression
         edge = Edge("+", expression, 0)
-        edge.axis, edge.level, edge.is_stop = dim.axis, dim.cut, is_stop
+        edge.axis, edge.level, edge.is_stop = dim.kernel_axis, dim.cut, is_stop
         return edge
 
     def index(self, dim: Dim) -> Expression:
-        level, shard = dim.cut, self.shards.get(dim.axis)
+        level, shard = dim.cut, self.shards.get(dim.kernel_axis)
         if level and shard and not level.outer:
             return combine("+", combine("//", shard.origin, level.tile), level)
         return level or 0
 
-    def check_races(self, loop: Loop) -> None:
-        alone = races.check(loop, self.names)
-        if self.freedom:
-            self.freedom.alone |= alone
-
     def value(self, dims: tuple[Dim, ...], dtype: str, **rest: Any) -> Value:
         return Value(self.number(), dims, dtype, **rest)
+
+    def varying(
+        self, reads: Sequence[Access] = (), expressions: Sequence[Expression] = ()
+    ) -> frozenset[Level]:
+        """The loops that what is computed from these can change with."""
+        if any(each.value.mutable for each in reads):
+            return frozenset(level for cut in self.scopes[-1].cuts.values() for level in cut.chain)
+        placing = [expression for each in reads for expression in each.expressions]
+        values = (each.value.varies_with for each in reads)
+        return frozenset(levels_in(*expressions, *placing).union(*values))
+
+    def define(self, kind: type[Definition], like: Value, *fields: Any, **named: Any) -> Value:
+        """Record an op. Its result is `like` this value, and knows what it varies with."""
+        draft = kind(like, *fields, site=self.site(), **named)
+        result = replace(like, varies_with=self.varying(draft.reads, draft.expressions))
+        self.emit(replace(draft, result=result))
+        return result
 
     def site(self) -> Site:
         """Where the kernel's own function is now."""

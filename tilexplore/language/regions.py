@@ -1,26 +1,35 @@
 """Regions, and the loops that hand them out."""
 
+import copy
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
+import numpy as np
+
 from tilexplore import limits
 from tilexplore.errors import Error, brief, integer
 from tilexplore.ir import sites
 from tilexplore.ir.expressions import Expression, Level
-from tilexplore.ir.program import SHARED, Apply, Coords, Dim, Loop, Statement, When
+from tilexplore.ir.ops import Elementwise
+from tilexplore.ir.orders import Order
+from tilexplore.ir.program import Loop, Statement, When
 from tilexplore.ir.sites import Site
-from tilexplore.language import guards, parts, stages
+from tilexplore.ir.types import runnable
+from tilexplore.ir.values import SHARED, Dim
+from tilexplore.language import axes as by_name
+from tilexplore.language import block_orders, guards, randomness, stages
 from tilexplore.language.arithmetic import Arithmetic
 from tilexplore.language.free_sizes import TileSize
 from tilexplore.language.positions import Position
 from tilexplore.language.recorder import current
-from tilexplore.language.tiles import Box, Tile, as_tile, filling, runnable
+from tilexplore.language.tiles import Box, Tile, as_tile, elementwise, filling, iota
 
 
 class ByAxis(Arithmetic):
-    """In place of a method, for which `step.index == 0` would quietly be False."""
+    """A position for each axis. It stands in for a method, for which `step.index == 0` would
+    quietly be False."""
 
     _no_value = 'start, stop and index take the name of an axis, as in step.index("k").'
 
@@ -67,33 +76,46 @@ class Region(Box):
 
     def coords(self, axis: str) -> Tile:
         """The absolute position of each cell along an axis, as an i32 tile."""
-        recorder, dim = current(), self._dim(axis)
-        if dim.cut and dim.cut.single:
-            return as_tile(self.start(axis))
-        result = recorder.value((dim,), "i32")
-        recorder.emit(Coords(result, site=recorder.site()))
-        if shard := recorder.shards.get(axis):
-            return as_tile(Tile(result) + Position(shard.origin))
-        return Tile(result)
+        dim = self._dim(axis)
+        return as_tile(self.start(axis)) if dim.is_single else iota(dim)
+
+    def random(self, axes: str, seed: Any) -> Tile:
+        """Uniform f32 in [0, 1), from the seed and the coordinates along these axes alone.
+
+        `seed` is a whole number of 32 bits, or an integer tile.
+        """
+        if not isinstance(seed, Arithmetic):
+            if not -(2**31) <= (number := integer(seed, "A seed")) < 2**32:
+                raise Error(f"A seed has 32 bits, but this is {brief(number)}. Take it % 2**32.")
+            seed = as_tile(np.uint32(number % 2**32))
+        if (seed := as_tile(seed)).dtype.kind not in "iu":
+            raise Error(f"A seed is a whole number, but this is {seed!r}. Pass an integer.")
+        coordinates = list(map(self.coords, by_name.names_in(axes)))
+        tile: Tile = randomness.uniform(
+            Tile(seed._in_registers()), coordinates, lambda f, *x: elementwise(f, x)
+        )
+        return tile
 
     def _dims(self, axes: Any) -> tuple[Dim, ...]:
-        dims = tuple(map(self._dim, parts.names_in(axes)))
+        dims = tuple(map(self._dim, by_name.names_in(axes)))
         for dim in dims:
             if current().scopes[-1].cuts.get(dim.axis) != dim.cut:
                 raise Error(
                     f"This buffer would be made afresh for each tile of {dim.axis}, but cover "
-                    f"{parts.describe(dim)}. Make it before that loop, or from that loop's region."
+                    f"{by_name.describe(dim)}. Make it before that loop, or from that loop's "
+                    "region."
                 )
-        return tuple(dim for dim in dims if not (dim.cut and dim.cut.single))
+        return tuple(dim for dim in dims if not dim.is_single)
 
     def _buffer(self, dims: tuple[Dim, ...], value: Any, dtype: str, **where: Any) -> Tile:
         recorder = current()
-        result = recorder.value(dims, dtype, mutable=True, **where)
-        is_tile = isinstance(value, Arithmetic)
-        recorder.emit(
-            Apply(result, filling(0 if is_tile else value, dtype), (), site=recorder.site())
+        like, is_tile = (
+            recorder.value(dims, dtype, mutable=True, **where),
+            isinstance(value, Arithmetic),
         )
-        buffer = Tile(result)
+        buffer = Tile(
+            recorder.define(Elementwise, like, filling(0 if is_tile else value, dtype), ())
+        )
         if is_tile:
             buffer[...] = value
         return buffer
@@ -133,7 +155,9 @@ class Tiling:
         grid: bool = False,
     ) -> None:
         self._region, self._parallel, self._grid = region, parallel, grid
-        self._tiles: dict[str, int | None] = dict.fromkeys(parts.names_in(axes))
+        self._tiles: dict[str, int | None] = dict.fromkeys(by_name.names_in(axes))
+        self._is_reversed = False
+        self._order: Callable[[Sequence[Level]], Order] | None = None
         self._tuned = {axis for axis, tile in tiles.items() if isinstance(tile, TileSize)}
         for axis, given in tiles.items():
             tile = given._value if axis in self._tuned else given
@@ -147,9 +171,37 @@ class Tiling:
                     f"The tile size of {axis} is {brief(tile)}. The limit is {limits.TILE:,}."
                 )
 
+    def __reversed__(self) -> "Tiling":
+        if self._parallel:
+            raise Error(
+                "Parallel tiles run in any order, so they have no reverse. Reverse a walk, or "
+                "choose which blocks start first with .ordered(...)."
+            )
+        other = copy.copy(self)
+        other._is_reversed = not self._is_reversed
+        return other
+
+    def _in_order(self, order: Callable[[Sequence[Level]], Order]) -> "Tiling":
+        if not self._parallel or self._order:
+            raise Error(
+                "A parallel loop takes one of grouped and ordered, and a walk neither. A walk "
+                "goes forwards, or with reversed(...) backwards."
+            )
+        other = copy.copy(self)
+        other._order = order
+        return other
+
+    def grouped(self, **size: int) -> "Tiling":
+        """`grouped(m=8)` starts 8 rows of tiles together, column by column, and then the next 8."""
+        return self._in_order(lambda levels: block_orders.grouped(levels, size))
+
+    def ordered(self, order: Any) -> "Tiling":
+        """Start the tiles in the order of a map or function, from block number to tile."""
+        return self._in_order(lambda levels: block_orders.listed(levels, order))
+
     def _level(self, axis: str, tile: int | None) -> Level:
         recorder, dim = current(), self._region._dim(axis)
-        if recorder.scopes[-1].cuts.get(axis) != dim.cut or (dim.cut and dim.cut.single):
+        if recorder.scopes[-1].cuts.get(axis) != dim.cut or dim.is_single:
             raise Error(
                 f"A loop around this one already cuts axis {axis}. To cut its tile again, give "
                 f"that loop a tile size and start from its region, as in step.walk({axis}=8)."
@@ -160,8 +212,8 @@ class Tiling:
                 f"{axis}. Choose an inner size that divides the outer."
             )
         number = recorder.number()
-        if recorder.freedom and axis in self._tuned:
-            recorder.freedom.tuned.add(number)
+        if recorder.size_uses and axis in self._tuned:
+            recorder.size_uses.tuned.add(number)
         return Level(number, axis, dim.extent, tile or 1, self._parallel, tile is None, dim.cut)
 
     def __iter__(self) -> Iterator[Region]:
@@ -173,8 +225,9 @@ class Tiling:
         recorder, frame = current(), sys._getframe(1)
         site, numbers, was_verifying = recorder.site(), recorder.numbers, recorder.verifying
         cuts = {**self._region._cuts, **{level.axis: level for level in levels}}
-        if len(recorder.scopes) > limits.NESTING:
+        if len(recorder.scopes) - 2 >= limits.NESTING:  # the first two are the kernel's own
             raise Error(f"Loops and tests may nest {limits.NESTING} deep. Join some of them.")
+        order = self._order(levels) if self._order else None
         recorder.unfinished.append(sites.site_of(frame))
         scope = recorder.open("an iteration of a loop", levels)
         yield Region(cuts)
@@ -195,11 +248,9 @@ class Tiling:
                     _first_difference(body, again) or site,
                 )
         recorder.unfinished.pop()
-        loop = Loop(levels, self._grid, body, site=site)
         if not was_verifying:
             recorder.learn_names()
-            recorder.check_races(loop)
-        recorder.emit(loop)
+        recorder.emit(Loop(levels, self._grid, body, site, self._is_reversed, order))
 
 
 def _first_difference(first: Sequence[Statement], second: Sequence[Statement]) -> Site | None:

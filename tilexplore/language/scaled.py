@@ -1,20 +1,22 @@
 """Tiles in memory with scales or a table attached, which are applied when they are read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tilexplore import dtypes
 from tilexplore.errors import Error
-from tilexplore.ir.program import REGISTERS, Part, Value
+from tilexplore.ir.access import Access
+from tilexplore.ir.expressions import Level
+from tilexplore.ir.values import REGISTERS, Value
 from tilexplore.language.recorder import current
 from tilexplore.language.tiles import Tile, as_tile
 
 
-class Attached(Tile):
-    """`raw` is looked up in `table`, if there is one, and multiplied by each of `scales`."""
+class Scaled(Tile):
+    """A tile that decodes: `raw` is looked up in `table`, if any, and multiplied by `scales`."""
 
     def __init__(self, raw: Tile, table: Tile | None, scales: Sequence[Tile]) -> None:
-        super().__init__(raw._part)
+        super().__init__(raw._access)
         self._raw, self._table, self._scales = raw, table, tuple(scales)
 
     @property
@@ -25,8 +27,12 @@ class Attached(Tile):
     def _named_value(self) -> Value | None:
         return None
 
-    def __getitem__(self, key: Any) -> "Attached":
-        return Attached(self._raw[key], self._table, [each[key] for each in self._scales])
+    def _narrowed(self, cuts: Mapping[str, Level]) -> "Scaled":
+        scales = [each._narrowed(cuts) for each in self._scales]
+        return Scaled(self._raw._narrowed(cuts), self._table, scales)
+
+    def _was_changed_in(self, whole: Tile, cuts: Mapping[str, Level]) -> bool:
+        return False
 
     def _decoded(self) -> Tile:
         self._require_live()
@@ -44,7 +50,7 @@ class Attached(Tile):
         return self._decoded()._in_registers()
 
     def _as_factor(self) -> Value:
-        stage = self._part.value.stage
+        stage = self._access.value.stage
         if self._table is not None:
             raise Error("A product cannot read table indices. Decode them first, with .stage().")
         if (
@@ -58,13 +64,13 @@ class Attached(Tile):
             )
         return self._in_registers()
 
-    def _readable(self) -> Part:
+    def _readable(self) -> Access:
         raise Error(
             "A tile with scales or a table attached can only be cut, staged, stored or computed "
             "with. For anything else, decode it into shared memory first, with .stage()."
         )
 
-    def _store(self, target: Part, source: Any, *, add: bool) -> None:
+    def _store(self, source: Any, *, add: bool) -> None:
         raise Error("A tile with scales or a table attached is read-only.")
 
     def stage(self, *layout: Any, **options: Any) -> Tile:
@@ -73,14 +79,14 @@ class Attached(Tile):
 
 def _opened(tile: Tile, verb: str) -> tuple[Tile, Tile | None, tuple[Tile, ...]]:
     tile._require_live()
-    if tile._part.value.tier == REGISTERS:
+    if tile._access.value.tier == REGISTERS:
         raise Error(
             f"{verb} attaches to a tile in global or shared memory. In registers, use * or take."
         )
     return (
         (tile._raw, tile._table, tile._scales)
-        if isinstance(tile, Attached)
-        else (tile._derived(tile._part), None, ())
+        if isinstance(tile, Scaled)
+        else (tile._derived(tile._access), None, ())
     )
 
 
@@ -92,14 +98,14 @@ def with_scales(tile: Tile, scales: Any) -> Tile:
             f"The scales have axis {extra[0]}, and the values only ({' '.join(tile.axes)}). Scales "
             'broadcast by leaving axes out: for blocks, split the axis, as in "(g i), g".'
         )
-    return Attached(
-        raw, table, [*earlier, factor._derived(factor._part) if type(factor) is Tile else factor]
+    return Scaled(
+        raw, table, [*earlier, factor._derived(factor._access) if type(factor) is Tile else factor]
     )
 
 
 def with_table(tile: Tile, table: Any) -> Tile:
     raw, earlier, scales = _opened(tile, "lookup")
-    value = raw._part.value
+    value = raw._access.value
     if earlier is not None:
         raise Error("This tile has a table already. Stage it, or look one table up in the other.")
     if value.dtype not in ("u2", "u4", "u8"):
@@ -108,11 +114,11 @@ def with_table(tile: Tile, table: Any) -> Tile:
         )
     if not isinstance(table, Tile) or len(table.axes) != 1:
         raise Error(f"A table is a tile with one axis, but got {table!r}.")
-    (dim,) = table._part.dims
+    (dim,) = table._access.dims
     if dim.cut or dim.extent < 2**value.bits:
         raise Error(
             f"A table for {value.dtype} needs {2**value.bits} entries, uncut, but this has "
             f"{dim.length}. Pad it, or use narrower indices."
         )
     current().read_size(dim.axis)
-    return Attached(raw, table, scales)
+    return Scaled(raw, table, scales)

@@ -16,13 +16,17 @@ _ENTRY = re.compile(rf"\.\.\.|{_NAME}|\(\s*{_NAME}(?:\s+{_NAME})*\s*\)")
 
 
 class Term(NamedTuple):
-    """One operand's axes. Each group is one axis of the array, split as in einops."""
+    """One operand's axes. Each group is one axis of the array, split as in einops.
+
+    One that `is_updated` stands among the outputs, but is given as an input is.
+    """
 
     text: str
     groups: Groups
     batched: bool
     optional: bool
     output: bool
+    is_updated: bool = False
 
     @property
     def axes(self) -> list[str]:
@@ -39,11 +43,19 @@ class Spec(NamedTuple):
 
 
 def _term(text: str, output: bool, signature: str) -> Term:
-    body = text.strip().removesuffix("?").strip()
+    is_updated, is_optional = text.strip().endswith("!"), text.strip().endswith("?")
+    body = text.strip()[: -1 if is_updated or is_optional else None].strip()
+    if is_updated and not output:
+        raise Error(
+            f"{brief(text.strip())} is among the inputs of {brief(signature)}. What is updated in "
+            'place is listed once, after the arrow, as in "t d, t -> s d!".'
+        )
     entries = _ENTRY.findall(body)
     named = [entry for entry in entries if entry != BATCH]
     groups = tuple(tuple(entry.strip("()").split()) for entry in named)
-    term = Term(body, groups, len(named) < len(entries), body != text.strip(), output)
+    term = Term(
+        body, groups, len(named) < len(entries), is_optional, output and not is_updated, is_updated
+    )
     if _ENTRY.sub("", body).strip() or BATCH in entries[1:] or len(term.axes) > limits.RANK:
         raise Error(
             f"Cannot read {brief(text.strip())} in the signature {brief(signature)}. An operand is "
@@ -134,7 +146,13 @@ class Sizes:
         if name not in self.specs:
             return groups
         rank = len(self.specs[name].shape)
-        least = len(groups) if term.output else 0 if term.optional else len(term.groups)
+        least = (
+            len(groups)
+            if term.output or term.is_updated
+            else 0
+            if term.optional
+            else len(term.groups)
+        )
         if not least <= rank <= len(groups):
             raise Error(
                 f"{self._described(name)} has {rank} axes, but the signature gives it "
@@ -147,7 +165,8 @@ class Sizes:
 
     def _may_repeat(self, name: str, group: tuple[str, ...], size: int) -> bool:
         term = self.terms[name]
-        return size == 1 and not term.output and (term.optional or group in self.batch)
+        is_written = term.output or term.is_updated
+        return size == 1 and not is_written and (term.optional or group in self.batch)
 
     def _unknown(self, group: Sequence[str]) -> list[str]:
         return [axis for axis in group if axis not in self.sizes]
@@ -199,6 +218,16 @@ class Sizes:
         )
         packing = spec.packing and _by_axis(spec.packing, everything, self.sizes)
         rank = self.ranks.get(name, len(shape))
+        is_output = term.output or term.is_updated
         return Operand(
-            name, everything, shape, spec.dtype, term.output, repeated, spec.swizzle, packing, rank
+            name,
+            everything,
+            shape,
+            spec.dtype,
+            is_output,
+            repeated,
+            spec.swizzle,
+            packing,
+            rank,
+            term.is_updated,
         )

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from tilexplore import online
 from tilexplore.errors import Error, brief
-from tilexplore.language import parts
+from tilexplore.language import axes
 from tilexplore.language.regions import Region
 from tilexplore.language.tiles import Tile
 from tilexplore.language.verbs import apply, dot
@@ -45,6 +45,7 @@ class SoftmaxState:
     added up with those weights.
 
     The three are tiles in a kernel. Outside one, `merge`, `finish` and `lse` work on arrays too.
+    `top` has no gradient, as no result depends on it: differentiate `lse()` or `finish()`.
     """
 
     top: Any
@@ -58,7 +59,7 @@ class SoftmaxState:
             raise Error(
                 f'A state starts from a region, as in start(block, "q", "e"); got {brief(region)}.'
             )
-        both = " ".join(parts.names_in([rows, values]))
+        both = " ".join(axes.names_in([rows, values]))
         return cls(
             region.full(rows, -jnp.inf, dtype), region.zeros(rows, dtype), region.zeros(both, dtype)
         )

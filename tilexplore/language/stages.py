@@ -1,17 +1,14 @@
-"""How a tile lies in shared memory, and what a stated pattern of lanes costs its banks."""
+"""How a tile lies in shared memory."""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from tilexplore import dtypes
 from tilexplore.errors import Error, brief, integer
-from tilexplore.gpu import requests, rules
-from tilexplore.gpu.banks import BankConflicts
-from tilexplore.ir.program import Dim, Lanes, Stage, Value, axes_of
-from tilexplore.maps import arrays, tree
+from tilexplore.gpu import rules
+from tilexplore.ir.values import Dim, Stage, axes_of
+from tilexplore.maps import tree
 from tilexplore.maps.base import Map
 from tilexplore.maps.layout import Layout
 from tilexplore.maps.swizzle import Swizzled
@@ -91,33 +88,3 @@ def plan(
                 f"at once: they must be one aligned run of at most 16 bytes. Use vector={widest}."
             )
     return Stage(m, slots, vector, depth, description, layout is not None, swizzle, pad)
-
-
-def lanes_cost(staged: Value, dims: Sequence[Dim], lanes: Any, *, store: bool) -> Lanes:
-    """For the first tile of `dims` in a stage, by the plane of its last two axes."""
-    assert staged.stage
-    lengths = {dim.axis: dim.allotted for dim in dims}
-    m, plane = staged.stage.layout, axes_of(dims)[-2:]
-    rows, columns = (1, 1, *(lengths[axis] for axis in plane))[-2:]
-    if rows * columns > requests.CELLS:
-        raise Error(
-            f"lanes= takes tiles of up to {requests.CELLS:,} cells, but this has "
-            f"{rows:,}×{columns:,}."
-        )
-    if not rows * columns:
-        return Lanes(1, 0)
-    grid = dict(zip(plane, arrays.open_grid([lengths[axis] for axis in plane]), strict=True))
-    (offsets,), _ = m.apply([grid.get(axis, 0) for axis in staged.axes])
-    flat = np.broadcast_to(offsets, (rows, columns)).ravel()
-    tile = requests.Tile(m, 0, (rows, columns), flat, staged.bits, m.base_bytes)
-    width = staged.stage.vector and max(staged.stage.vector * staged.bits // 8, 1)
-    is_sweep = isinstance(lanes, str) and lanes in requests.DIRECTIONS
-    pattern = tile.pattern(lanes, width if is_sweep else None)
-    # A fragment moves as much as it can at once, up to the stage's vector.
-    if width and pattern.width > width and not pattern.by_matrix:
-        pattern = tile.pattern(lanes, width)
-    addresses = tile.addresses(pattern)
-    assert addresses is not None
-    cost = BankConflicts(requests.Requests(addresses, pattern.width, tile, pattern), store)
-    planes = math.prod(dim.allotted for dim in dims[:-2])
-    return Lanes(cost.ways, cost.total_wavefronts * planes)

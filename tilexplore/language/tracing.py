@@ -8,12 +8,14 @@ import jax
 from jax.sharding import AbstractMesh, use_abstract_mesh
 
 from tilexplore.errors import Error, brief
-from tilexplore.ir import sites
+from tilexplore.ir import program, sites
+from tilexplore.ir.access import Access
 from tilexplore.ir.expressions import Level
 from tilexplore.ir.operands import Operand
-from tilexplore.ir.program import GLOBAL, Dim, Loop, Part, Program, Statement
-from tilexplore.language import parts
-from tilexplore.language.free_sizes import Freedom
+from tilexplore.ir.ops import Load
+from tilexplore.ir.program import Body, Loop, Program, Statement
+from tilexplore.ir.values import GLOBAL, Dim, Value
+from tilexplore.language.free_sizes import SizeUses
 from tilexplore.language.recorder import Recorder, Shard, recording
 from tilexplore.language.tiles import Tile
 
@@ -26,12 +28,12 @@ def trace(
     sizes: Mapping[str, int],
     batch: Sequence[str],
     keywords: Mapping[str, Any],
-    freedom: Freedom | None = None,
+    size_uses: SizeUses | None = None,
     shards: Mapping[str, Shard] | None = None,
 ) -> Program:
     """`keywords` has the parameters that are no operands. The `batch` axes loop around it all."""
     code = function.__code__
-    recorder = Recorder(code, sizes, freedom, shards or {})
+    recorder = Recorder(code, sizes, size_uses, shards or {})
     values = tuple(
         recorder.value(
             tuple(Dim(axis, sizes[axis]) for axis in each.axes),
@@ -53,7 +55,7 @@ def trace(
     with jax.core.eval_context(), no_mesh, recording(recorder):
         scope = recorder.open("a kernel", levels)
         tiles = {
-            operand.name: Tile(parts.cut(Part(value, value.dims), scope.cuts))
+            operand.name: Tile(Access.whole(value).cut(scope.cuts))
             for operand, value in zip(operands, values, strict=True)
         }
         returned = _call(function, {**keywords, **tiles})
@@ -75,9 +77,21 @@ def trace(
                 recorder.site(),
             )
     if levels:
-        body = (loop := Loop(levels, True, body, site=scope.site),)
-        recorder.check_races(loop)
+        body = (Loop(levels, True, body, scope.site),)
+    body = _without_unread(recorder.snapshots, body)
     return Program(function.__name__, sizes, tuple(operands), values, body, recorder.names)
+
+
+def _without_unread(snapshots: set[Value], body: Body) -> Body:
+    """`take` reads a buffer at once, before it can know that it is only to be written through."""
+    unread: set[int] = set()
+    used: set[Value] = set()
+    for op, _ in reversed(list(program.ops_in(body))):
+        if isinstance(op, Load) and op.result in snapshots and op.result not in used:
+            unread.add(id(op))
+        else:
+            used.update(each.value for each in op.reads)
+    return program.filtered(body, lambda op: id(op) not in unread) if unread else body
 
 
 def _call(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:

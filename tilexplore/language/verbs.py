@@ -6,12 +6,15 @@ from typing import Any
 
 from tilexplore.errors import Error, brief, flag
 from tilexplore.ir import expressions
-from tilexplore.ir.program import Contract, When
-from tilexplore.language import guards, parts
+from tilexplore.ir.ops import Contract
+from tilexplore.ir.program import When
+from tilexplore.ir.types import accumulator, runnable
+from tilexplore.language import axes as by_name
+from tilexplore.language import guards
 from tilexplore.language.positions import expression_of
 from tilexplore.language.recorder import current
 from tilexplore.language.regions import Region, Tiling
-from tilexplore.language.tiles import Tile, accumulator, elementwise, runnable
+from tilexplore.language.tiles import Tile, elementwise
 
 _SEMIRINGS = {"+,*": "sum", "min,+": "min", "max,+": "max"}
 
@@ -19,13 +22,13 @@ _SEMIRINGS = {"+,*": "sum", "min,+": "min", "max,+": "max"}
 def parallel(axes: str = "", /, **tiles: int) -> Tiling:
     """Loop over the blocks of a kernel: `for block in tx.parallel("b", m=128, n=128)`.
 
-    A keyword cuts that axis into tiles. A bare name is taken one at a time, and leaves the tile.
+    A keyword cuts that axis into tiles. A bare name is taken one at a time, and ops the tile.
     """
     return Tiling(Region(current().scopes[-1].cuts), axes, tiles, parallel=True, grid=True)
 
 
 class when:
-    """`with tx.when(test):` runs its body only for the tiles whose position passes the test.
+    """`with tx.when(test):` runs its body only for the tiles that pass a test of positions or data.
 
     `shortcut=True` promises that the body would change nothing in the others.
     """
@@ -65,7 +68,7 @@ class when:
                 f"the test. Make {name} a buffer with block.full, and write {name}[...] = there."
             )
         if self._test is not False:
-            recorder.emit(When(self._test, body, self._is_shortcut, site=self._scope.site))
+            recorder.emit(When(self._test, body, self._scope.site, self._is_shortcut))
 
 
 def size(axis: str) -> int:
@@ -93,10 +96,9 @@ def dot(a: Tile, b: Tile, over: str = "", *, dtype: Any = None, semiring: str = 
             f'over="k"); got {brief(a, 40)}, {brief(b, 40)} and over={brief(over)}.'
         )
     recorder, left, right = current(), a._as_factor(), b._as_factor()
-    summed, _ = (parts.find(each.dims, over, "sum over") for each in (left, right))
-    dims = tuple(dim for dim in parts.align(left.dims, right.dims) if dim not in summed)
+    summed, _ = (by_name.find(each.dims, over, "sum over") for each in (left, right))
+    dims = tuple(dim for dim in by_name.align(left.dims, right.dims) if dim not in summed)
     result = recorder.value(
         dims, accumulator(a.dtype, b.dtype) if dtype is None else runnable(dtype)
     )
-    recorder.emit(Contract(result, (left, right), summed, monoid, site=recorder.site()))
-    return Tile(result)
+    return Tile(recorder.define(Contract, result, (left, right), summed, monoid))

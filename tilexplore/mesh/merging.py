@@ -8,25 +8,14 @@ from collections.abc import Sequence
 
 from tilexplore import dtypes
 from tilexplore.backends import reductions
-from tilexplore.ir import expressions, program
+from tilexplore.ir import expressions, program, values
 from tilexplore.ir.elementwise import Constant
 from tilexplore.ir.expressions import Expression, Level
-from tilexplore.ir.program import (
-    Apply,
-    Contract,
-    Coords,
-    Leaf,
-    Load,
-    Loop,
-    Program,
-    Reduce,
-    Scalar,
-    Statement,
-    Store,
-    Value,
-    When,
-)
+from tilexplore.ir.ops import Contract, Elementwise, Evaluate, Iota, Load, Op, Reduce, Store
+from tilexplore.ir.program import Loop, Program, Statement, When
+from tilexplore.ir.rules import Rules
 from tilexplore.ir.sites import Site, refusal
+from tilexplore.ir.values import Value
 from tilexplore.mesh import shares
 from tilexplore.mesh.shares import OWN, SAME, SETTLED, ZERO, Share, part
 
@@ -34,6 +23,9 @@ from tilexplore.mesh.shares import OWN, SAME, SETTLED, ZERO, Share, part
 class Unmergeable(Exception):
     def __init__(self, site: Site, *, is_reading: bool = False) -> None:
         self.site, self.is_reading = site, is_reading
+
+
+RULES = Rules["Follower", Share | None]("A mesh")
 
 
 class Follower:
@@ -70,7 +62,7 @@ class Follower:
                     raise Unmergeable(each.site)
                 self.body(each.body)
             else:
-                self.leaf(each)
+                self.op(each)
 
     def loop(self, loop: Loop) -> None:
         before = self.levels, self.carried
@@ -91,19 +83,23 @@ class Follower:
             return SAME
         return OWN if self.is_exact else None
 
-    def leaf(self, leaf: Leaf) -> None:
-        if isinstance(leaf, Load):
-            moved = [each.axis for each in (*leaf.source.windows, leaf.pick) if each]
-            if self.axis in moved:
-                raise Unmergeable(leaf.site, is_reading=True)
-        changed = program.changed(leaf)
-        for each in [*program.parts_read(leaf), changed] if self.levels else ():
+    def op(self, op: Op) -> None:
+        for access in (*op.reads, op.writes):
+            pairs = zip(access.indices, access.value.dims, strict=True)
+            if any(
+                self.axis in (index.dim.axis, own.kernel_axis)
+                and not (index.is_aligned and index.dim.axis == own.kernel_axis)
+                for index, own in pairs
+            ):
+                raise Unmergeable(op.site, is_reading=True)
+        changed = op.writes
+        for each in [*op.reads, changed] if self.levels else ():
             cuts = [dim.cut for dim in each.box if dim.axis == self.axis]
             if cuts and (cuts[0] is None or not (self.is_exact or cuts[0] == self.levels[-1])):
-                raise Unmergeable(leaf.site)
-        share, value = self.made(leaf), changed.value
+                raise Unmergeable(op.site)
+        share, value = RULES(op, self), changed.value
         if share is None or (self.axis in value.axes and share not in SETTLED):
-            raise Unmergeable(leaf.site)
+            raise Unmergeable(op.site)
         self.shares[value] = OWN if self.axis in value.axes else share
         self.depths.setdefault(value, len(self.levels))
 
@@ -115,63 +111,80 @@ class Follower:
             raise Unmergeable(site)  # it would count once for each tile
         return share
 
-    def made(self, leaf: Leaf) -> Share | None:
-        if isinstance(leaf, Coords):
-            return OWN if self.axis in leaf.result.axes else SAME
-        if isinstance(leaf, Scalar):
-            return self.position(leaf.expression)
-        given = [self.read(each.value, leaf.site) for each in program.parts_read(leaf)]
-        if isinstance(leaf, Load):
-            return self.loaded(leaf, given)
-        if isinstance(leaf, Store):
-            return self.stored(leaf, given[0])
-        return self.applied(leaf, given) if isinstance(leaf, Apply) else self.reduced(leaf, given)
+    def given(self, op: Op) -> list[Share]:
+        return [self.read(each.value, op.site) for each in op.reads]
 
-    def loaded(self, load: Load, given: Sequence[Share]) -> Share | None:
-        windows, pick = load.source.windows, load.pick
-        if not windows and not pick:
-            return given[0]
-        ends = [self.position(end) for window in windows for end in window[1:4]]
-        return shares.settled([*given, *filter(None, ends)]) if all(ends) else None
 
-    def stored(self, store: Store, source: Share) -> Share | None:
-        buffer = store.target.value
-        new = shares.cast(source, store.source.dtype, buffer.dtype)
-        if new and store.add:
-            new = shares.folded("sum", self.read(buffer, store.site), new, self.terms)
-        if new and buffer in self.carried:
-            if new.buffer != buffer:
-                return None
-            return shares.either(self.shares[buffer], part(new.monoid)) if new.monoid else None
-        return shares.either(self.shares[buffer], new) if new and new.kind != "carry" else None
+@RULES.of(Iota)
+def _counted(op: Iota, follower: Follower) -> Share:
+    return OWN if follower.axis in op.result.axes else SAME
 
-    def applied(self, apply: Apply, given: Sequence[Share]) -> Share | None:
-        known = list(zip(given, (each.dtype for each in apply.operands), strict=True))
 
-        def look_up(operand: int | Constant) -> tuple[Share, str]:
-            if isinstance(operand, Constant):
-                return shares.of_constant(operand), operand.dtype
-            return known[operand]
+@RULES.of(Evaluate)
+def _evaluated(op: Evaluate, follower: Follower) -> Share | None:
+    return follower.position(op.expression)
 
-        for step in apply.formula.steps:
-            found, types = zip(*map(look_up, step.operands), strict=True)
-            if not (share := shares.of_step(step, found, types[0], self.terms)):
-                return None
-            known.append((share, step.dtype))
-        return look_up(apply.formula.result)[0]
 
-    def reduced(self, leaf: Contract | Reduce, given: Sequence[Share]) -> Share | None:
-        own, others = part(leaf.monoid), [each for each in given if each != part(leaf.monoid)]
-        if self.axis in program.axes_of(leaf.over) and not self.is_exact:
-            is_partial = bool(shares.settled(given))
-        elif found := shares.settled(given):
-            return found
-        else:
-            is_partial = len(others) == len(given) - 1 and shares.settled(others) == SAME
-        working = dtypes.name_of(reductions.working_type(leaf))
-        if isinstance(leaf, Reduce) and leaf.monoid in ("max", "min"):
-            working = leaf.source.dtype
-        return shares.cast(own, working, leaf.result.dtype) if is_partial else None
+@RULES.of(Load)
+def _loaded(load: Load, follower: Follower) -> Share | None:
+    given = follower.given(load)
+    if load.source.is_aligned:
+        return given[0]
+    windows = (index.window for index in load.source.indices if index.window)
+    ends = [follower.position(end) for window in windows for end in window[:3]]
+    return shares.settled([*given, *filter(None, ends)]) if all(ends) else None
+
+
+@RULES.of(Store)
+def _stored(store: Store, follower: Follower) -> Share | None:
+    buffer, source = store.target.value, follower.given(store)[0]
+    if not store.target.is_aligned:
+        return None
+    new = shares.cast(source, store.source.dtype, buffer.dtype)
+    if new and store.add:
+        new = shares.folded("sum", follower.read(buffer, store.site), new, follower.terms)
+    if new and buffer in follower.carried:
+        if new.buffer != buffer:
+            return None
+        return shares.either(follower.shares[buffer], part(new.monoid)) if new.monoid else None
+    return shares.either(follower.shares[buffer], new) if new and new.kind != "carry" else None
+
+
+@RULES.of(Elementwise)
+def _applied(apply: Elementwise, follower: Follower) -> Share | None:
+    given = follower.given(apply)
+    known = list(zip(given, (each.dtype for each in apply.operands), strict=True))
+
+    def look_up(operand: int | Constant) -> tuple[Share, str]:
+        if isinstance(operand, Constant):
+            return shares.of_constant(operand), operand.dtype
+        return known[operand]
+
+    for step in apply.formula.steps:
+        found, types = zip(*map(look_up, step.operands), strict=True)
+        if not (share := shares.of_step(step, found, types[0], follower.terms)):
+            return None
+        known.append((share, step.dtype))
+    return look_up(apply.formula.result)[0]
+
+
+def _reduced(op: Contract | Reduce, follower: Follower) -> Share | None:
+    given = follower.given(op)
+    own, others = part(op.monoid), [each for each in given if each != part(op.monoid)]
+    if follower.axis in values.axes_of(op.over) and not follower.is_exact:
+        is_partial = bool(shares.settled(given))
+    elif found := shares.settled(given):
+        return found
+    else:
+        is_partial = len(others) == len(given) - 1 and shares.settled(others) == SAME
+    working = dtypes.name_of(reductions.working_type(op))
+    if isinstance(op, Reduce) and op.monoid in ("max", "min"):
+        working = op.source.dtype
+    return shares.cast(own, working, op.result.dtype) if is_partial else None
+
+
+RULES.of(Contract)(_reduced)
+RULES.of(Reduce)(_reduced)
 
 
 def merges(local: Program, axis: str) -> dict[str, str]:

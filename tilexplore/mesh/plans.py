@@ -11,11 +11,12 @@ import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
 from tilexplore import dtypes
-from tilexplore.analysis import cost, counting
+from tilexplore.analysis import cost, counting, scalars
 from tilexplore.analysis.cost import Cost
 from tilexplore.api.traced import Traced
 from tilexplore.backends.xla import lowering
-from tilexplore.ir import expressions
+from tilexplore.backends.xla.loops import can_fault
+from tilexplore.ir import expressions, program
 from tilexplore.ir.expressions import Expression, Level
 from tilexplore.ir.program import Program
 from tilexplore.language.recorder import Shard
@@ -118,7 +119,7 @@ class Split(MeshPlan):
         results = {each.name: x for (each, _), x in zip(self.whole.results, outputs, strict=True)}
         for name, monoid, axis in self.merges:
             results[name] = collectives.merged(results[name], monoid, placement.names(axis))
-        if lowering.can_fault(self.local.body):
+        if can_fault(self.local.body):
             faults = jax.lax.psum(faults, placement.mesh.axis_names)
         types = {each.name: dtypes.numpy_dtype(each.dtype) for each, _ in self.whole.results}
         return [x.astype(types[name]) for name, x in results.items()], faults
@@ -134,11 +135,12 @@ class Split(MeshPlan):
         """Devices differ only in which tiles pass a test. This one has the most that do."""
         passes = np.zeros([level.tiles for level in self.levels.values()], np.int64)
         own = list(self.levels.values())
-        for tests in {counting.tests_on(path) for _, path in self.local.leaves}:
+        for tests in {program.tests_on(path) for _, path in self.local.ops}:
             involved = {level for test in tests for level in expressions.levels_in(test)}
             if involved.intersection(own):
-                levels = [*own, *counting.innermost(involved.difference(own)).values()]
-                passed = counting.passing(tests, counting.grid_of(levels))
+                levels = [*own, *scalars.innermost(involved.difference(own)).values()]
+                passed = scalars.may_pass(tests, counting.grid_of(levels), {})
+                passed = np.broadcast_to(passed, [level.tiles for level in levels])
                 passes += passed.sum(tuple(range(len(own), len(levels))))
         if not passes.any():
             return 0

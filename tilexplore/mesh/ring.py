@@ -15,7 +15,8 @@ from tilexplore.analysis import cost
 from tilexplore.analysis.cost import Cost
 from tilexplore.api.traced import Traced
 from tilexplore.errors import Error
-from tilexplore.ir.program import GLOBAL, Program
+from tilexplore.ir.program import Program
+from tilexplore.ir.values import GLOBAL
 from tilexplore.kernels.attention.flash import attention, exact
 from tilexplore.language.softmax_state import SoftmaxState
 from tilexplore.machines import Machine

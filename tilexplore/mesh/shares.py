@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tilexplore import dtypes
 from tilexplore.ir import primitives
 from tilexplore.ir.elementwise import Constant, Step
-from tilexplore.ir.program import Value
+from tilexplore.ir.values import Value
 
 
 class Share(NamedTuple):

@@ -9,7 +9,10 @@ from tilexplore.backends.export import elements
 from tilexplore.backends.export.scope import Scope, Span, aligned
 from tilexplore.backends.export.syntax import Code, call, code
 from tilexplore.gpu import rules
-from tilexplore.ir.program import GLOBAL, REGISTERS, Load, Part, Store, Value, axes_of
+from tilexplore.ir import sites
+from tilexplore.ir.access import Access
+from tilexplore.ir.ops import Load, Store
+from tilexplore.ir.values import GLOBAL, REGISTERS, Value, axes_of
 
 
 @dataclass
@@ -49,7 +52,7 @@ class Accesses:
             for n, axis in enumerate(value.axes)
         ]
 
-    def _spans(self, part: Part) -> list[Span]:
+    def _spans(self, part: Access) -> list[Span]:
         return [self.scope.span(dim) for dim in part.box]
 
     def _cells(self, value: Value, spans: Sequence[Span]) -> Code:
@@ -84,7 +87,7 @@ class Accesses:
             return code("_[_]", variable, tuple(index) if index[1:] else index[0])
         return call(code("_.part", variable), *index)
 
-    def _coords(self, part: Part, spans: Sequence[Span], axes: Sequence[str]) -> list[Any]:
+    def _coords(self, part: Access, spans: Sequence[Span], axes: Sequence[str]) -> list[Any]:
         """Absolute, and ready to broadcast against a tile with these axes."""
         return [
             0
@@ -114,7 +117,7 @@ class Accesses:
             return code("_[_]", variable, tuple(local) if local[1:] else local[0])
         return self._read(value, call(code("_.picked", variable), *local))
 
-    def _tile(self, part: Part, spans: Sequence[Span]) -> Code:
+    def _tile(self, part: Access, spans: Sequence[Span]) -> Code:
         if part.value not in self.readers:
             return self._read(part.value, self._cells(part.value, spans))
         kept = {
@@ -127,9 +130,9 @@ class Accesses:
     def _through_windows(self, load: Load) -> Code:
         scope, part, spans = self.scope, load.source, self._spans(load.source)
         margins: list[Any] = []
-        for n, dim in enumerate(part.box):
-            if window := part.window(dim.axis):
-                shift, low, high = map(scope.expression, window[1:4])
+        for n, (dim, window, _) in enumerate(part.indices):
+            if window:
+                shift, low, high = map(scope.expression, window[:3])
                 ends = spans[n].start + shift, spans[n].stop + shift
                 wanted = scope.assign(call("range", *ends), f"{dim.axis}_wanted")
                 real = scope.assign(call("overlap", wanted, low, high), f"{dim.axis}_real")
@@ -142,19 +145,23 @@ class Accesses:
         return tile if is_same else code("_.reshape(_)", tile, scope.shape(load.result.dims))
 
     def _taken(self, load: Load, positions: Code) -> Code:
-        assert load.pick
-        scope, part, pick, axes = self.scope, load.source, load.pick, load.result.axes
-        spans, n = self._spans(part), axes_of(part.box).index(pick.axis)
+        scope, part, axes = self.scope, load.source, load.result.axes
+        ((n, axis, pick),) = [
+            (n, dim.axis, gather) for n, (dim, _, gather) in enumerate(part.indices) if gather
+        ]
+        if any(index.window for index in part.indices):
+            raise sites.refusal("An exported program has no take from a window.", load.site)
+        spans = self._spans(part)
         coords, own = self._coords(part, spans, axes), spans[n]
         wide = elements.cast(positions, pick.positions.dtype, "i64")
-        at = scope.assign(aligned(wide, pick.positions.axes, axes), f"{pick.axis}_at")
+        at = scope.assign(aligned(wide, pick.positions.axes, axes), f"{axis}_at")
         if pick.fill is None:
-            scope.emit("checked_positions(_, _, _)", at, own.whole, pick.axis)
+            scope.emit("checked_positions(_, _, _)", at, own.whole, axis)
             coords[n] = at
             tile = self._gathered(part.value, coords)
         else:
             inside = scope.assign((at >= own.start) & (at < own.stop), "inside")
-            coords[n] = scope.assign(call("np.where", inside, at, own.start), f"{pick.axis}_safe")
+            coords[n] = scope.assign(call("np.where", inside, at, own.start), f"{axis}_safe")
             fill = elements.typed(pick.fill)
             if not part.box[n].cut:  # it may have no cells to read
                 found = scope.assign(fill, "found")
@@ -173,12 +180,14 @@ class Accesses:
         if positions is not None:
             return self._taken(load, positions)
         part = load.source
-        return self._through_windows(load) if part.windows else self._tile(part, self._spans(part))
+        return (
+            self._tile(part, self._spans(part)) if part.is_aligned else self._through_windows(load)
+        )
 
     def stage(self, load: Load, target: Code, source: Code | None) -> None:
         """Fill a stage from memory, or from all of a `source` in registers."""
         scope, part = self.scope, load.source
-        if part.value.tier == REGISTERS or part.windows or part.value in self.readers:
+        if part.value.tier == REGISTERS or not part.is_aligned or part.value in self.readers:
             tile = self.loaded(load, None) if source is None else source
             scope.emit("memory.write(_, _)", target, elements.encoded(tile, load.result.dtype))
         else:

@@ -159,6 +159,8 @@ def _step(step: Step, given: Sequence[Any], source: str, scope: Scope) -> Code:
         result = code("np.where(_ == 0, _, np.fmod(_, _))", b, a, a, b)
     elif name == "round":
         result = code("np.rint(_)" if step.parameter else "round_away(_)", *given)
+    elif name == "reduce_precision":
+        result = code("shortened(_, _)", *given, step.parameter)
     elif name == "integer_pow":
         result = code("_ ** _", *given, step.parameter)
     elif name == "clamp":

@@ -25,7 +25,8 @@ from tilexplore.backends.export.syntax import (
     statement,
 )
 from tilexplore.ir.operands import Operand
-from tilexplore.ir.program import Program, Store
+from tilexplore.ir.ops import Definition
+from tilexplore.ir.program import Program
 from tilexplore.views.view import View
 
 
@@ -171,11 +172,11 @@ class Entry:
             if (view := self.general.views.get(operand.name)) is not None:
                 read = operands.reader(scope, operand, view, self.parameters[value])
                 self.accesses.readers[value] = read
-        for leaf, _ in self.program.leaves:
-            if not isinstance(leaf, Store) and (stage := leaf.result.stage) and stage.is_given:
-                wish = f"{self.program.names.get(leaf.result.number, 'stage')}_layout"
-                layout = operands.layout_function(scope, wish, leaf.result.axes, stage.layout)
-                self.accesses.layouts[leaf.result] = layout
+        for op, _ in self.program.ops:
+            if isinstance(op, Definition) and (stage := op.result.stage) and stage.is_given:
+                wish = f"{self.program.names.get(op.result.number, 'stage')}_layout"
+                layout = operands.layout_function(scope, wish, op.result.axes, stage.layout)
+                self.accesses.layouts[op.result] = layout
 
     def _work(self) -> None:
         scope, results = self.scope, self.program.results

@@ -10,42 +10,32 @@ from tilexplore.backends.export.accesses import Accesses
 from tilexplore.backends.export.scope import LONG, aligned
 from tilexplore.backends.export.sources import statement_at
 from tilexplore.backends.export.syntax import Code, Comment, call, code
-from tilexplore.ir import printer, program
+from tilexplore.ir.access import Access
 from tilexplore.ir.elementwise import Formula
-from tilexplore.ir.program import (
-    REGISTERS,
-    Apply,
-    Contract,
-    Coords,
-    Dim,
-    Leaf,
-    Load,
-    Loop,
-    Part,
-    Reduce,
-    Statement,
-    Store,
-    Value,
-    When,
-    axes_of,
-)
+from tilexplore.ir.ops import Contract, Elementwise, Evaluate, Iota, Load, Op, Reduce, Store
+from tilexplore.ir.program import Loop, Statement, When
+from tilexplore.ir.rules import Rules
+from tilexplore.ir.values import REGISTERS, Dim, Value, axes_of
 
 
-def mark_of(each: Leaf | When) -> Hashable:
+def mark_of(each: Op | When) -> Hashable:
     """The same in every tracing of one kernel with the same keywords."""
     if isinstance(each, When):
         return each.site
-    return (each.site, each.source.number) if isinstance(each, Store) else each.result.number
+    return (each.site, each.source.number) if isinstance(each, Store) else each.writes.value.number
 
 
-def _whole_operands(leaf: Leaf) -> list[Value]:
+def _whole_operands(op: Op) -> list[Value]:
     """The tiles in registers that it takes whole, so that an expression can stand for them."""
-    if isinstance(leaf, Load):
-        value = leaf.source.value
-        is_staged = leaf.result.stage and value.tier == REGISTERS
-        whole = [value] if is_staged and leaf.source == Part(value, value.dims) else []
-        return [leaf.pick.positions] if leaf.pick else whole
-    return [part.value for part in program.parts_read(leaf)]
+    if isinstance(op, Load):
+        value = op.source.value
+        is_staged = op.result.stage and value.tier == REGISTERS
+        whole = [value] if is_staged and op.source == Access.whole(value) else []
+        return [each.positions for each in op.source.gathers] or whole
+    return [part.value for part in op.reads]
+
+
+RULES = Rules["Nest", Code]("An exported program")
 
 
 class Nest:
@@ -53,9 +43,7 @@ class Nest:
 
     def __init__(self, accesses: Accesses) -> None:
         self.accesses, self.scope, self.program = accesses, accesses.scope, accesses.scope.program
-        self.uses = Counter(
-            part.value for leaf, _ in self.program.leaves for part in program.parts_read(leaf)
-        )
+        self.uses = Counter(part.value for op, _ in self.program.ops for part in op.reads)
         self.pending: dict[Value, tuple[Code, list[Hashable]]] = {}
         # Tiles whose expression may be a view of a buffer that changes.
         self.borrowed: set[Value] = set()
@@ -89,7 +77,7 @@ class Nest:
         line, text = statement_at(each.site)
         is_batch = isinstance(each, Loop) and text.startswith(("@", "def "))
         if line != self.line or not text:
-            plain = "" if isinstance(each, Loop | When) else printer.statement(self.program, each)
+            plain = "" if isinstance(each, Loop | When) else each.text(self.program.name_of)
             if comment := "The batch axes" if is_batch else text or plain:
                 self.scope.body.append(Comment(comment))
         self.line = line
@@ -105,9 +93,9 @@ class Nest:
         self.write(each.body)
         scope.body = outer
 
-    def _is_passing(self, leaf: Leaf, later: Sequence[Statement]) -> bool:
+    def _is_passing(self, op: Op, later: Sequence[Statement]) -> bool:
         """Whether it is used just once, by the same source statement, before anything changes."""
-        value = program.changed(leaf).value
+        value = op.writes.value
         if value.number in self.program.names or value.mutable or self.uses[value] != 1:
             return False
         for each in later:
@@ -127,7 +115,8 @@ class Nest:
             and (store.source, store.add, self.uses[load.result]) == (load.result, False, 1)
             and (store.target.dims, store.target.value.dtype) == (part.dims, part.value.dtype)
             and REGISTERS not in (part.value.tier, store.target.value.tier)
-            and not (load.pick or part.windows or part.value in self.accesses.readers)
+            and part.is_aligned
+            and part.value not in self.accesses.readers
         )
 
     def _use(self, value: Value) -> Code:
@@ -137,28 +126,27 @@ class Nest:
         self.marks += marks
         return expression
 
-    def _wish(self, leaf: Leaf) -> str:
-        value = program.changed(leaf).value
+    def _wish(self, op: Op) -> str:
+        value = op.writes.value
         if value.number in self.program.names:
             return self.program.names[value.number]
-        if isinstance(leaf, Load):
-            source = self.program.names.get(leaf.source.value.number)
+        if isinstance(op, Load):
+            source = self.program.names.get(op.source.value.number)
             return f"{source}_tile" if source else "staged" if value.stage else "tile"
-        word = printer.operation(leaf)
-        if isinstance(leaf, Reduce):
-            return f"{word}_over_{'_'.join(axes_of(leaf.over))}"
+        word = op.word
+        if isinstance(op, Reduce):
+            return f"{word}_over_{'_'.join(axes_of(op.over))}"
         return "buffer" if value.mutable else word if word.isidentifier() else "tile"
 
-    def _define(self, leaf: Leaf, is_passing: bool) -> None:
-        assert not isinstance(leaf, Store)
-        scope, value, wish = self.scope, leaf.result, self._wish(leaf)
+    def _define(self, op: Op, is_passing: bool) -> None:
+        scope, value, wish = self.scope, op.writes.value, self._wish(op)
         if value.stage:
-            sources = [self._use(each) for each in _whole_operands(leaf)]
+            sources = [self._use(each) for each in _whole_operands(op)]
             stage = scope.variables[value] = scope.assign(self.accesses.allocated(value), wish)
-            if isinstance(leaf, Load):
-                self.accesses.stage(leaf, stage, sources[0] if sources else None)
+            if isinstance(op, Load):
+                self.accesses.stage(op, stage, sources[0] if sources else None)
             return
-        tile = self._computed(leaf)
+        tile = RULES(op, self)
         if is_passing and len(str(tile)) <= LONG:
             self.pending[value] = tile, self.marks
             return
@@ -167,43 +155,27 @@ class Nest:
             tile = code("_.copy()", tile)
         scope.variables[value] = scope.assign(tile, wish)
 
-    def _computed(self, leaf: Leaf) -> Code:
-        assert not isinstance(leaf, Store)
-        scope, value = self.scope, leaf.result
-        if isinstance(leaf, Load):
-            if leaf.source.value.mutable:
-                self.borrowed.add(value)
-            return self.accesses.loaded(leaf, self._use(leaf.pick.positions) if leaf.pick else None)
-        if isinstance(leaf, Apply):
-            return self._applied(leaf)
-        if isinstance(leaf, Coords):
-            return call("coords_of", scope.span(value.dims[0]).whole)
-        if isinstance(leaf, Contract | Reduce):
-            working = dtypes.name_of(reductions.working_type(leaf))
-            return elements.cast(self._folded(leaf, working), working, value.dtype)
-        return call(elements.held_type(value.dtype), scope.expression(leaf.expression))
-
-    def _applied(self, leaf: Apply) -> Code:
-        scope, value = self.scope, leaf.result
+    def _applied(self, op: Elementwise) -> Code:
+        scope, value = self.scope, op.result
         shape, held = scope.shape(value.dims), elements.held_type(value.dtype)
         if value.mutable:
-            start = leaf.formula.in_numpy()
+            start = op.formula.in_numpy()
             if any(start.tobytes()):
                 return call("np.full", shape, elements.literal(start), held)
             return call("np.zeros", shape, held)
-        formula = elements.folded(leaf.formula, len(leaf.operands))
-        uses, tiles = elements.uses_in(formula, len(leaf.operands)), []
-        is_long = sum(n >= len(leaf.operands) for n in +uses) > 3
-        for n, each in enumerate(leaf.operands):
+        formula = elements.folded(op.formula, len(op.operands))
+        uses, tiles = elements.uses_in(formula, len(op.operands)), []
+        is_long = sum(n >= len(op.operands) for n in +uses) > 3
+        for n, each in enumerate(op.operands):
             tile = self._use(each)
             tile = tile if is_long or uses[n] == 1 else scope.bind(tile, "tile")
             tiles.append(aligned(tile, each.axes, value.axes))
-        types = tuple(each.dtype for each in leaf.operands)
+        types = tuple(each.dtype for each in op.operands)
         if is_long:
-            result = call(self._function(formula, types, printer.operation(leaf)), *tiles)
+            result = call(self._function(formula, types, op.word), *tiles)
         else:
             result = elements.formula_code(formula, list(zip(tiles, types, strict=True)), scope)
-        sources = [each for n, each in enumerate(leaf.operands) if uses[n]]
+        sources = [each for n, each in enumerate(op.operands) if uses[n]]
         is_same = elements.may_alias(formula, len(tiles))
         if is_same and any(each.mutable or each in self.borrowed for each in sources):
             self.borrowed.add(value)
@@ -224,36 +196,66 @@ class Nest:
             self.scope.define(name, cells, inner.body)
         return self.functions[formula, types]
 
-    def _folded(self, leaf: Contract | Reduce, working: str) -> Code:
-        sources = leaf.operands if isinstance(leaf, Contract) else (leaf.source,)
+    def _folded(self, op: Contract | Reduce, working: str) -> Code:
+        sources = op.operands if isinstance(op, Contract) else (op.source,)
         tiles = [elements.cast(self._use(each), each.dtype, working) for each in sources]
-        over, axes = axes_of(leaf.over), leaf.result.axes
-        if isinstance(leaf, Reduce):
-            (tile,), axes, own = tiles, leaf.source.axes, leaf.source.dtype
-        elif leaf.monoid == "sum":
-            return _product(leaf, *tiles)
+        over, axes = axes_of(op.over), op.result.axes
+        if isinstance(op, Reduce):
+            (tile,), axes, own = tiles, op.source.axes, op.source.dtype
+        elif op.monoid == "sum":
+            return _product(op, *tiles)
         else:
-            axes, own = (*over, *axes), leaf.result.dtype
+            axes, own = (*over, *axes), op.result.dtype
             terms = (aligned(t, each.axes, axes) for t, each in zip(tiles, sources, strict=True))
             tile = code("_ + _", *terms)
         numbers = tuple(map(axes.index, over))
         along = numbers[0] if len(numbers) == 1 else numbers
-        if leaf.monoid in ("sum", "prod"):
+        if op.monoid in ("sum", "prod"):
             wider = "" if working[0] == "f" else f", dtype={elements.held_type(working)}"
-            return code(f"_.{leaf.monoid}(axis=_{wider})", tile, along)
+            return code(f"_.{op.monoid}(axis=_{wider})", tile, along)
         exact = working if elements.kind_of(own).held[0] == "f" else own
-        first = reductions.identity(leaf.monoid, dtypes.numpy_dtype(exact))
-        return code(f"_.{leaf.monoid}(axis=_, initial=_)", tile, along, elements.literal(first))
+        first = reductions.identity(op.monoid, dtypes.numpy_dtype(exact))
+        return code(f"_.{op.monoid}(axis=_, initial=_)", tile, along, elements.literal(first))
 
 
-def _product(leaf: Contract, a: Code, b: Code) -> Code:
-    (left, right), over = (each.axes for each in leaf.operands), axes_of(leaf.over)
+@RULES.of(Load)
+def _load(op: Load, nest: Nest) -> Code:
+    if op.source.value.mutable:
+        nest.borrowed.add(op.result)
+    positions = [nest._use(each.positions) for each in op.source.gathers]
+    return nest.accesses.loaded(op, positions[0] if positions else None)
+
+
+@RULES.of(Elementwise)
+def _elementwise(op: Elementwise, nest: Nest) -> Code:
+    return nest._applied(op)
+
+
+@RULES.of(Iota)
+def _iota(op: Iota, nest: Nest) -> Code:
+    return call("coords_of", nest.scope.span(op.result.dims[0]).whole)
+
+
+@RULES.of(Evaluate)
+def _evaluate(op: Evaluate, nest: Nest) -> Code:
+    return call(elements.held_type(op.result.dtype), nest.scope.expression(op.expression))
+
+
+def _fold(op: Contract | Reduce, nest: Nest) -> Code:
+    working = dtypes.name_of(reductions.working_type(op))
+    return elements.cast(nest._folded(op, working), working, op.result.dtype)
+
+
+RULES.of(Contract)(_fold)
+RULES.of(Reduce)(_fold)
+
+
+def _product(op: Contract, a: Code, b: Code) -> Code:
+    (left, right), over = (each.axes for each in op.operands), axes_of(op.over)
     rows, columns = ([axis for axis in each if axis not in over] for each in (left, right))
     if len(over) == 1 and len(columns) <= 1 and not set(rows) & set(columns):
         return code("_ @ _", aligned(a, left, [*rows, *over]), aligned(b, right, [*over, *columns]))
     if not set(rows) & set(columns):
         pairs = tuple([each.index(axis) for axis in over] for each in (left, right))
         return call("np.tensordot", a, b, pairs)
-    return call(
-        "np.einsum", reductions.subscripts(*leaf.operands, leaf.result), a, b, optimize=True
-    )
+    return call("np.einsum", reductions.subscripts(*op.operands, op.result), a, b, optimize=True)

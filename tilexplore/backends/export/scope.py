@@ -18,7 +18,8 @@ from tilexplore.backends.export.syntax import (
     statement,
 )
 from tilexplore.ir.expressions import Edge, Expression, Level, Operation
-from tilexplore.ir.program import Dim, Program, Value
+from tilexplore.ir.program import Program
+from tilexplore.ir.values import Dim, Value
 
 # An expression longer than this gets a variable of its own.
 LONG = 64

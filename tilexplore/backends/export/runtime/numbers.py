@@ -22,6 +22,13 @@ def as_bf16(x: Any) -> Any:
     return from_bf16(to_bf16(x))
 
 
+def shortened(x: Any, mantissa: int) -> Any:
+    """An f32 with so many bits of mantissa: to the nearest, with ties to even."""
+    dropped, bits = 23 - mantissa, np.asarray(x, np.float32).view(np.uint32)
+    rounded = (bits + (2 ** (dropped - 1) - 1 + (bits >> dropped & 1))) >> dropped << dropped
+    return np.where(np.isnan(x), x, np.asarray(rounded, np.uint32).view(np.float32))
+
+
 class Float8:
     """Bytes of sign, exponent and mantissa. Past the largest lies infinity, or else NaN."""
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tilexplore import figures
 from tilexplore.analysis.cost import Cost
-from tilexplore.ir.program import SHARED
+from tilexplore.ir.values import SHARED
 from tilexplore.ui import charts
 from tilexplore.ui.charts import GOOD, READ, ROW, WRITTEN, Bar, Scale, number
 from tilexplore.ui.drawing import Boxes, Card, Dot, Label, Lines, Shape, Target
@@ -158,7 +158,7 @@ def _verdict(
     if _is_right(steps, answer, size):
         luck = "" if rescales or not subtracts else " This row's max never rises; try another."
         luck = luck if subtracts else " Raise the scores until exp overflows."
-        return f"The last tile leaves {number(end, 4)}, the exact answer.{luck}", "faint"
+        return f"The last tile ops {number(end, 4)}, the exact answer.{luck}", "faint"
     why = (
         "exp has left the range of f32"
         if not subtracts

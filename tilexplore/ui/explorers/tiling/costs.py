@@ -4,7 +4,8 @@ import math
 
 from tilexplore import figures
 from tilexplore.analysis.cost import Cost, bandwidth
-from tilexplore.ir.program import GLOBAL, REGISTERS, SHARED, Program
+from tilexplore.ir.program import Program
+from tilexplore.ir.values import GLOBAL, REGISTERS, SHARED
 from tilexplore.ui import charts
 from tilexplore.ui.charts import GOOD, READ, ROW, WRITTEN, Bar, Key, Scale, swatch
 from tilexplore.ui.drawing import Card, Dot, Label, Lines, Shape

@@ -10,11 +10,14 @@ from typing import Any
 from tilexplore import figures, machines
 from tilexplore.analysis import footprint
 from tilexplore.analysis.cost import Cost
+from tilexplore.analysis.schedule import Moment, Schedule
 from tilexplore.api.traced import Traced
 from tilexplore.errors import Error
-from tilexplore.ir import expressions, program
+from tilexplore.ir import expressions
 from tilexplore.ir.expressions import Level
-from tilexplore.ir.program import GLOBAL, REGISTERS, SHARED, Loop, Program, Store, Value
+from tilexplore.ir.ops import Store
+from tilexplore.ir.program import Loop, Program
+from tilexplore.ir.values import GLOBAL, REGISTERS, SHARED, Value
 from tilexplore.machines import Machine
 from tilexplore.ui import charts
 from tilexplore.ui.controls import Control, Entries, view_choice
@@ -25,7 +28,7 @@ from tilexplore.ui.explorers.tiling.blame import as_refusal
 from tilexplore.ui.explorers.tiling.knobs import Knobs
 from tilexplore.ui.explorers.tiling.measuring import Measurements, Subject
 from tilexplore.ui.explorers.tiling.tensors import Painter, cells_per_stop, control_of
-from tilexplore.ui.explorers.tiling.timeline import Moment, Timeline
+from tilexplore.ui.explorers.tiling.timeline import memory_after
 from tilexplore.ui.scene import Headline, Scene
 
 SHOWN_TILES = 8
@@ -69,14 +72,14 @@ class TilingExplorer(Explorer):
     def grid(self) -> list[Level]:
         loops = (
             each
-            for _, path in self.program.leaves
+            for _, path in self.program.ops
             for each in path
             if isinstance(each, Loop) and each.grid
         )
         return list(dict.fromkeys(level for loop in loops for level in loop.levels))
 
     @cached_property
-    def timeline(self) -> Timeline:
+    def timeline(self) -> Schedule:
         chosen = {
             level: max(
                 min(self.positions.get(control_of(level), 0) // level.span, level.count - 1), 0
@@ -84,7 +87,7 @@ class TilingExplorer(Explorer):
             for level in self.program.levels
             if level.parallel
         }
-        return Timeline(self.program, chosen)
+        return Schedule(self.program, chosen, self.value._scalars)
 
     @cached_property
     def length(self) -> int:
@@ -165,7 +168,7 @@ class TilingExplorer(Explorer):
         return dataclasses.replace(self, value=value, machine=machine, measurements=measurements)
 
     def _painter(self, moment: Moment | None) -> Painter:
-        stores = [leaf.target for leaf, _ in self.program.leaves if isinstance(leaf, Store)]
+        stores = [op.target for op, _ in self.program.ops if isinstance(op, Store)]
         cutting = {
             control_of(level)
             for level in self.grid
@@ -179,22 +182,22 @@ class TilingExplorer(Explorer):
         }
         has_data = moment is not None and all(each is not None for each in self.value._data)
         memory = (
-            self.timeline.memory(self.value._inputs(concrete=True), moment)
+            memory_after(moment, self.timeline, self.value._inputs(concrete=True))
             if has_data and moment
             else None
         )
         return Painter(self.program, moment, pinned, memory)
 
     def _on_chip(self, painter: Painter) -> Iterator[Section]:
-        moment, leaves = painter.moment, self.program.leaves
+        moment, ops = painter.moment, self.program.ops
         kept = dict(reversed(footprint.lifetimes(self.program).items()))
-        now = next((n for n, (leaf, _) in enumerate(leaves) if moment and leaf is moment.leaf), -1)
+        now = next((n for n, (op, _) in enumerate(ops) if moment and op is moment.op), -1)
 
         def is_held(value: Value) -> bool:
             life = kept[value]
             if not moment or moment.is_empty or not life.start + bool(moment.skipped) <= now:
                 return False
-            path = leaves[life.start][1]
+            path = ops[life.start][1]
             return path == moment.path[: len(path)] and (value.tier == SHARED or now <= life.stop)
 
         longest = max((dim.length for value in kept for dim in value.dims), default=1)
@@ -205,7 +208,7 @@ class TilingExplorer(Explorer):
             cards = [
                 painter.on_chip(value, is_held=is_held(value), longest=longest) for value in values
             ]
-            result = program.changed(moment.leaf).value if moment and moment.runs else None
+            result = moment.op.writes.value if moment and moment.runs else None
             if tier == REGISTERS and result and result.tier == tier and result not in kept:
                 longest = max([longest, *(dim.length for dim in result.dims)])
                 passing = painter.on_chip(result, is_held=True, longest=longest)

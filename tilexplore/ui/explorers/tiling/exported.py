@@ -2,6 +2,7 @@
 
 import functools
 
+from tilexplore.analysis.schedule import Moment
 from tilexplore.api.for_export import generalised
 from tilexplore.api.traced import Traced
 from tilexplore.backends.export.entry import Entry
@@ -10,10 +11,9 @@ from tilexplore.backends.export.printing import WIDTH, Line, lines_of
 from tilexplore.backends.export.syntax import Names
 from tilexplore.errors import Error
 from tilexplore.ir import expressions, program
-from tilexplore.ir.program import Dim
+from tilexplore.ir.values import Dim
 from tilexplore.ui import charts
 from tilexplore.ui.drawing import Card, Code
-from tilexplore.ui.explorers.tiling.timeline import Moment
 
 LINES = 12
 
@@ -45,7 +45,7 @@ def card(lines: list[Line] | Error, moment: Moment | None) -> Card:
         width = charts.code_width(WIDTH // 2)
         rows = charts.paragraphs([(str(lines), "warning")], width)
         return Card("It cannot be exported", "", width, 16 * len(rows), rows)
-    mark = moment and mark_of(moment.skipped or moment.leaf)
+    mark = moment and mark_of(moment.skipped or moment.op)
     running = [(n, 0, len(line.text)) for n, line in enumerate(lines) if mark in line.marks]
     caption = _ranges(moment) if moment else "Nothing runs at these sizes."
     code = Code([line.text for line in lines], 1, running, LINES)

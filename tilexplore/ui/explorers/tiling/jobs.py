@@ -12,7 +12,7 @@ import numpy as np
 from tilexplore.analysis.cost import Cost
 from tilexplore.api.check import Report
 from tilexplore.api.traced import Traced
-from tilexplore.ir.program import GLOBAL
+from tilexplore.ir.values import GLOBAL
 from tilexplore.machines import Machine
 from tilexplore.ui.explorers.tiling.blame import described
 from tilexplore.ui.explorers.tiling.timing import once, timed, with_data

@@ -4,13 +4,13 @@ import contextlib
 import inspect
 from typing import Any
 
-from tilexplore.api.hazards import show_indices
-from tilexplore.ir import expressions, printer, program
+from tilexplore.analysis.schedule import Moment
+from tilexplore.backends.numpy.replay import show_indices
+from tilexplore.ir import expressions, program
 from tilexplore.ir.program import Program
 from tilexplore.ir.sites import Site
 from tilexplore.ui import charts
 from tilexplore.ui.drawing import Card, Code
-from tilexplore.ui.explorers.tiling.timeline import Moment
 
 LINES, COLUMNS = 7, 92
 
@@ -19,7 +19,7 @@ def lines_of(function: Any, traced: Program) -> dict[int, str]:
     """By number, from the first line that records a statement. Tabs count as one column."""
     with contextlib.suppress(OSError, TypeError):
         lines, first = inspect.getsourcelines(function)
-        sites = [each.site for leaf, path in traced.leaves for each in (leaf, *path)]
+        sites = [each.site for op, path in traced.ops for each in (op, *path)]
         start = min((site.line for site in sites if site.line > first), default=first)
         return {
             n: line.rstrip().replace("\t", " ") for n, line in enumerate(lines, first) if n >= start
@@ -35,9 +35,7 @@ def _doing(traced: Program, moment: Moment | None) -> str:
     )
     if moment.skipped:
         return f"skipped{where}, as {expressions.show(moment.skipped.test)} is false"
-    return (
-        f"{'nothing: no cells are' if moment.is_empty else printer.operation(moment.leaf)}{where}"
-    )
+    return f"{'nothing: no cells are' if moment.is_empty else moment.op.word}{where}"
 
 
 def _marked(line: str, number: int, site: Site) -> tuple[int, int]:
@@ -51,9 +49,9 @@ def _marked(line: str, number: int, site: Site) -> tuple[int, int]:
 
 
 def card(traced: Program, lines: dict[int, str], moment: Moment | None, rows: int = LINES) -> Card:
-    site = moment and (moment.skipped or moment.leaf).site
+    site = moment and (moment.skipped or moment.op).site
     if not lines:
-        lines = {site.line: printer.statement(traced, moment.leaf)} if moment and site else {}
+        lines = {site.line: moment.op.text(traced.name_of)} if moment and site else {}
     first = min(lines, default=1)
     indent = min((len(line) - len(line.lstrip()) for line in lines.values() if line), default=0)
     running = [

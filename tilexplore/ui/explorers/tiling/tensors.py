@@ -8,11 +8,15 @@ from typing import Any
 import numpy as np
 
 from tilexplore import figures
-from tilexplore.analysis import counting
-from tilexplore.backends.numpy.rules import Memory
-from tilexplore.ir import printer, program
+from tilexplore.analysis import scalars
+from tilexplore.analysis.schedule import Moment
+from tilexplore.backends.numpy.memory import Memory
+from tilexplore.ir import program
+from tilexplore.ir.access import Access, Index
 from tilexplore.ir.expressions import Level, evaluate
-from tilexplore.ir.program import Dim, Load, Part, Path, Program, Store, Value
+from tilexplore.ir.ops import Load, Store
+from tilexplore.ir.program import Path, Program
+from tilexplore.ir.values import Dim, Value
 from tilexplore.maps import arrays
 from tilexplore.ui import charts
 from tilexplore.ui.charts import READ, WRITTEN, Key, swatch
@@ -27,7 +31,6 @@ from tilexplore.ui.drawing import (
     Target,
     text_width,
 )
-from tilexplore.ui.explorers.tiling.timeline import Moment
 
 OPERAND_SIDE, TILE_SIDE, THINNEST = 128, 84, 20
 # Lines closer than this would only grey the picture.
@@ -103,30 +106,30 @@ class Plane:
         yield Label((x + width / 2, y - 8), across or "", "faint", "middle")
 
 
-def _uses(traced: Program, value: Value) -> Iterator[tuple[Part, Path, str]]:
-    for leaf, path in traced.leaves:
-        if isinstance(leaf, Load) and leaf.source.value == value:
-            yield leaf.source, path, READ
-        elif isinstance(leaf, Store) and leaf.target.value == value:
-            yield leaf.target, path, WRITTEN
+def _uses(traced: Program, value: Value) -> Iterator[tuple[Access, Path, str]]:
+    for op, path in traced.ops:
+        if isinstance(op, Load) and op.source.value == value:
+            yield op.source, path, READ
+        elif isinstance(op, Store) and op.target.value == value:
+            yield op.target, path, WRITTEN
 
 
-def _ends(part: Part, at: Mapping[Level, Any]) -> dict[str, tuple[Any, Any]]:
+def _ends(part: Access, at: Mapping[Level, Any]) -> dict[str, tuple[Any, Any]]:
     return {
-        dim.axis: (evaluate(part.bounds(dim)[0], at), evaluate(part.bounds(dim)[1], at))
-        for dim in part.box
+        axis: (evaluate(index.bounds[0], at), evaluate(index.bounds[1], at))
+        for axis, index in zip(part.value.axes, part.indices, strict=True)
     }
 
 
 def _reached(
-    part: Part, path: Path, pinned: Mapping[Level, int], axes: Sequence[str | None]
+    part: Access, path: Path, pinned: Mapping[Level, int], axes: Sequence[str | None]
 ) -> list[dict[str, tuple[int, int]]]:
     """The boxes of a part that are touched while the pinned levels stay as they are."""
     free = [level for level in program.levels_on(path) if level not in pinned]
-    tests = counting.tests_on(path)
+    tests = program.tests_on(path)
     if not all(level.count for level in free):
         return []
-    if not (tests or part.windows) or math.prod(level.count for level in free) > LISTED_TILES:
+    if (part.is_aligned and not tests) or math.prod(level.count for level in free) > LISTED_TILES:
         held = [
             Dim(
                 d.axis,
@@ -135,13 +138,13 @@ def _reached(
             )
             for d in part.box
         ]
-        return [_ends(Part(part.value, tuple(held)), pinned)]
+        return [_ends(Access(part.value, tuple(map(Index, held))), pinned)]
     at = {
         **pinned,
         **dict(zip(free, arrays.open_grid([level.count for level in free]), strict=True)),
     }
     ends, shown = _ends(part, at), [axis for axis in axes if axis]
-    touched = counting.passing(tests, at)
+    touched = scalars.may_pass(tests, at, {})
     for low, high in ends.values():
         touched = touched & (low < high)
     mask, *columns = np.broadcast_arrays(touched, 0, *(end for axis in shown for end in ends[axis]))
@@ -158,23 +161,23 @@ class Painter:
     pinned: Mapping[Level, int]
     memory: Memory | None
 
-    def _now(self, value: Value) -> Iterator[tuple[Part, str]]:
+    def _now(self, value: Value) -> Iterator[tuple[Access, str]]:
         """The parts of a value that the running statement reads or writes."""
         if self.moment and self.moment.runs:
-            leaf = self.moment.leaf
+            op = self.moment.op
             streams = {
                 each.result: each.source
-                for each, _ in self.program.leaves
+                for each, _ in self.program.ops
                 if isinstance(each, Load) and not each.held
             }
-            for part in program.parts_read(leaf):
+            for part in op.reads:
                 yield from (
                     (each, READ)
                     for each in (part, streams.get(part.value))
                     if each and each.value == value
                 )
-            if program.changed(leaf).value == value:
-                yield program.changed(leaf), WRITTEN
+            if op.writes.value == value:
+                yield op.writes, WRITTEN
 
     def _levels(self, value: Value) -> list[Level]:
         cuts = (dim.cut for part, _, _ in _uses(self.program, value) for dim in part.box if dim.cut)
@@ -310,12 +313,12 @@ class Painter:
             for part, color in self._now(value):
                 yield Boxes([plane.rectangle(_ends(part, self.moment.at))], color, "ink", 1.5)
 
-    def _has_run(self, part: Part) -> bool:
+    def _has_run(self, part: Access) -> bool:
         assert self.moment
-        for leaf, _ in self.program.leaves:
-            if isinstance(leaf, Load) and leaf.source is part:
+        for op, _ in self.program.ops:
+            if isinstance(op, Load) and op.source is part:
                 return True
-            if leaf is self.moment.leaf:
+            if op is self.moment.op:
                 break
         return False
 
@@ -327,7 +330,7 @@ class Painter:
             dim.axis: range(first[dim.axis], first[dim.axis] + dim.length) for dim in value.dims
         }
         plane = self._plane(value, ranges, longest, TILE_SIDE if longest > 6 else 28 * longest)
-        real = plane.rectangle(_ends(Part(value, value.dims), at)) if is_held else None
+        real = plane.rectangle(_ends(Access.whole(value), at)) if is_held else None
         is_full = is_held and all(len(dim.cells(at)) == dim.length for dim in value.dims)
         shapes: list[Shape] = [] if is_full else [Boxes([plane.box], stroke="faint", dashed=True)]
         if real:
@@ -335,7 +338,7 @@ class Painter:
             if (
                 self.memory
                 and value in self.memory.cells
-                and (tile := self.memory.tile(Part(value, value.dims))).size
+                and (tile := self.memory.tile(Access.whole(value))).size
             ):
                 flat = tile[tuple(slice(None) if axis in plane.axes else 0 for axis in value.axes)]
                 shapes += charts.heat(np.atleast_2d(flat), real)
@@ -354,17 +357,17 @@ class Painter:
 
     def _name(self, value: Value) -> str:
         """A tile with no name of its own is called after what made it."""
-        leaf = next(leaf for leaf, _ in self.program.leaves if program.changed(leaf).value == value)
+        op = next(op for op, _ in self.program.ops if op.writes.value == value)
         if value.number in self.program.names:
             return self.program.name_of(value)
-        if isinstance(leaf, Load):
-            source = leaf.source.value
+        if isinstance(op, Load):
+            source = op.source.value
             return (
                 self.program.name_of(source)
                 if source in self.program.values
                 else self._name(source)
             )
-        return printer.operation(leaf)
+        return op.word
 
 
 def _card(title: str, caption: str, plane: Plane, shapes: list[Shape]) -> Card:

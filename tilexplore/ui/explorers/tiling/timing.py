@@ -13,7 +13,7 @@ from tilexplore import dtypes, figures, limits
 from tilexplore.api import arguments
 from tilexplore.api.traced import Call, Traced
 from tilexplore.errors import TooLarge
-from tilexplore.ir.program import GLOBAL
+from tilexplore.ir.values import GLOBAL
 
 
 def device() -> str:
