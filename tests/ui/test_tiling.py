@@ -1,5 +1,8 @@
 """The tiling explorer: what its pictures say, and its controls in real JupyterLab."""
 
+import ast
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
@@ -9,6 +12,7 @@ import tilexplore as tx
 from tests.core.kernel_helpers import normal
 from tests.core.test_language import embed, nested, shifted
 from tests.lab import python, run_all, watch_errors
+from tilexplore.api.traced import Traced
 from tilexplore.backends.numpy.runner import Runner
 from tilexplore.ir import program
 from tilexplore.ui.charts import READ
@@ -62,6 +66,22 @@ def test_any_kernel_shows_at_every_moment_and_nothing_compiles(kernel, operands,
 def test_any_kernel_shows_its_exported_code(kernel, operands, keywords):
     widget = tx.explore(kernel, *operands, **keywords, view="exported code")
     assert "The entry point, after its checks" in [card.title for card in cards(widget)]
+
+
+def test_no_explorer_reaches_under_the_surface_of_a_traced_kernel():
+    names = {*dir(Traced), *Traced.__annotations__}
+    private = {name for name in names if name[0] == "_" and name[1] != "_"}
+    explorers = Path(tx.__file__).parent / "ui" / "explorers"
+    files = [*explorers.glob("tiling/*.py"), *explorers.glob("attention/*.py")]
+    found = [
+        f"{file.name}:{node.lineno}"
+        for file in files
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8")))
+        if isinstance(node, ast.Attribute | ast.keyword)
+        and (node.attr if isinstance(node, ast.Attribute) else node.arg) in private
+        and not ast.unparse(node).startswith("self._")
+    ]
+    assert "_plan" in private and len(files) > 10 and not found
 
 
 def test_the_exported_code_follows_the_sliders_and_the_timeline():

@@ -221,7 +221,7 @@ class AttentionExplorer(Explorer):
     def _naive_cost(self) -> Cost:
         operands = (
             each
-            for each, _ in self.value._program.inputs
+            for each, _ in self.tiling.program.inputs
             if each.name in ("query", "key", "value", "mask")
         )
         shapes = (
@@ -305,7 +305,7 @@ class AttentionExplorer(Explorer):
             ),
         ]
         random = ["random numbers stand in for bare shapes"] * (
-            len(self.arrays) < len(self.value._data)
+            len(self.arrays) < len(self.tiling.parts.data)
         )
         return Scene(
             self.tiling.title,

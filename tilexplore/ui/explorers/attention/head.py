@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilexplore import online
+from tilexplore.api.inside import inside
 from tilexplore.api.traced import Traced
 from tilexplore.kernels.attention.masking import Band, scale_of
 
@@ -16,9 +17,9 @@ _LENGTHS = ("query_seq_lengths", "key_value_seq_lengths")
 
 def arrays_of(traced: Traced) -> dict[str, Any]:
     """Each input that has data, with one batch axis in front."""
-    inputs, found = traced._program.inputs, {}
+    parts, found = inside(traced), {}
     batch = [size for axis, size in traced.sizes.items() if axis.startswith("batch")]
-    for (operand, _), data in zip(inputs, traced._data, strict=True):
+    for (operand, _), data in zip(parts.program.inputs, parts.data, strict=True):
         if data is None and operand.name in _LENGTHS:
             found[operand.name] = np.full(batch, 2**31)
         elif data is not None:

@@ -7,9 +7,9 @@ from typing import Any
 
 from tilexplore import figures
 from tilexplore.analysis import cost
-from tilexplore.api.traced import Plan
+from tilexplore.api.inside import inside
 from tilexplore.errors import Error, brief
-from tilexplore.machines import INTERCONNECT
+from tilexplore.machines import INTERCONNECT, Machine
 from tilexplore.mesh.placement import Placement
 from tilexplore.mesh.ring import Ring
 from tilexplore.mesh.sharded import MeshTraced, ring_attention, shard
@@ -58,7 +58,7 @@ class MeshExplorer(Explorer):
     step: int = 0
 
     @classmethod
-    def of(cls, traced: MeshTraced, machine: Any) -> "MeshExplorer":
+    def of(cls, traced: MeshTraced, machine: str | Machine) -> "MeshExplorer":
         tiling = dataclasses.replace(TilingExplorer.of(traced._whole, machine), is_a_part=True)
         return cls(traced, tiling)._placed(traced, None)
 
@@ -69,10 +69,7 @@ class MeshExplorer(Explorer):
     def _placed(self, value: MeshTraced, device: int | None) -> "MeshExplorer":
         device = device and min(device, value._plan.placement.mesh.size - 1)
         local = value._plan.program_of(value._device(device))
-        inside = dataclasses.replace(
-            value._whole, _plan=Plan(local), _data=(None,) * len(local.inputs)
-        )
-        tiling = dataclasses.replace(self.tiling, value=inside)
+        tiling = dataclasses.replace(self.tiling, value=inside(value._whole).as_part(local))
         return dataclasses.replace(self, value=value, tiling=tiling, device=device)
 
     def _retrace(self, entries: Entries) -> "MeshExplorer":
@@ -148,9 +145,9 @@ class MeshExplorer(Explorer):
     def scene(self) -> Scene:
         plan, device, title = self.value._plan, self.chosen, repr(self.value._call.kernel)[1:-1]
         if self.view != VIEWS[0]:
-            inside = self.tiling.scene()
+            own = self.tiling.scene()
             part = f"device {device}" + ", on its own keys" * isinstance(plan, Ring)
-            return dataclasses.replace(inside, title=title, facts=[part, *inside.facts])
+            return dataclasses.replace(own, title=title, facts=[part, *own.facts])
         speed = self.link and self.link * 10**9
         counted = self.value.cost(self.tiling.machine, device=device, link_bytes_per_second=speed)
         operands = [

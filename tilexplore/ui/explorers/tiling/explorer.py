@@ -5,12 +5,12 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 from tilexplore import figures, machines
 from tilexplore.analysis import footprint
 from tilexplore.analysis.cost import Cost
 from tilexplore.analysis.schedule import Moment, Schedule
+from tilexplore.api.inside import Inside, inside
 from tilexplore.api.traced import Traced
 from tilexplore.errors import Error
 from tilexplore.ir import expressions
@@ -54,15 +54,19 @@ class TilingExplorer(Explorer):
     is_a_part: bool = False
 
     @classmethod
-    def of(cls, traced: Traced, machine: Any = "H100") -> "TilingExplorer":
+    def of(cls, traced: Traced, machine: str | Machine = "H100") -> "TilingExplorer":
         chosen = machines.machine(machine)
         known = {each.name: each for each in (*map(machines.machine, ("A100", "H100")), chosen)}
-        lines = source.lines_of(traced._call.kernel._function, traced._program)
+        lines = source.lines_of(inside(traced).function, inside(traced).program)
         return cls(traced, Knobs.of(traced), chosen, known, lines)
+
+    @cached_property
+    def parts(self) -> Inside:
+        return inside(self.value)
 
     @property
     def program(self) -> Program:
-        return self.value._program
+        return self.parts.program
 
     @cached_property
     def cost(self) -> Cost:
@@ -87,7 +91,7 @@ class TilingExplorer(Explorer):
             for level in self.program.levels
             if level.parallel
         }
-        return Schedule(self.program, chosen, self.value._scalars)
+        return Schedule(self.program, chosen, self.parts.scalars)
 
     @cached_property
     def length(self) -> int:
@@ -105,11 +109,11 @@ class TilingExplorer(Explorer):
     def traffic_scale(self) -> float:
         """The length of the traffic bars' track, from a tiling that the sliders do not move."""
         quarter = 1 << (max(max(self.program.sizes.values(), default=0) // 4, 1).bit_length() - 1)
-        defaults = self.value._call.kernel._defaults
+        defaults = self.parts.defaults
         with contextlib.suppress(Error), as_refusal():
             if not self.is_a_part:
                 tiles = {name: min(defaults[name] or quarter, quarter) for name in self.knobs.stops}
-                usual = self.value._call.trace(**tiles).cost(self.machine)
+                usual = self.parts.call.trace(**tiles).cost(self.machine)
                 return max(2 * costs.moved(usual), 1.2 * costs.moved(usual, SHARED))
         return 0
 
@@ -152,7 +156,7 @@ class TilingExplorer(Explorer):
 
     def retraced(self, keywords: Entries) -> "TilingExplorer":
         with as_refusal():
-            return dataclasses.replace(self, value=self.value._call.trace(**keywords))
+            return dataclasses.replace(self, value=self.parts.call.trace(**keywords))
 
     def _model(self, entries: Entries) -> "TilingExplorer":
         return dataclasses.replace(self, machine=self.machines[entries["machine"]])
@@ -180,11 +184,9 @@ class TilingExplorer(Explorer):
             for level in self.grid
             if control_of(level) in cutting
         }
-        has_data = moment is not None and all(each is not None for each in self.value._data)
+        has_data = moment is not None and all(each is not None for each in self.parts.data)
         memory = (
-            memory_after(moment, self.timeline, self.value._inputs(concrete=True))
-            if has_data and moment
-            else None
+            memory_after(moment, self.timeline, self.parts.data) if has_data and moment else None
         )
         return Painter(self.program, moment, pinned, memory)
 

@@ -4,6 +4,7 @@ import functools
 
 from tilexplore.analysis.schedule import Moment
 from tilexplore.api.for_export import generalised
+from tilexplore.api.inside import inside
 from tilexplore.api.traced import Traced
 from tilexplore.backends.export.entry import Entry
 from tilexplore.backends.export.nest import mark_of
@@ -22,7 +23,7 @@ LINES = 12
 def listed(traced: Traced) -> list[Line] | Error:
     """The entry point, from its tile sizes on; or why there is none."""
     try:
-        name = Names(()).new(traced._program.name)
+        name = Names(()).new(inside(traced).program.name)
         body = Entry(generalised(traced), name).method().definition.body or []
     except Error as error:
         return error

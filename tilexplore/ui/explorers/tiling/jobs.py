@@ -11,6 +11,7 @@ import numpy as np
 
 from tilexplore.analysis.cost import Cost
 from tilexplore.api.check import Report
+from tilexplore.api.inside import inside
 from tilexplore.api.traced import Traced
 from tilexplore.ir.values import GLOBAL
 from tilexplore.machines import Machine
@@ -162,9 +163,9 @@ class Sweep(Job):
 
     def _measured(self, trial: Trial) -> Trial:
         try:
-            traced = self.traced._call.trace(**trial.tiles)
-            if traced._expected is None:  # with no reference, a tiling must not change the result
-                traced = dataclasses.replace(traced, _expected=self.traced._outputs)
+            traced = inside(self.traced).call.trace(**trial.tiles)
+            if not inside(traced).has_reference:  # then a tiling must not change the result
+                traced = inside(traced).checked_against(self.traced)
             if not (report := traced.check(self.machine)):
                 return trial._replace(fault=report.findings[0])
             once(traced)
@@ -176,7 +177,9 @@ class Sweep(Job):
         trials, refusals = list[Trial](), list[str]()
         for tiles in _tilings(self.stops, self.tiles):
             try:
-                trials.append(Trial(tiles, self.traced._call.trace(**tiles).cost(self.machine)))
+                trials.append(
+                    Trial(tiles, inside(self.traced).call.trace(**tiles).cost(self.machine))
+                )
             except Exception as error:
                 refusals.append(f"{spelt(tiles)}: {described(error)}")
         done = dataclasses.replace(self, done=1, trials=tuple(trials), refusals=tuple(refusals))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from tilexplore.api.inside import inside
 from tilexplore.api.traced import Traced
 from tilexplore.ui.controls import Change, Control, switch, whole
 from tilexplore.ui.explorers.tiling import measuring
@@ -23,12 +24,12 @@ class Knobs:
 
     @classmethod
     def of(cls, traced: Traced) -> "Knobs":
-        stops, numbers = {}, {}
+        stops, numbers, parts = {}, {}, inside(traced)
         free = {name: value for name, value in traced.keywords.items() if name not in TAKEN}
         for name, value in free.items():
-            if type(value) is not int or value < 0 or name not in traced._call.kernel._defaults:
+            if type(value) is not int or value < 0 or name not in parts.defaults:
                 continue
-            if (extent := traced._extent_cut_by(name)) is None:
+            if (extent := parts.extent_cut_by(name)) is None:
                 numbers[name] = max(8, 2 * value)
             else:
                 largest = max(min(2 * extent - 1, max(USUAL_LARGEST, 8 * value)), value, 2)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from tilexplore.api.inside import inside
 from tilexplore.api.traced import Traced
 from tilexplore.machines import Machine
 from tilexplore.ui.controls import Change, Control, Entries, whole
@@ -27,7 +28,7 @@ class Subject(NamedTuple):
         return job.keywords_unlike(self.traced) | machine
 
     def retraced(self, keywords: Mapping[str, Any]) -> "Subject":
-        return self._replace(traced=self.traced._call.trace(**keywords))
+        return self._replace(traced=inside(self.traced).call.trace(**keywords))
 
 
 @dataclass(frozen=True)

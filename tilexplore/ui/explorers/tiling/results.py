@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterator
 
 from tilexplore import figures
+from tilexplore.api.inside import inside
 from tilexplore.ui import charts
 from tilexplore.ui.charts import GOOD, READ, Scale
 from tilexplore.ui.drawing import Card, Dot, Label, Shape
@@ -43,7 +44,7 @@ def run_verdict(run: Run) -> Headline:
         return Headline("Run", textwrap.shorten(run.error, 100, placeholder="…"), is_bad=True)
     if run.seconds is None:
         return Headline("Run", f"{run.task}…")
-    check = "agrees with its reference" if run.traced._expected else "passes its checks"
+    check = "agrees with its reference" if inside(run.traced).has_reference else "passes its checks"
     return Headline("Run", f"{check}; {figures.seconds(run.seconds)} a call")
 
 
@@ -119,7 +120,11 @@ def _findings(sweep: Sweep) -> Iterator[tuple[str, str]]:
         time = figures.seconds(modelled.cost.seconds)
         yield f"Modelled best on {name}: {modelled.name}, in {time}.", "ink"
     if best and best.seconds:
-        truth = "the reference" if sweep.traced._expected else "the tiling that Sweep began with"
+        truth = (
+            "the reference"
+            if inside(sweep.traced).has_reference
+            else "the tiling that Sweep began with"
+        )
         time = figures.seconds(best.seconds)
         yield f"Measured best on {device()}: {best.name}, in {time}. It agrees with {truth}.", "ink"
     if faulty:

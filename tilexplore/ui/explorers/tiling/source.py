@@ -2,7 +2,7 @@
 
 import contextlib
 import inspect
-from typing import Any
+from collections.abc import Callable
 
 from tilexplore.analysis.schedule import Moment
 from tilexplore.backends.numpy.replay import show_indices
@@ -15,7 +15,7 @@ from tilexplore.ui.drawing import Card, Code
 LINES, COLUMNS = 7, 92
 
 
-def lines_of(function: Any, traced: Program) -> dict[int, str]:
+def lines_of(function: Callable[..., object], traced: Program) -> dict[int, str]:
     """By number, from the first line that records a statement. Tabs count as one column."""
     with contextlib.suppress(OSError, TypeError):
         lines, first = inspect.getsourcelines(function)

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from tilexplore.analysis.schedule import Moment, Schedule
+from tilexplore.api.arguments import Data
 from tilexplore.backends.numpy.memory import Memory
 from tilexplore.backends.numpy.runner import Runner, statements_in
 from tilexplore.errors import Error
@@ -14,7 +14,7 @@ from tilexplore.ir import program as ir
 REPLAYED_STATEMENTS, REPLAYED_CELLS = 2000, 2**24
 
 
-def memory_after(moment: Moment, timeline: Schedule, inputs: Sequence[Any]) -> Memory | None:
+def memory_after(moment: Moment, timeline: Schedule, inputs: Sequence[Data]) -> Memory | None:
     """None unless it is quick to find."""
     program = timeline.program
     grids = {level for loop in ir.loops_in(program.body) if loop.grid for level in loop.levels}

@@ -11,6 +11,7 @@ import numpy as np
 
 from tilexplore import dtypes, figures, limits
 from tilexplore.api import arguments
+from tilexplore.api.inside import inside
 from tilexplore.api.traced import Call, Traced
 from tilexplore.errors import TooLarge
 from tilexplore.ir.values import GLOBAL
@@ -22,9 +23,10 @@ def device() -> str:
 
 def with_data(traced: Traced) -> Call:
     """Bare shapes become random numbers, or zeros if they are of integers."""
-    call, cost = traced._call, traced.cost()
+    parts, cost = inside(traced), traced.cost()
+    call = parts.call
     size = sum(
-        math.prod(each.shape) * dtypes.bits_of(each.dtype) // 8 for each in traced._program.operands
+        math.prod(each.shape) * dtypes.bits_of(each.dtype) // 8 for each in parts.program.operands
     )
     if size > limits.RUN_BYTES or max(cost.flops, cost.read[GLOBAL]) > limits.RUN_WORK:
         raise TooLarge(
@@ -48,7 +50,7 @@ def with_data(traced: Traced) -> Call:
         )
 
     named = {
-        name: filled(each) if name in call.kernel._inputs else each
+        name: filled(each) if name in parts.input_names else each
         for name, each in call.keywords.items()
     }
     return Call(call.kernel, tuple(map(filled, call.operands)), named)
@@ -56,7 +58,7 @@ def with_data(traced: Traced) -> Call:
 
 def once(traced: Traced) -> float:
     start = time.perf_counter()
-    for output in traced._outputs():
+    for output in inside(traced).outputs():
         output.block_until_ready()
     return time.perf_counter() - start
 

@@ -1,0 +1,105 @@
+"""`inside(traced)`: what the explorers and the mesh may know of a traced kernel."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import jax
+
+from tilexplore.analysis.scalars import Scalars
+from tilexplore.api.arguments import Data
+from tilexplore.api.decorator import Kernel
+from tilexplore.api.traced import Call, Plan, Traced
+from tilexplore.ir.program import Program
+from tilexplore.views.view import View
+
+
+@dataclass(frozen=True, eq=False)
+class Inside:
+    """The parts of a `Traced` that are no part of its public surface.
+
+    `data` has an entry for each input of the program, which is None for a bare shape.
+    `destinations` has the views that outputs are written through.
+    """
+
+    traced: Traced
+    call: Call
+    plan: Plan
+    data: tuple[Data, ...]
+    destinations: Mapping[str, View]
+    has_reference: bool
+
+    @property
+    def program(self) -> Program:
+        return self.plan.program
+
+    @property
+    def kernel(self) -> Kernel:
+        return cast(Kernel, self.call.kernel)
+
+    @property
+    def function(self) -> Callable[..., object]:
+        """The kernel as its author wrote it."""
+        return self.kernel._function
+
+    @property
+    def defaults(self) -> Mapping[str, Any]:
+        """The kernel's own keywords."""
+        return self.kernel._defaults
+
+    @property
+    def input_names(self) -> Sequence[str]:
+        """In the order of a call, with the optional ones."""
+        return self.kernel._inputs
+
+    @property
+    def scalars(self) -> Scalars:
+        """What its tests and windows read, as far as its data is given."""
+        return self.traced._scalars
+
+    def extent_cut_by(self, keyword: str) -> int | None:
+        """None unless the keyword is a tile size."""
+        return self.traced._extent_cut_by(keyword)
+
+    def inputs(self) -> list[jax.Array | View]:
+        """`data`, or a refusal if some input is a bare shape."""
+        return self.traced._inputs()
+
+    def outputs(self) -> list[jax.Array]:
+        """Run it through XLA. There is one array for each result of the program."""
+        return self.traced._outputs()
+
+    def run(self) -> object:
+        """What a call of the kernel returns."""
+        return self.traced._run()
+
+    def finished(self, outputs: Sequence[jax.Array], faults: jax.Array | int) -> object:
+        """What a call returns, if something else has run the program. Faults are reported."""
+        self.traced._report(faults)
+        return self.traced._returned(outputs)
+
+    def checked_against(self, other: Traced) -> Traced:
+        """The same call, with the outputs of another as its reference."""
+        return dataclasses.replace(self.traced, _expected=other._outputs)
+
+    def as_part(self, program: Program) -> Traced:
+        """A share of this call, such as one device's, on bare shapes."""
+        data = (None,) * len(program.inputs)
+        return dataclasses.replace(self.traced, _plan=Plan(program), _data=data)
+
+
+def inside(traced: Traced) -> Inside:
+    """
+    >>> import tilexplore as tx
+    >>> inside(tx.kernels.matmul.trace((256, 8), (8, 8), bm=64)).program.blocks
+    4
+    """
+    return Inside(
+        traced,
+        traced._call,
+        traced._plan,
+        traced._data,
+        traced._destinations,
+        traced._expected is not None,
+    )
