@@ -163,11 +163,15 @@ CALLS = {
         lambda *given: tx.kernel(*given)(K.copy.__wrapped__).trace(X[0]), "n -> n", None, "f32"
     ),
     "tx.kernels.attention": lambda: attention(K.attention, local_window_size=None, lse=False),
+    "tx.kernels.attention_block_sparse": lambda: call(
+        K.attention_block_sparse.trace, Q, Q, Q, np.zeros((1, 1), "i4"), causal=False
+    ),
     "tx.kernels.attention_keys_outer": lambda: attention(K.attention_keys_outer),
     "tx.kernels.attention_naive": lambda: attention(K.attention_naive),
     "tx.kernels.attention_paged": lambda: call(
         K.attention_paged.trace, Q, Q, Q, np.zeros((1, 1), "i4"), causal=False, scale=None
     ),
+    "tx.kernels.attention_simple": lambda: call(K.attention_simple.trace, Q, Q, Q, causal=False),
     "tx.kernels.attention_split_kv": lambda: attention(K.attention_split_kv),
     "tx.kernels.attention_warps": lambda: attention(
         K.attention_warps, route="mma", layout="contiguous"

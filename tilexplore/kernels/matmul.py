@@ -22,12 +22,26 @@ def wide(*tiles: Tile) -> Any:
 
 
 @kernel(SIGNATURE, reference=jnp.matmul, dtype=promoted)
-def matmul(a: Tile, b: Tile, c: Tile, *, bm: int = 128, bn: int = 128, bk: int = 128) -> None:
-    """Each block keeps one tile of `c` in registers, and walks along `k`."""
-    for block in parallel(m=bm, n=bn):
+def matmul(
+    a: Tile,
+    b: Tile,
+    c: Tile,
+    *,
+    bm: int = 128,
+    bn: int = 128,
+    bk: int = 128,
+    depth: int = 1,
+    group: int = 1,
+) -> None:
+    """Each block keeps one tile of `c` in registers, and walks along `k`.
+
+    `depth` buffers take turns in each stage, and `group` rows of blocks start together.
+    """
+    blocks = parallel(m=bm, n=bn)
+    for block in blocks if group == 1 else blocks.grouped(m=group):
         acc = block.zeros("m n", wide(a, b))
         for step in block.walk(k=bk):
-            acc += dot(a[step].stage(), b[step].stage(), over="k")
+            acc += dot(a[step].stage(depth=depth), b[step].stage(depth=depth), over="k")
         c[block] = acc
 
 

@@ -46,8 +46,13 @@ def attention_split_kv(
         queries = query[block].stage()
         state = SoftmaxState.start(block, "g q", "e", _acc.dtype)
         for step in block.walk(k=bk):
+            # This test is an interval of the steps, so it becomes the bounds of the walk.
             is_mine = step.index("k") // tiles_each == block.index("splits")
-            with when(is_mine), when(rule.reaches(step), shortcut=True):
+            with (
+                when(is_mine),
+                when(rule.reaches(step), shortcut=True),
+                when(rule.is_real(step), shortcut=True),
+            ):
                 keys = rule.real(key[step], step, "k").stage()
                 values = rule.real(value[step], step, "k").stage()
                 state.update(rule.scores(products(queries, keys), step), values, over="k")
@@ -87,14 +92,15 @@ def attention_paged(
         queries = query[block].stage()
         state = SoftmaxState.start(block, "g q", "e", exact(query.dtype))
         for step in block.walk(entry=pages):
-            first = step.coords("entry") * size("slot")
-            position, end = first + step.coords("slot"), room if length is None else length
-            # Entries and slots past the length may hold anything.
-            listed = apply(jnp.where, first < end, table[step], 0)
-            keys = apply(jnp.where, position < end, key_pages[step].take("page", listed), 0)
-            values = apply(jnp.where, position < end, value_pages[step].take("page", listed), 0)
-            raw = products(queries, keys.stage())
-            visible = band.allows(step.coords("q"), position)
-            scores = state.scale_and_mask(raw, scale_of(scale, lambda: size("d")), visible)
-            state.update(scores, values.stage(), over="entry slot")
+            with when(length is None or step.start("entry") * size("slot") < length, shortcut=True):
+                first = step.coords("entry") * size("slot")
+                position, end = first + step.coords("slot"), room if length is None else length
+                # Entries and slots past the length may hold anything.
+                listed = apply(jnp.where, first < end, table[step], 0)
+                keys = apply(jnp.where, position < end, key_pages[step].take("page", listed), 0)
+                values = apply(jnp.where, position < end, value_pages[step].take("page", listed), 0)
+                raw = products(queries, keys.stage())
+                visible = band.allows(step.coords("q"), position)
+                scores = state.scale_and_mask(raw, scale_of(scale, lambda: size("d")), visible)
+                state.update(scores, values.stage(), over="entry slot")
         out[block] = state.finish()

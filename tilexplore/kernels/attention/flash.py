@@ -54,6 +54,7 @@ def attention(
     local_window_size: int | tuple[int, int] | None = None,
     bq: int = 128,
     bk: int = 128,
+    depth: int = 1,
 ) -> None:
     """On [batch, length, heads, dim], as `jax.nn.dot_product_attention`. True in `mask` attends."""
     lengths = query_seq_lengths, key_value_seq_lengths
@@ -62,9 +63,9 @@ def attention(
         queries = rule.queries(query[block], block).stage()
         state = SoftmaxState.start(block, "q", "e", exact(query.dtype))
         for step in block.walk(k=bk):
-            with when(rule.reaches(step), shortcut=True):
-                keys = rule.real(key[step], step, "k").stage()
-                values = rule.real(value[step], step, "k").stage()
+            with when(rule.reaches(step), shortcut=True), when(rule.is_real(step), shortcut=True):
+                keys = rule.real(key[step], step, "k").stage(depth=depth)
+                values = rule.real(value[step], step, "k").stage(depth=depth)
                 scores = rule.scores(products(queries, keys), step)
                 top = state.row_max(scores, over="k")
                 weights = state.exp_diff(scores, top)

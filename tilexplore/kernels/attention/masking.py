@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tilexplore.errors import Error, brief, integers
+from tilexplore.kernels.types import clipped
 from tilexplore.language.regions import Region
 from tilexplore.language.softmax_state import SoftmaxState
 from tilexplore.language.tiles import Tile
@@ -81,15 +82,31 @@ class Band:
 
     def meets(self, query_start: Any, query_stop: Any, key_start: Any, key_stop: Any) -> Any:
         """False for a tile that it hides entirely, as far as positions alone can tell."""
-        if not isinstance(self.shift, int):
-            return True
+        edges = self._edges(query_start, query_stop, key_start, key_stop)
+        test = all_of(edges) if isinstance(self.shift, int) else None
+        return True if test is None else test
+
+    def meets_lengths(
+        self, query_start: Any, query_stop: Any, key_start: Any, key_stop: Any
+    ) -> Any:
+        """False for a tile that the lengths hide entirely. Unlike `meets`, this is data."""
+        edges = self._edges(query_start, query_stop, key_start, key_stop)
         test = all_of(
             [
-                None if self.right is None else key_start < query_stop + (self.shift + self.right),
-                None if self.left is None else key_stop > query_start + (self.shift - self.left),
+                None if self.keys is None else key_start < self.keys,
+                None if self.queries is None else query_start < self.queries,
+                None if isinstance(self.shift, int) else all_of(edges),
             ]
         )
         return True if test is None else test
+
+    def _edges(
+        self, query_start: Any, query_stop: Any, key_start: Any, key_stop: Any
+    ) -> Iterator[Any]:
+        if self.right is not None:
+            yield key_start < query_stop + (self.shift + self.right)
+        if self.left is not None:
+            yield key_stop > query_start + (self.shift - self.left)
 
 
 def scale_of(scale: Any, head_size: Callable[[], int]) -> float:
@@ -104,16 +121,7 @@ def scale_of(scale: Any, head_size: Callable[[], int]) -> float:
 
 
 def length_of(lengths: Tile | None, most: Callable[[], int]) -> Tile | None:
-    if lengths is None:
-        return None
-    if not jnp.issubdtype(lengths.dtype, jnp.integer):
-        raise Error(
-            f"Sequence lengths are whole numbers, but these are {lengths.dtype}. Pass integers, in "
-            "a list or an array: a tuple is read as a shape."
-        )
-    return (
-        apply(jnp.clip, lengths, 0, min(most(), jnp.iinfo(lengths.dtype).max)).astype("i32").load()
-    )
+    return None if lengths is None else clipped(lengths, 0, most(), "Sequence lengths").load()
 
 
 class Masking:
@@ -149,6 +157,13 @@ class Masking:
 
     def reaches(self, tile: Region) -> Any:
         return self.band.meets(tile.start("q"), tile.stop("q"), tile.start("k"), tile.stop("k"))
+
+    def is_real(self, tile: Region) -> Any:
+        """Whether the lengths leave anything of a tile."""
+        if self.band.queries is None and self.band.keys is None:
+            return True
+        ends = tile.start("q"), tile.stop("q"), tile.start("k"), tile.stop("k")
+        return self.band.meets_lengths(*ends)
 
     def real(self, rows: Tile, region: Region, axis: str) -> Tile:
         """Zeros past a sequence's length, as what is stored there may be anything, even NaN."""
