@@ -1,0 +1,126 @@
+"""Random kernels, through every back end, against an interpreter that shares nothing with them."""
+
+import os
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import tilexplore as tx
+from tests.core.export_helpers import run_exported
+from tests.net.cases import assert_outputs, example, listed
+
+EXAMPLES = int(os.environ.get("TILEXPLORE_EXAMPLES", "150"))
+
+
+class BackEnd(NamedTuple):
+    """`run` takes a kernel, operands and keywords, and gives the outputs.
+
+    It gets a `share` of the seeds, and may refuse a share of those: `refusals`.
+    """
+
+    name: str
+    run: Callable
+    share: float
+    refusals: float = 0
+
+
+def replayed(kernel, operands, keywords):
+    outputs = kernel.trace(*operands, **keywords).replay().outputs
+    return [array for name, array in outputs.items() if name[0] != "_"]
+
+
+BACK_ENDS = [
+    BackEnd("replay", replayed, 1),
+    BackEnd("xla", lambda kernel, operands, keywords: kernel(*operands, **keywords), 0.25),
+    BackEnd("export", lambda kernel, x, keywords: run_exported(kernel.trace(*x, **keywords)), 0.25),
+]
+
+
+def each_example(share, first=0, **options):
+    """Calls a check on each example. A failure shows the kernel and its seed."""
+
+    def run(check):
+        for seed in range(first, first + max(round(share * EXAMPLES), 2)):
+            try:
+                yield check(example(seed, **options))
+            except Exception as error:
+                error.add_note(f"Seed {seed}:\n{example(seed, **options).source}")
+                raise
+
+    return lambda check: list(run(check))
+
+
+@pytest.mark.parametrize("back_end", BACK_ENDS, ids=lambda each: each.name)
+def test_outputs(back_end):
+    def is_refused(each):
+        *call, expected = each.case
+        try:
+            outputs = back_end.run(*call)
+        except tx.Error:
+            if not back_end.refusals:
+                raise
+            return True
+        assert_outputs(outputs, expected)
+        return False
+
+    refused = each_example(back_end.share)(is_refused)
+    assert sum(refused) <= np.ceil(back_end.refusals * len(refused))
+
+
+def check_cost(each):
+    kernel, operands, keywords, _ = each.case
+    exact = kernel.trace(*operands, **keywords).cost()
+    assert not exact.is_upper_bound
+    counted = (each.read_from, each.written_to, each.flops)
+    assert (exact.read_from, exact.written_to, exact.flops) == counted
+    shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in operands]
+    bound = kernel.trace(*shapes, **keywords).cost()
+    ours, most = ([*c.read.values(), *c.written.values(), c.flops] for c in (exact, bound))
+    assert np.less_equal(ours, most).all() and (bound.is_upper_bound or ours == most)
+
+
+def test_cost_is_exact_for_arrays_and_a_bound_for_shapes():
+    each_example(1)(check_cost)
+
+
+def check_gradient(each):
+    """For any weights w and direction v, grad(w · f) · v is w · (the change of f along v)."""
+    kernel, operands, keywords, expected = each.case
+    rng = np.random.default_rng(0)
+    weights = [rng.choice([-2, -1, 0.5, 1], x.shape) for x in expected]
+
+    def loss(floats):
+        outputs = listed(kernel(*(floats.get(n, x) for n, x in enumerate(operands)), **keywords))
+        return sum(jnp.vdot(w, x.astype("f4")) for w, x in zip(weights, outputs, strict=True))
+
+    gradients = jax.jit(jax.grad(loss))({n: operands[n] for n in each.directions})
+    terms = [np.asarray(gradients[n]) * direction for n, direction in each.directions.items()]
+    wanted = sum(np.vdot(w, x) for w, x in zip(weights, each.tangents, strict=True))
+    scale = 1 + sum(np.abs(term).sum() for term in terms)
+    assert abs(sum(term.sum() for term in terms) - wanted) < 1e-4 * scale
+    return wanted != 0
+
+
+def test_gradients():
+    assert np.mean(each_example(0.1, first=40)(check_gradient)) >= 0.5
+
+
+FEATURES = """
+    ragged, nested cut, bare axis, inner parallel, parallel adds, several passes, workspace,
+    reads an earlier pass, batch, split axis, in place, buffer, scratch, reads a buffer, stage,
+    when from positions, when from data, window from positions, window from data, gather, scatter,
+    windowed store, dot, integer dot, semiring, reduction, rename, scan, argmax, coords, random,
+    reversed, grouped, ordered, bf16, f16, i8, tf32, integer output, narrow output
+"""
+
+
+def test_every_feature_is_common_and_few_kernels_give_only_zeros():
+    examples = [example(seed) for seed in range(150)]
+    counts = Counter(feature for each in examples for feature in each.features)
+    assert not {name for name in map(str.strip, FEATURES.split(",")) if counts[name] < 5}
+    assert sum(any(x.any() for x in each.case.expected) for each in examples) >= 125
