@@ -2,6 +2,7 @@
 
 It follows each value of one device's Program. Where tiles divide the device's part, its iterations
 are some of a single device's. Where they do not, nothing may depend on where a tile ends.
+The Program has passed `locality.check`, so each access along the axis is a loop's own tile.
 """
 
 from collections.abc import Sequence
@@ -9,32 +10,61 @@ from collections.abc import Sequence
 from tilexplore import dtypes
 from tilexplore.backends import reductions
 from tilexplore.ir import expressions, program, values
+from tilexplore.ir.access import Access
 from tilexplore.ir.elementwise import Constant
 from tilexplore.ir.expressions import Expression, Level
-from tilexplore.ir.ops import Contract, Elementwise, Evaluate, Iota, Load, Op, Reduce, Store
+from tilexplore.ir.ops import (
+    Contract,
+    Elementwise,
+    Evaluate,
+    Iota,
+    Load,
+    Op,
+    ReadScalar,
+    Reduce,
+    Scan,
+    Store,
+)
 from tilexplore.ir.program import Loop, Program, Statement, When
 from tilexplore.ir.rules import Rules
-from tilexplore.ir.sites import Site, refusal
+from tilexplore.ir.sites import refusal
 from tilexplore.ir.values import Value
+from tilexplore.language.formula import position_if_best
 from tilexplore.mesh import shares
-from tilexplore.mesh.shares import OWN, SAME, SETTLED, ZERO, Share, part
+from tilexplore.mesh.shares import EDGE, OWN, SAME, SETTLED, ZERO, Share, part
 
 
 class Unmergeable(Exception):
-    def __init__(self, site: Site, *, is_reading: bool = False) -> None:
-        self.site, self.is_reading = site, is_reading
+    """The statement at which no exact merge is known."""
+
+    def __init__(self, statement: Statement) -> None:
+        self.statement = statement
 
 
 RULES = Rules["Follower", Share | None]("A mesh")
 
 
+def only_added_to(local: Program) -> set[Value]:
+    """The outputs updated in place that can start at zero, and have their old cells added last."""
+    found = {value for operand, value in local.outputs if operand.is_updated}
+    for op, _ in local.ops:
+        found -= {each.value for each in op.reads}
+        if isinstance(op, Store) and not op.add:
+            found.discard(op.target.value)
+    return found
+
+
 class Follower:
-    """`levels` are the open loops along the axis, and `depths` how many were open for a value."""
+    """An abstract interpreter, which finds the Share of each value along one axis.
+
+    `levels` are the open loops along the axis, and `depths` how many were open for a value.
+    """
 
     def __init__(self, local: Program, axis: str, *, as_if_dividing: bool = False) -> None:
         self.axis, self.as_if_dividing = axis, as_if_dividing
+        given = {value for _, value in local.inputs} - only_added_to(local)
         self.shares = {
-            value: OWN if axis in value.axes else ZERO if value.mutable else SAME
+            value: OWN if axis in value.axes else SAME if value in given else ZERO
             for value in local.values
         }
         self.depths = dict.fromkeys(local.values, 0)
@@ -59,7 +89,7 @@ class Follower:
                 self.loop(each)
             elif isinstance(each, When):
                 if not each.is_shortcut and not self.position(each.test):
-                    raise Unmergeable(each.site)
+                    raise Unmergeable(each)
                 self.body(each.body)
             else:
                 self.op(each)
@@ -83,66 +113,98 @@ class Follower:
             return SAME
         return OWN if self.is_exact else None
 
+    def placing(self, access: Access, op: Op) -> Share | None:
+        """Of where an access lies: the ends of its windows, and its gathered positions."""
+        windows = (index.window for index in access.indices if index.window)
+        ends = [self.position(end) for window in windows for end in window[:3]]
+        positions = [self.read(each.positions, op) for each in access.gathers]
+        return shares.settled([*positions, *filter(None, ends)]) if all(ends) else None
+
     def op(self, op: Op) -> None:
-        for access in (*op.reads, op.writes):
-            pairs = zip(access.indices, access.value.dims, strict=True)
-            if any(
-                self.axis in (index.dim.axis, own.kernel_axis)
-                and not (index.is_aligned and index.dim.axis == own.kernel_axis)
-                for index, own in pairs
-            ):
-                raise Unmergeable(op.site, is_reading=True)
         changed = op.writes
         for each in [*op.reads, changed] if self.levels else ():
             cuts = [dim.cut for dim in each.box if dim.axis == self.axis]
             if cuts and (cuts[0] is None or not (self.is_exact or cuts[0] == self.levels[-1])):
-                raise Unmergeable(op.site)
+                raise Unmergeable(op)
         share, value = RULES(op, self), changed.value
         if share is None or (self.axis in value.axes and share not in SETTLED):
-            raise Unmergeable(op.site)
+            raise Unmergeable(op)
         self.shares[value] = OWN if self.axis in value.axes else share
         self.depths.setdefault(value, len(self.levels))
 
-    def read(self, value: Value, site: Site) -> Share:
+    def read(self, value: Value, op: Op) -> Share:
         if value in self.carried:
             return Share("carry", buffer=value)
         share = self.shares[value]
         if share not in SETTLED and self.depths[value] < len(self.levels):
-            raise Unmergeable(site)  # it would count once for each tile
+            raise Unmergeable(op)  # it would count once for each tile
         return share
 
     def given(self, op: Op) -> list[Share]:
-        return [self.read(each.value, op.site) for each in op.reads]
+        return [self.read(each.value, op) for each in op.reads]
 
 
 @RULES.of(Iota)
-def _counted(op: Iota, follower: Follower) -> Share:
+def _iota(op: Iota, follower: Follower) -> Share:
     return OWN if follower.axis in op.result.axes else SAME
 
 
 @RULES.of(Evaluate)
-def _evaluated(op: Evaluate, follower: Follower) -> Share | None:
-    return follower.position(op.expression)
+def _evaluate(op: Evaluate, follower: Follower) -> Share:
+    return follower.position(op.expression) or EDGE
+
+
+@RULES.of(ReadScalar)
+def _read_scalar(op: ReadScalar, follower: Follower) -> Share | None:
+    (source,) = follower.given(op)
+    return source if source in (*SETTLED, EDGE) else None
+
+
+@RULES.of(Scan)
+def _scan(op: Scan, follower: Follower) -> Share | None:
+    if op.along.axis == follower.axis and not follower.is_exact:
+        return None
+    return shares.settled(follower.given(op))
+
+
+def _is_in_place(access: Access) -> bool:
+    """Whether each cell keeps its coordinates. A carry that moved would move once for each tile."""
+    return access.is_aligned and not access.is_renamed
 
 
 @RULES.of(Load)
-def _loaded(load: Load, follower: Follower) -> Share | None:
-    given = follower.given(load)
+def _load(load: Load, follower: Follower) -> Share | None:
+    source = follower.read(load.source.value, load)
+    if source.kind == "carry":
+        return source if _is_in_place(load.source) else None
     if load.source.is_aligned:
-        return given[0]
-    windows = (index.window for index in load.source.indices if index.window)
-    ends = [follower.position(end) for window in windows for end in window[:3]]
-    return shares.settled([*given, *filter(None, ends)]) if all(ends) else None
+        return source
+    placing = follower.placing(load.source, load)
+    return placing and shares.settled([source, placing])
+
+
+def _delivered(store: Store, follower: Follower) -> Share | None:
+    """Of what arrives in each cell of the buffer."""
+    target, axis = store.target, follower.axis
+    source = shares.cast(follower.read(store.source, store), store.source.dtype, target.value.dtype)
+    placing = follower.placing(target, store)
+    if not source or not placing or (source.kind == "carry" and not _is_in_place(target)):
+        return None
+    # A scatter along positions that run over the axis reduces it, as duplicates add.
+    is_reduced = axis in values.axes_of(target.dims) and axis not in target.value.axes
+    if is_reduced and not follower.is_exact:
+        return part("sum") if store.add and source in SETTLED else None
+    if placing == OWN:
+        return shares.settled([source, placing])
+    is_summed = store.add and bool(target.gathers)
+    return None if is_summed and source not in (*SETTLED, part("sum")) else source
 
 
 @RULES.of(Store)
-def _stored(store: Store, follower: Follower) -> Share | None:
-    buffer, source = store.target.value, follower.given(store)[0]
-    if not store.target.is_aligned:
-        return None
-    new = shares.cast(source, store.source.dtype, buffer.dtype)
+def _store(store: Store, follower: Follower) -> Share | None:
+    buffer, new = store.target.value, _delivered(store, follower)
     if new and store.add:
-        new = shares.folded("sum", follower.read(buffer, store.site), new, follower.terms)
+        new = shares.folded("sum", follower.read(buffer, store), new, follower.terms)
     if new and buffer in follower.carried:
         if new.buffer != buffer:
             return None
@@ -151,7 +213,7 @@ def _stored(store: Store, follower: Follower) -> Share | None:
 
 
 @RULES.of(Elementwise)
-def _applied(apply: Elementwise, follower: Follower) -> Share | None:
+def _elementwise(apply: Elementwise, follower: Follower) -> Share | None:
     given = follower.given(apply)
     known = list(zip(given, (each.dtype for each in apply.operands), strict=True))
 
@@ -168,7 +230,7 @@ def _applied(apply: Elementwise, follower: Follower) -> Share | None:
     return look_up(apply.formula.result)[0]
 
 
-def _reduced(op: Contract | Reduce, follower: Follower) -> Share | None:
+def _reduce(op: Contract | Reduce, follower: Follower) -> Share | None:
     given = follower.given(op)
     own, others = part(op.monoid), [each for each in given if each != part(op.monoid)]
     if follower.axis in values.axes_of(op.over) and not follower.is_exact:
@@ -183,8 +245,8 @@ def _reduced(op: Contract | Reduce, follower: Follower) -> Share | None:
     return shares.cast(own, working, op.result.dtype) if is_partial else None
 
 
-RULES.of(Contract)(_reduced)
-RULES.of(Reduce)(_reduced)
+RULES.of(Contract)(_reduce)
+RULES.of(Reduce)(_reduce)
 
 
 def merges(local: Program, axis: str) -> dict[str, str]:
@@ -192,31 +254,49 @@ def merges(local: Program, axis: str) -> dict[str, str]:
     try:
         found = Follower(local, axis).shares
     except Unmergeable as failure:
-        raise refusal(*_explained(local, axis, failure)) from None
+        raise _refusal(local, axis, failure) from None
     return {each.name: found[value].monoid for each, value in local.results if found[value].monoid}
 
 
-def _explained(local: Program, axis: str, failure: Unmergeable) -> tuple[str, Site]:
+def _problem(local: Program, axis: str, statement: Statement) -> str:
+    lack = f"over all of {axis}, and each device has only a part."
+    if isinstance(statement, Scan):
+        return f"This scan needs a result {lack}"
+    if isinstance(statement, ReadScalar):
+        return f"A test or a window from this data needs a result {lack}"
+    if isinstance(statement, Elementwise) and statement.word == position_if_best.__name__:
+        return f"This argmax or argmin needs a result {lack}"
+    if isinstance(statement, Store):
+        target, name = statement.target, local.name_of(statement.target.value)
+        if not (statement.add or target.is_aligned):
+            return (
+                f"Devices would each assign their own cells of {name} through take or within, and "
+                f"{name} has no axis {axis}. Only += merges across devices."
+            )
+        if target.value in {value for _, value in local.inputs} - only_added_to(local):
+            return (
+                f"{name} is updated in place, and each device would count its old cells. It "
+                f"merges over {axis} if the kernel only adds to it with +=, or keeps a max or min."
+            )
+    return (
+        f"This needs a result {lack} Parts merge exactly only if they reach the output as a sum, "
+        "product, max or min, with at most a scale after it, and no cast but the store's."
+    )
+
+
+def _refusal(local: Program, axis: str, failure: Unmergeable) -> Exception:
     try:
         Follower(local, axis, as_if_dividing=True)
     except Unmergeable as deeper:
-        if deeper.is_reading:
-            problem = f"This may read any position along {axis}, and another device may hold it."
-        else:
-            problem = (
-                f"This needs a result over all of {axis}, and each device has only a part. Parts "
-                "merge exactly only if they reach the output as a sum, product, max or min, "
-                "with at most a scale after it, and no cast but the store's."
-            )
         is_attention = axis == "k" and {"q", "d"} <= local.sizes.keys()
         ring = " For attention, use tx.mesh.ring_attention." * is_attention
         way = f"Keep {axis} off the mesh, or do the rest in a second kernel.{ring}"
-        return f"{problem} {way}", deeper.site
+        return refusal(f"{_problem(local, axis, deeper.statement)} {way}", deeper.statement.site)
     size = local.sizes[axis]
     tiles = {each.tile for each in local.levels if each.axis == axis and not each.outer}
     tile = max(each for each in tiles if size % each)
-    return (
+    return refusal(
         f"This depends on where the tiles of {axis} end, but tiles of {tile} do not divide the "
         f"{size} that each device has. Choose a tile size that divides {size}.",
-        failure.site,
+        failure.statement.site,
     )

@@ -6,19 +6,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import jax
+import numpy as np
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
+from tilexplore.api.arguments import Data
 from tilexplore.errors import Error
 from tilexplore.ir.operands import Operand
 from tilexplore.ir.program import Program
-from tilexplore.maps import tree
+from tilexplore.maps import arrays, tree
 from tilexplore.maps.sharding import Sharded, check_spec
 from tilexplore.notation import sharding
 
 
 @dataclass(frozen=True)
 class Placement:
-    """`named` pairs a kernel's axis with its mesh axes, slowest first."""
+    """A kernel's axes on a mesh. `named` pairs each with its mesh axes, slowest first."""
 
     mesh: Mesh | AbstractMesh
     named: tuple[tuple[str, tuple[str, ...]], ...]
@@ -84,6 +87,15 @@ class Placement:
         """A scalar counts as one cell."""
         shape = ((1,) * operand.rank + operand.shape)[len(operand.shape) :]
         return sharding.from_sharding(self.sharding(operand), shape or (1,), operand.dtype)
+
+    def block(self, operand: Operand, data: Data, device: int) -> Data:
+        """One device's cells of an input, or None if this process cannot look at them."""
+        if not isinstance(data, jax.Array):
+            return data
+        if arrays.is_traced(data) or not data.is_fully_addressable:
+            return None
+        ends = self.map(operand).ends(device)[: data.ndim]
+        return jax.numpy.asarray(np.asarray(data)[tuple(slice(*each) for each in ends)])
 
     def positions(self, device: Any) -> dict[str, Any]:
         """Which part of each axis a device has."""

@@ -7,13 +7,16 @@ from functools import cached_property
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
 from tilexplore import dtypes
-from tilexplore.analysis import cost, counting, scalars
+from tilexplore.analysis import cost, counting, scalars, slicing
 from tilexplore.analysis.cost import Cost
+from tilexplore.api.arguments import Data
 from tilexplore.api.traced import Traced
+from tilexplore.backends.numpy import probes
 from tilexplore.backends.xla import lowering
 from tilexplore.backends.xla.loops import can_fault
 from tilexplore.ir import expressions, program
@@ -22,14 +25,14 @@ from tilexplore.ir.program import Program
 from tilexplore.language.recorder import Shard
 from tilexplore.machines import Machine
 from tilexplore.maps import arrays
-from tilexplore.mesh import collectives, merging
+from tilexplore.mesh import collectives, locality, merging
 from tilexplore.mesh.placement import Placement
 from tilexplore.mesh.shares import is_narrow
 from tilexplore.notation.sharding import names_in
 
 
 class MeshPlan(ABC):
-    """`whole` is the Program of a single device that did it all."""
+    """The work of each device for one tracing. `whole` is the Program of one that did it all."""
 
     def __init__(self, traced: Traced, placement: Placement) -> None:
         self.whole, self.placement = traced._program, placement
@@ -47,7 +50,10 @@ class MeshPlan(ABC):
     def program_of(self, device: int) -> Program: ...
 
     @abstractmethod
-    def cost_of(self, device: int, machine: Machine, threads: int | None) -> Cost: ...
+    def cost_of(
+        self, device: int, machine: Machine, threads: int | None, data: Sequence[Data]
+    ) -> Cost:
+        """`data` has each whole input, or None where only its shape is to count."""
 
     @property
     @abstractmethod
@@ -82,7 +88,7 @@ class MeshPlan(ABC):
 
 
 class Split(MeshPlan):
-    """Each device runs the kernel on its own blocks, and parts of results are merged at the end."""
+    """A plan in which each device runs the kernel on its own blocks, and results merge last."""
 
     def __init__(self, traced: Traced, placement: Placement) -> None:
         super().__init__(traced, placement)
@@ -91,7 +97,12 @@ class Split(MeshPlan):
             axis: Level(-1 - n, f"{axis} device", placement.count(axis), 1, False, True, None)
             for n, axis in enumerate(placement.axes)
         }
+        # The whole comes first, as a device's sizes may fail to trace for these very reasons.
+        for axis in placement.axes:
+            locality.check(self.whole, axis)
         self.local = self._traced(self.levels)
+        for axis in placement.axes:
+            locality.check(self.local, axis)
         self.merges = [
             (name, monoid, axis)
             for axis in placement.axes
@@ -100,6 +111,8 @@ class Split(MeshPlan):
         # Parts stay in f32 until they are merged, so that a narrow result is rounded once.
         summed = {name for name, monoid, _ in self.merges if monoid in ("sum", "prod")}
         self.wide = {e.name for e in self.operands if e.name in summed and is_narrow(e.dtype)}
+        added_to = {self.local.name_of(value) for value in merging.only_added_to(self.local)}
+        self.from_zero = added_to & {name for name, _, _ in self.merges}
 
     def _traced(self, positions: Mapping[str, Expression]) -> Program:
         shards = {
@@ -115,10 +128,16 @@ class Split(MeshPlan):
     def on_device(self, *inputs: Any) -> tuple[Sequence[jax.Array], Any]:
         placement = self.placement
         names = {level: placement.names(axis) for axis, level in self.levels.items()}
-        outputs, faults = lowering.lower(self.local, names, self.wide)(*inputs)
+        given = {each.name: x for (each, _), x in zip(self.whole.inputs, inputs, strict=True)}
+        old = {name: x for name, x in given.items() if name in self.from_zero}
+        for name, x in old.items():
+            given[name] = jnp.zeros(x.shape, jnp.float32 if name in self.wide else x.dtype)
+        outputs, faults = lowering.lower(self.local, names, self.wide)(*given.values())
         results = {each.name: x for (each, _), x in zip(self.whole.results, outputs, strict=True)}
         for name, monoid, axis in self.merges:
             results[name] = collectives.merged(results[name], monoid, placement.names(axis))
+        for name, x in old.items():
+            results[name] += x.astype(results[name].dtype)
         if can_fault(self.local.body):
             faults = jax.lax.psum(faults, placement.mesh.axis_names)
         types = {each.name: dtypes.numpy_dtype(each.dtype) for each, _ in self.whole.results}
@@ -127,8 +146,19 @@ class Split(MeshPlan):
     def program_of(self, device: int) -> Program:
         return self._traced(self.placement.positions(device))
 
-    def cost_of(self, device: int, machine: Machine, threads: int | None) -> Cost:
-        return cost.cost(self.program_of(device), machine, threads)
+    def cost_of(
+        self, device: int, machine: Machine, threads: int | None, data: Sequence[Data]
+    ) -> Cost:
+        own = self.program_of(device)
+        needed = slicing.needed_for(own, [each.result for each in own.variables.values()])
+        read = {
+            each.value for op, _ in own.ops if id(op) in needed for each in (*op.reads, op.writes)
+        }
+        blocks = [
+            self.placement.block(operand, x, device) if value in read else None
+            for (operand, _), (_, value), x in zip(self.whole.inputs, own.inputs, data, strict=True)
+        ]
+        return cost.cost(own, machine, threads, probes.scalars_of(own, blocks))
 
     @cached_property
     def busiest(self) -> int:

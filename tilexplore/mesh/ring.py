@@ -13,6 +13,7 @@ import numpy as np
 from tilexplore import dtypes, online
 from tilexplore.analysis import cost
 from tilexplore.analysis.cost import Cost
+from tilexplore.api.arguments import Data
 from tilexplore.api.traced import Traced
 from tilexplore.errors import Error
 from tilexplore.ir.program import Program
@@ -25,6 +26,8 @@ from tilexplore.mesh.plans import MeshPlan
 
 
 class Ring(MeshPlan):
+    """The plan of ring attention: `count` devices, along the mesh axes in `names`."""
+
     def __init__(self, traced: Traced, placement: Placement) -> None:
         extra = [each.name for each, _ in traced._program.inputs[3:]]
         if extra := extra + ["local_window_size"] * (
@@ -125,7 +128,9 @@ class Ring(MeshPlan):
     def program_of(self, device: int) -> Program:
         return self._program(causal=self.is_causal)
 
-    def cost_of(self, device: int, machine: Machine, threads: int | None) -> Cost:
+    def cost_of(
+        self, device: int, machine: Machine, threads: int | None, data: Sequence[Data]
+    ) -> Cost:
         others = self.placement.positions(device)["q"] if self.is_causal else self.count - 1
         own, other = (
             cost.cost(self._program(causal=c), machine, threads) for c in (self.is_causal, False)

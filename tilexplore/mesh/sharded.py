@@ -35,7 +35,7 @@ _PLANS: "weakref.WeakKeyDictionary[Plan, dict[Any, MeshPlan]]" = weakref.WeakKey
 
 @dataclass(frozen=True, repr=False)
 class MeshKernel:
-    """Call it, or `trace` it, as you would the kernel."""
+    """A kernel on a mesh. Call it, or `trace` it, as you would the kernel."""
 
     _kernel: Kernel
     _placement: Placement
@@ -72,6 +72,8 @@ class MeshKernel:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MeshTraced:
+    """A kernel on a mesh, for given shapes and keywords. It prints its shardings and traffic."""
+
     _whole: Traced
     _plan: MeshPlan
     _call: Call
@@ -109,9 +111,13 @@ class MeshTraced:
         device: int | None = None,
         link_bytes_per_second: float | None = None,
     ) -> Cost:
-        """That of one device, by default the busiest, with the interconnect as one more tier."""
+        """That of one device, by default the busiest, with the interconnect as one more tier.
+
+        Tests and windows from data count exactly for a named `device`, and else as an upper bound.
+        """
         model, sent = machines.machine(machine), sum(self._plan.exchanges.values())
-        own = self._plan.cost_of(self._device(device), model, threads)
+        data = [None if device is None else each for each in self._whole._data]
+        own = self._plan.cost_of(self._device(device), model, threads, data)
         speed = cost.bandwidth(model, INTERCONNECT)
         if link_bytes_per_second is not None:
             speed = machines.rate(link_bytes_per_second, "link_bytes_per_second")

@@ -13,8 +13,9 @@ from tilexplore.ir.values import Value
 
 
 class Share(NamedTuple):
-    """A "part" folds, with those of the other devices, to the true value by its `monoid`.
+    """How one device's copy of a value relates to the true one.
 
+    A "part" folds, with those of the other devices, to the true value by its `monoid`.
     A "carry" is a `buffer` that a loop along the axis accumulates in, with any terms added to it.
     """
 
@@ -27,6 +28,8 @@ class Share(NamedTuple):
 ZERO, ONE, POSITIVE, SAME, OWN = map(Share, ("zero", "one", "positive", "same", "own"))
 ALIKE = (ZERO, ONE, POSITIVE, SAME)
 SETTLED = (*ALIKE, OWN)
+# It depends on where a tile ends that a single device would not have. Only a shortcut may test it.
+EDGE = Share("edge")
 # Folding copies of these gives them back.
 _IDEMPOTENT = {"sum": (ZERO,), "prod": (ZERO, ONE), "max": ALIKE, "min": ALIKE}
 _MONOIDS = {"add": "sum", "add_any": "sum", "sub": "sum", "mul": "prod", "max": "max", "min": "min"}
@@ -104,6 +107,8 @@ def of_step(
         return None if is_lossy else cast(first, source, step.dtype)
     if found := settled(given):
         return found
+    if EDGE in given:
+        return EDGE if settled([each for each in given if each != EDGE]) else None
     if name in ("or", "and") and source == "bool":
         name = "max" if name == "or" else "min"
     if name == "sub" and given[1] not in (*SETTLED, part("sum")):
