@@ -66,6 +66,38 @@ SHIPPED = {
     "quantized": lambda a, b, c, t: K.matmul.trace(
         normal(a, 70), tx.quantize(normal(70, 6), "q4_1", axis=0), bk=8 * t
     ),
+    "grouped_order": lambda a, b, c, t: K.matmul.trace(
+        normal(2, a, b), normal(b, c), bm=t, bn=2, group=2
+    ),
+    "grouped_matmul": lambda a, b, c, t: K.grouped_matmul.trace(
+        normal(9, b), normal(4, b, c), np.int32([2, 0, a, 1]), bm=t, bk=3
+    ),
+    "simple": lambda a, b, c, t: K.attention_simple.trace(
+        normal(a, 2, 4), normal(7, 2, 4), normal(7, 2, c), causal=True, bq=t, bk=b + 1
+    ),
+    "block_sparse": lambda a, b, c, t: K.attention_block_sparse.trace(
+        normal(5, a, 4),
+        normal(7, a, 4),
+        normal(7, a, c),
+        np.int32([[2, -1, b], [0, 1, t]]),
+        bq=3,
+        bk=3,
+    ),
+    "linear": lambda a, b, c, t: K.attention_linear.trace(
+        normal(a, 2, b), normal(a, 2, b, seed=1), normal(a, 2, c), chunk=t
+    ),
+    "embedding": lambda a, b, c, t: K.embedding_gradient.trace(
+        normal(a, b), np.arange(a, dtype="i4") * c % 5, vocabulary=5, bt=t, bd=2
+    ),
+    "kv_cache": lambda a, b, c, t: K.kv_cache_append.trace(
+        *[normal(2, 3, a, b), normal(2, 3, a, c), np.int32([t, 0])],
+        *[normal(2, 8, a, b), normal(2, 8, a, c)],
+        bt=t,
+    ),
+    "cross_entropy": lambda a, b, c, t: K.cross_entropy.trace(
+        normal(a, b, 7), np.arange(b, dtype="i4") * c % 8 - 1, bm=2, bn=t
+    ),
+    "dropout": lambda a, b, c, t: K.dropout.trace(normal(a, b), np.int32(c), bm=t, bn=4),
     "convolution": lambda a, b, c, t: K.convolution.trace(
         normal(2, 7, 6, 3), normal(3, 2, 3, 4), stride=2, padding="SAME", bp=t, bc=2
     ),
@@ -91,6 +123,11 @@ def test_one_file_serves_all_sizes_and_tilings_with_the_bytes_of_the_cost(name, 
 def test_every_shipped_kernel_agrees_with_xla(name):
     traced = SHIPPED[name](*np.random.default_rng(len(name)).integers(5, 12, 3).tolist(), 3)
     jax.tree.map(assert_close, run_exported(traced, exported(name)), traced._run())
+
+
+def test_no_shipped_kernel_is_left_out():
+    kernels = {each for each in vars(K).values() if isinstance(each, type(K.copy))}
+    assert kernels == {make(3, 4, 5, 2)._call.kernel for make in SHIPPED.values()}
 
 
 @pytest.mark.parametrize("scheme", FORMATS)

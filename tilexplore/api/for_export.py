@@ -2,8 +2,9 @@
 
 import contextlib
 import inspect
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tilexplore.analysis import races
 from tilexplore.backends.export.entry import General
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from tilexplore.api.traced import Traced
 
 
-def _retraced(traced: "Traced", changes: Mapping[str, Any]) -> tuple[Program, SizeUses]:
+def _retraced(traced: "Traced", changes: Mapping[str, TileSize]) -> tuple[Program, SizeUses]:
     program, size_uses, keywords = traced._program, SizeUses(), {**traced.keywords, **changes}
     again = traced._call.kernel._retrace(
         program.operands, program.sizes, keywords, size_uses=size_uses
@@ -42,7 +43,15 @@ def _laid_out(program: Program) -> Iterator[tuple[str | None, Level | None]]:
     for op, _ in program.ops:
         if isinstance(op, Definition) and (stage := op.result.stage) and stage.is_given:
             for dim, room in zip(op.result.dims, stage.layout.extents, strict=True):
-                yield dim.axis if not dim.cut or room < dim.allotted else None, dim.cut
+                yield dim.kernel_axis if not dim.cut or room < dim.allotted else None, dim.cut
+
+
+def _lined_up(program: Program) -> Iterator[str]:
+    """The axes that a rename puts in step with another, so that their sizes must stay equal."""
+    for op, _ in program.ops:
+        dims = {(dim, dim.kernel_axis) for each in (*op.reads, op.writes) for dim in each.dims}
+        counts = Counter(dim for dim, _ in dims)
+        yield from (axis for dim, axis in dims if counts[dim] > 1)
 
 
 def generalised(traced: "Traced") -> General:
@@ -70,7 +79,9 @@ def generalised(traced: "Traced") -> General:
     inputs = zip(program.inputs, traced._data, strict=True)
     return General(
         program,
-        frozenset(size_uses.read | stated | {axis for axis, _ in tied if axis}),
+        frozenset(
+            size_uses.read | stated | set(_lined_up(program)) | {axis for axis, _ in tied if axis}
+        ),
         tuned,
         tile_sizes,
         {operand.name: data for (operand, _), data in inputs if isinstance(data, View)},

@@ -1,10 +1,12 @@
 """An elementwise function, as a list of steps over primitives."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import jax
 import numpy as np
 from jax.extend import core
+from numpy.typing import ArrayLike, DTypeLike
 
 from tilexplore import dtypes
 from tilexplore.errors import Error
@@ -19,7 +21,7 @@ class Constant(NamedTuple):
     dtype: str
 
     @property
-    def value(self) -> Any:
+    def value(self) -> np.ndarray:
         return np.frombuffer(self.data, dtypes.numpy_dtype(self.dtype)).reshape(())
 
 
@@ -43,7 +45,7 @@ class Formula:
     result: int | Constant
     dtype: str
     template: str = field(compare=False)
-    jaxpr: Any = field(compare=False, repr=False)
+    jaxpr: core.ClosedJaxpr = field(compare=False, repr=False)
 
     @property
     def word(self) -> str:
@@ -51,22 +53,23 @@ class Formula:
         template = self.template
         return template.partition("(")[0] if "(" in template else template.format(*"xy")
 
-    def in_numpy(self, *operands: Any) -> Any:
+    def in_numpy(self, *operands: np.ndarray) -> np.ndarray:
         known = list(operands)
 
-        def value(operand: int | Constant) -> Any:
+        def value(operand: int | Constant) -> np.ndarray:
             return operand.value if isinstance(operand, Constant) else known[operand]
 
         for name, inputs, parameter, dtype in self.steps:
             given = list(map(value, inputs))
-            known.append(primitives.run(name, given, parameter, dtypes.numpy_dtype(dtype)))
+            known.append(primitives.run(name, given, parameter, dtype))
         return value(self.result)
 
-    def in_jax(self, *scalars: Any) -> Any:
-        return core.jaxpr_as_fun(self.jaxpr)(*scalars)[0]
+    def in_jax(self, *scalars: jax.Array) -> jax.Array:
+        result: jax.Array = core.jaxpr_as_fun(self.jaxpr)(*scalars)[0]
+        return result
 
 
-def constant(value: Any, dtype: Any) -> Constant:
+def constant(value: ArrayLike, dtype: DTypeLike) -> Constant:
     if arrays.is_traced(value) or np.ndim(value):
         kind = "a traced value" if arrays.is_traced(value) else f"an array of {np.shape(value)}"
         raise Error(f"This function uses {kind} from outside. Pass it to the kernel as an operand.")

@@ -1,116 +1,103 @@
-"""The elementwise JAX primitives that a kernel may use, each with its NumPy equal."""
+"""The elementwise JAX primitives that a kernel may use, each with its NumPy equal.
 
-import math
-from collections.abc import Callable
-from typing import Any
+A replay calls the function that the table has, and an exported file spells it. So each is a Python
+operator, a function of NumPy's, or one from `numerics`.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
+from numpy.typing import ArrayLike
+
+from tilexplore import dtypes
+from tilexplore.ir import numerics
+
+Function = Callable[..., ArrayLike]
 
 
-def cast(x: Any, dtype: np.dtype[Any]) -> Any:
+def cast(x: ArrayLike, dtype: np.dtype[np.generic]) -> np.ndarray:
     """As XLA casts: a float saturates an integer type, and NaN becomes 0."""
     x = np.asarray(x)
     if jnp.issubdtype(dtype, jnp.integer) and jnp.issubdtype(x.dtype, jnp.floating):
-        room, wide = ml_dtypes.iinfo(dtype), np.nan_to_num(x.astype(np.float64))
-        inside = np.where(wide >= room.max, 0, np.maximum(wide, room.min)).astype(dtype)
-        return np.where(wide >= room.max, dtype.type(room.max), inside)
+        room = ml_dtypes.iinfo(dtype)
+        holder = np.dtype(f"{'i' if room.min else 'u'}{dtype.itemsize}")
+        x = numerics.saturated(x, holder.type, room.bits % 8)
     return x.astype(dtype, copy=False)
 
 
-def widened(x: Any) -> Any:
+def widened(x: ArrayLike) -> np.ndarray:
     """Narrow floats are computed on as f32, and rounded after each step."""
     x = np.asarray(x)
     return x.astype(np.float32) if jnp.issubdtype(x.dtype, jnp.floating) and x.itemsize < 4 else x
 
 
-def _divide(a: Any, b: Any) -> Any:
-    if not jnp.issubdtype(a.dtype, jnp.integer):
-        return a / b
-    return np.where(b == 0, ~np.zeros_like(a), (a - np.fmod(a, b)) // b)
-
-
-def _remainder(a: Any, b: Any) -> Any:
-    whole = jnp.issubdtype(a.dtype, jnp.integer)
-    return np.where(b == 0, a, np.fmod(a, b)) if whole else np.fmod(a, b)
-
-
-def _round(x: Any, rounding_method: int) -> Any:
-    away = np.trunc(x) + np.where(np.abs(x - np.trunc(x)) >= 0.5, np.sign(x), 0)
-    return np.rint(x) if rounding_method else away
-
-
-def _reduce_precision(x: Any, mantissa_bits: int) -> Any:
-    """An f32 with a shorter mantissa: to the nearest, with ties to even."""
-    dropped, bits = 23 - mantissa_bits, x.view(np.uint32)
-    rounded = (bits + (2 ** (dropped - 1) - 1 + (bits >> dropped & 1))) >> dropped << dropped
-    return np.where(np.isnan(x), x, np.asarray(rounded, np.uint32).view(np.float32))
-
-
-def _as(kind: str, x: Any) -> Any:
-    return x.view(f"{kind}{x.itemsize}")
-
-
-def _from_math(function: Callable[[float], float]) -> Callable[..., Any]:
-    return np.vectorize(function, otypes=[np.float64])
-
-
-_SAME_NAME = (
-    "abs cbrt ceil cos cosh exp exp2 expm1 floor log log1p log2 sign sin sinh sqrt square tan"
+_AS_IN_PYTHON = "add sub mul neg eq ne lt le gt ge xor"
+_AS_IN_NUMPY = (
+    "abs cbrt ceil conj cos cosh exp exp2 expm1 floor imag log log1p log2 real sign sin sinh sqrt "
+    "square tan tanh"
 )
-_RENAMED = {
-    "add": "add",
-    "add_any": "add",
-    "sub": "subtract",
-    "mul": "multiply",
-    "neg": "negative",
-    "pow": "power",
-    "max": "maximum",
-    "min": "minimum",
-    "eq": "equal",
-    "ne": "not_equal",
-    "lt": "less",
-    "le": "less_equal",
-    "gt": "greater",
-    "ge": "greater_equal",
-    "and": "bitwise_and",
-    "or": "bitwise_or",
-    "xor": "bitwise_xor",
-    "not": "invert",
-    "is_finite": "isfinite",
-    "shift_left": "left_shift",
-    **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
-    **{name: name for name in [*_SAME_NAME.split(), "tanh", "real", "imag", "conj"]},
-}
 # These give their operand back, in the dtype of their result.
 CASTS = ("convert_element_type", "copy", "copy_p", "stop_gradient")
-# The one parameter that matters to these is passed after their operands.
+# The one parameter that matters to each of these.
 PARAMETERS = {"integer_pow": "y", "round": "rounding_method", "reduce_precision": "mantissa_bits"}
-NUMPY: dict[str, Callable[..., Any]] = {
-    **{name: getattr(np, function) for name, function in _RENAMED.items()},
-    **dict.fromkeys([*CASTS, "bitcast_convert_type"], lambda x: x),
-    "div": _divide,
-    "rem": _remainder,
-    "round": _round,
-    "reduce_precision": _reduce_precision,
-    "integer_pow": lambda x, y: x**y,
-    "rsqrt": lambda x: 1 / np.sqrt(x),
-    "logistic": lambda x: 1 / (1 + np.exp(-x)),
-    "erf": _from_math(math.erf),
-    "erfc": _from_math(math.erfc),
-    "clamp": lambda low, x, high: np.minimum(np.maximum(x, low), high),
-    "select_n": lambda which, *cases: np.select(
-        [which == n for n in range(len(cases))], cases, cases[0]
-    ),
-    "shift_right_logical": lambda a, b: _as("u", a) >> _as("u", b),
-    "shift_right_arithmetic": lambda a, b: _as("i", a) >> _as("i", b),
-    "population_count": lambda x: np.bitwise_count(_as("u", x)),
+NUMPY: dict[str, Function] = {
+    **{name: getattr(operator, name) for name in _AS_IN_PYTHON.split()},
+    **{name: getattr(np, name) for name in _AS_IN_NUMPY.split()},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "tan2")},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sinh", "cosh", "tanh")},
+    **dict.fromkeys([*CASTS, "bitcast_convert_type"], np.asarray),
+    "add_any": operator.add,
+    "div": operator.truediv,
+    "integer_pow": operator.pow,
+    "and": operator.and_,
+    "or": operator.or_,
+    "not": operator.invert,
+    "shift_left": operator.lshift,
+    "shift_right_logical": operator.rshift,
+    "shift_right_arithmetic": operator.rshift,
+    "rem": np.fmod,
+    "pow": np.power,
+    "max": np.maximum,
+    "min": np.minimum,
+    "is_finite": np.isfinite,
+    "round": np.rint,
+    "reduce_precision": numerics.shortened,
+    "rsqrt": numerics.rsqrt,
+    "logistic": numerics.logistic,
+    "erf": numerics.erf,
+    "erfc": numerics.erfc,
+    "clamp": numerics.clamp,
+    "select_n": numerics.select,
+    "population_count": numerics.count_ones,
+}
+# Where signed ("i") or unsigned ("u") integers need another function.
+_ON_INTEGERS: dict[tuple[str, str], Function] = {
+    **{("div", sign): numerics.quotient for sign in "iu"},
+    **{("rem", sign): numerics.leftover for sign in "iu"},
+    ("shift_right_logical", "i"): numerics.shift_in_zeros,
+    ("shift_right_arithmetic", "u"): numerics.shift_in_top_bit,
 }
 
 
-def run(primitive: str, operands: list[Any], parameter: int | None, dtype: np.dtype[Any]) -> Any:
+def rule(primitive: str, parameter: int | None, dtype: str) -> tuple[Function, list[int]]:
+    """The function for a result of this dtype, and what it takes after the operands."""
+    if primitive == "round":
+        return NUMPY[primitive] if parameter else numerics.round_away, []
+    function = _ON_INTEGERS.get((primitive, dtype[0]), NUMPY[primitive])
+    return function, [] if parameter is None else [parameter]
+
+
+def run(
+    primitive: str,
+    operands: Sequence[ArrayLike],
+    parameter: int | None,
+    dtype: str,
+) -> np.ndarray:
+    wanted = dtypes.numpy_dtype(dtype)
     if primitive == "bitcast_convert_type":
-        return np.asarray(operands[0]).view(dtype)
-    extra = [] if parameter is None else [parameter]
-    return cast(NUMPY[primitive](*map(widened, operands), *extra), dtype)
+        return np.asarray(operands[0]).view(wanted)
+    function, extra = rule(primitive, parameter, dtype)
+    return cast(function(*map(widened, operands), *extra), wanted)

@@ -5,24 +5,27 @@ is rounded after each step.
 """
 
 import ast
+import operator
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tilexplore import dtypes
 from tilexplore.backends.export.runtime.entries import DTYPES
 from tilexplore.backends.export.scope import Scope
-from tilexplore.backends.export.syntax import Code, call, code
+from tilexplore.backends.export.syntax import Code, Term, call, code
 from tilexplore.errors import Error
-from tilexplore.ir import primitives
+from tilexplore.ir import expressions, numerics, primitives
 from tilexplore.ir.elementwise import Constant, Formula, Step, constant
+from tilexplore.ir.types import TF32
 
 
-class Narrow(NamedTuple):
-    """Its type in memory and in registers, and templates from one to the other."""
+class Kind(NamedTuple):
+    """An element type: its NumPy types in memory and in registers, and templates between them."""
 
     stored: str
     held: str
@@ -32,41 +35,33 @@ class Narrow(NamedTuple):
 
 
 NARROW = {
-    "bf16": Narrow("u16", "f32", "from_bf16(_)", "to_bf16(_)", "as_bf16(_)"),
+    "bf16": Kind("u16", "f32", "from_bf16(_)", "to_bf16(_)", "as_bf16(_)"),
     **{
-        name: Narrow(
+        name: Kind(
             "u8", "f32", *(f"{name.upper()}.{f}(_)" for f in ("decode", "encode", "rounded"))
         )
         for name in ("f8e4m3", "f8e5m2")
     },
     **{
-        f"{sign}{bits}": Narrow(f"{sign}8", f"{sign}8", wrap, "_", wrap)
+        f"{sign}{bits}": Kind(f"{sign}8", f"{sign}8", wrap, "_", wrap)
         for sign in "iu"
         for bits, wrap in ((2, "wrapped(_, 2)"), (4, "wrapped(_, 4)"))
     },
 }
-_OPERATORS = {
-    **{"add": "+", "add_any": "+", "sub": "-", "mul": "*", "div": "/", "shift_left": "<<"},
-    **{"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="},
-    **{"and": "&", "or": "|", "xor": "^"},
+_OPERATORS: dict[object, str] = {
+    **{f: f"_ {symbol} _" for symbol, f in expressions.OPERATORS.items() if not symbol.isalpha()},
+    **{operator.truediv: "_ / _", operator.pow: "_ ** _", operator.neg: "-_"},
+    **{operator.lshift: "_ << _", operator.rshift: "_ >> _", operator.invert: "~_"},
 }
-_TEMPLATES = {
-    **{name: f"_ {symbol} _" for name, symbol in _OPERATORS.items()},
-    "neg": "-_",
-    "not": "~_",
-    "rem": "np.fmod(_, _)",
-    "rsqrt": "1 / np.sqrt(_)",
-    "logistic": "1 / (1 + np.exp(-_))",
-    "erf": "erf(_)",
-    "erfc": "erfc(_)",
-}
-_ON_BITS = ("shift_right_logical", "shift_right_arithmetic", "population_count")
+# These view their operands' bytes, so each must be an array of its own width.
+_ON_BYTES = (numerics.shift_in_zeros, numerics.shift_in_top_bit, numerics.count_ones)
 _NOUNS = {"add": "total", "sub": "difference", "mul": "product", "select_n": "chosen"}
 
 
-def kind_of(dtype: str) -> Narrow:
+def kind_of(dtype: str) -> Kind:
+    dtype = "f32" if dtype == TF32 else dtype  # which was rounded when it was made
     if dtype in DTYPES:
-        return Narrow(dtype, dtype, "_", "_", "_")
+        return Kind(dtype, dtype, "_", "_", "_")
     if dtype not in NARROW:
         raise Error(
             f"An exported program has no {dtype}. It has {', '.join([*DTYPES, *NARROW])}: cast to "
@@ -89,25 +84,26 @@ def odd_bits(dtype: str) -> int:
     return bits if bits < 8 else 0
 
 
-def decoded(stored: Any, dtype: str) -> Code:
+def decoded(stored: Code, dtype: str) -> Code:
     return code(kind_of(dtype).decode, stored)
 
 
-def encoded(held: Any, dtype: str) -> Code:
-    kind, node = kind_of(dtype), getattr(held, "node", None)
-    # Encoding rounds.
-    is_rounding = isinstance(node, ast.Call) and f"{ast.unparse(node.func)}(_)" == kind.rounded
-    return code(kind.encode, Code(node.args[0]) if is_rounding and node else held)
+def encoded(held: Code, dtype: str) -> Code:
+    kind, node = kind_of(dtype), held.node
+    if isinstance(node, ast.Call) and f"{ast.unparse(node.func)}(_)" == kind.rounded:
+        held = Code(node.args[0])  # as encoding rounds
+    return code(kind.encode, held)
 
 
-def literal(value: Any) -> Any:
+def literal(given: ArrayLike) -> Term:
     """With the fewest digits that give it back in its own type."""
-    value = np.asarray(primitives.widened(value))[()]
+    value = primitives.widened(given)[()]
     if value.dtype.kind != "f":
         return bool(value) if value.dtype.kind == "b" else int(value)
-    if np.isfinite(value):
-        return float(str(value)) if value.dtype.type(float(str(value))) == value else float(value)
-    return code("np.nan" if np.isnan(value) else "np.inf" if value > 0 else "-np.inf")
+    if not np.isfinite(value):
+        return code("np.nan" if np.isnan(value) else "np.inf" if value > 0 else "-np.inf")
+    short = float(str(value))
+    return code("_", short if value.dtype.type(short) == value else float(value))
 
 
 def typed(number: Constant) -> Code:
@@ -124,52 +120,29 @@ def cast(value: Code, source: str, target: str) -> Code:
     return code(theirs.rounded, wide)
 
 
-def _on_bits(step: Step, given: Sequence[Code], source: str) -> Code:
-    if odd_bits(source) or odd_bits(step.dtype):
-        raise Error(f"An exported program has no {step.primitive} on {source}. Widen it first.")
-    if step.primitive == "bitcast_convert_type":
-        stored = numpy_type(kind_of(step.dtype).stored)
-        return decoded(code("_.view(_)", encoded(given[0], source), stored), step.dtype)
-    other = ("i" if step.primitive.endswith("arithmetic") else "u") + source[1:]
-    cells = [cast(each, source, other) for each in given]
-    if step.primitive == "population_count":
-        return cast(code("np.bitwise_count(_)", *cells), "u8", source)
-    return cast(code("_ >> _", *cells), other, source)
-
-
-def _step(step: Step, given: Sequence[Any], source: str, scope: Scope) -> Code:
-    name = step.primitive
+def _step(step: Step, given: Sequence[Term], source: str) -> Code:
+    """The function that a replay calls, as text. `source` is the first operand's dtype."""
+    name, kind = step.primitive, kind_of(step.dtype)
+    function, extra = primitives.rule(name, step.parameter, step.dtype)
+    is_bitcast, first = name == "bitcast_convert_type", code("_", given[0])
+    if (is_bitcast or function in _ON_BYTES) and (odd_bits(source) or odd_bits(step.dtype)):
+        raise Error(f"An exported program has no {name} on {source}. Widen it first.")
     if name in primitives.CASTS:
-        return cast(given[0], source, step.dtype)
-    if name in (*_ON_BITS, "bitcast_convert_type"):
-        return _on_bits(step, given, source)
-    if name == "select_n":
-        if source == "bool" and len(given) == 3:
-            return code("np.where(_, _, _)", given[0], given[2], given[1])
-        return code("np.choose(_, _, mode='clip')", given[0], given[1:])
-    is_whole = kind_of(source).held[0] in "iu"
-    if name == "div" and is_whole:
-        result = code("quotient(_, _)", *given)
-    elif name == "ne" and not is_whole and step.operands[0] == step.operands[1]:
-        result = code("np.isnan(_)", given[0])
-    elif name == "rem" and is_whole and isinstance(given[1], int):
-        result = code("np.fmod(_, _)", *given) if given[1] else given[0]
-    elif name == "rem" and is_whole:
-        a, b = (scope.bind(each, "operand") for each in given)
-        result = code("np.where(_ == 0, _, np.fmod(_, _))", b, a, a, b)
-    elif name == "round":
-        result = code("np.rint(_)" if step.parameter else "round_away(_)", *given)
-    elif name == "reduce_precision":
-        result = code("shortened(_, _)", *given, step.parameter)
-    elif name == "integer_pow":
-        result = code("_ ** _", *given, step.parameter)
-    elif name == "clamp":
-        result = code("np.minimum(np.maximum(_, _), _)", given[1], given[0], given[2])
-    elif name in _TEMPLATES:
-        result = code(_TEMPLATES[name], *given)
+        return cast(first, source, step.dtype)
+    if is_bitcast:
+        stored = code("_.view(_)", encoded(first, source), numpy_type(kind.stored))
+        return decoded(stored, step.dtype)
+    # Two cases have a plainer spelling.
+    if name == "select_n" and source == "bool" and len(given) == 3:
+        return code("np.where(_, _, _)", first, given[2], given[1])
+    if name == "ne" and step.operands[0] == step.operands[1]:
+        return code("np.isnan(_)", first)
+    if function in _OPERATORS:
+        result = code(_OPERATORS[function], *given, *extra)
     else:
-        result = call(f"np.{primitives.NUMPY[name].__name__}", *given)
-    return result if name in ("max", "min", "abs") else code(kind_of(step.dtype).rounded, result)
+        home = "np." * (getattr(np, function.__name__, None) is function)
+        result = call(home + function.__name__, *given, *extra)
+    return result if name in ("max", "min", "abs", "select_n") else code(kind.rounded, result)
 
 
 def uses_in(formula: Formula, operands: int) -> Counter[int]:
@@ -199,10 +172,9 @@ def folded(formula: Formula, operands: int) -> Formula:
         given = [same.get(each, each) for each in step.operands]
         values = [each.value for each in given if isinstance(each, Constant)]
         if len(values) == len(given):
-            dtype = dtypes.numpy_dtype(step.dtype)
             with np.errstate(all="ignore"):
-                result = primitives.run(step.primitive, values, step.parameter, dtype)
-            same[number] = constant(result, dtype)
+                result = primitives.run(step.primitive, values, step.parameter, step.dtype)
+            same[number] = constant(result, result.dtype)
         elif step.primitive == "add" and step.dtype[0] in "iu" and values == [0]:
             (same[number],) = (each for each in given if isinstance(each, int))
         steps.append(step._replace(operands=tuple(given)))
@@ -213,12 +185,13 @@ def formula_code(formula: Formula, operands: Sequence[tuple[Code, str]], scope: 
     """Of a folded formula. `operands` come with their types."""
     known, uses = dict(enumerate(operands)), uses_in(formula, len(operands))
 
-    def argument(step: Step, operand: int | Constant) -> Any:
+    def argument(step: Step, operand: int | Constant) -> Term:
         if isinstance(operand, int):
             return known[operand][0]
         # NumPy gives a Python number the type of the array beside it.
         beside = step.operands[step.primitive == "select_n" :]
-        is_weak = step.primitive not in _ON_BITS and any(isinstance(x, int) for x in beside)
+        function, _ = primitives.rule(step.primitive, step.parameter, step.dtype)
+        is_weak = function not in _ON_BYTES and any(isinstance(x, int) for x in beside)
         is_short = is_weak and operand.dtype != "bool" and len(beside) <= 2
         return literal(operand.value) if is_short else typed(operand)
 
@@ -226,7 +199,7 @@ def formula_code(formula: Formula, operands: Sequence[tuple[Code, str]], scope: 
         if uses[number]:
             first, wish = step.operands[0], _NOUNS.get(step.primitive, step.primitive)
             source = known[first][1] if isinstance(first, int) else first.dtype
-            result = _step(step, [argument(step, each) for each in step.operands], source, scope)
+            result = _step(step, [argument(step, each) for each in step.operands], source)
             if number != formula.result:
                 result = (scope.bind if uses[number] > 1 else scope.shorten)(result, wish)
             known[number] = result, step.dtype

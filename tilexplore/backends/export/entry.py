@@ -2,9 +2,9 @@
 
 import ast
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tilexplore.backends.export import elements, operands
 from tilexplore.backends.export.accesses import Accesses
@@ -18,11 +18,13 @@ from tilexplore.backends.export.syntax import (
     Comment,
     Names,
     Statement,
+    Term,
     call,
     code,
     definition,
     docstring,
     statement,
+    statements_in,
 )
 from tilexplore.ir.operands import Operand
 from tilexplore.ir.ops import Definition
@@ -48,16 +50,11 @@ class General:
 
 
 class Method(NamedTuple):
+    """An entry point's code, and the Futhark types of its arguments and results."""
+
     definition: Statement
     inputs: list[str]
     outputs: list[str]
-
-
-def _statements(body: Body) -> Iterator[Statement]:
-    for each in body:
-        if isinstance(each, Statement):
-            yield each
-            yield from _statements(each.body or [])
 
 
 def _target(each: Statement) -> ast.expr | None:
@@ -67,7 +64,7 @@ def _target(each: Statement) -> ast.expr | None:
 
 def _names_read(body: Body) -> set[str]:
     found = set()
-    for each in _statements(body):
+    for each in statements_in(body):
         sets = isinstance(each.node, ast.Assign | ast.For) and isinstance(_target(each), ast.Name)
         names = [node.id for node in ast.walk(each.node) if isinstance(node, ast.Name)]
         found.update(names[sets:])
@@ -77,7 +74,7 @@ def _names_read(body: Body) -> set[str]:
 def _mark_unused(body: Body) -> None:
     """A tile that nothing reads is still made, as its traffic counts."""
     read = _names_read(body)
-    for each in _statements(body):
+    for each in statements_in(body):
         if isinstance(name := _target(each), ast.Name) and name.id not in read:
             unused = ast.Name(f"_{name.id}", ast.Store())
             vars(each.node).update(
@@ -97,12 +94,14 @@ def _unsolved(general: General, parameters: Sequence[Parameter]) -> set[str]:
     return fixed | general.program.sizes.keys() - known
 
 
-def _spelt(name: Any, element: str, dims: Sequence[Any], note: str) -> str:
+def _spelt(name: Code | str, element: str, dims: Sequence[int | str], note: str) -> str:
     sizes = "".join(f"[{str(dim).replace(' ', '*')}]" for dim in dims)
     return f"{name}: {sizes}{element}" + f" ({note})" * bool(note)
 
 
 class Entry:
+    """The writer of one entry point."""
+
     def __init__(self, general: General, name: Code) -> None:
         self.general, self.name, self.program = general, name, general.program
         names = Names([*global_names(), "self", "memory", "sizes"])
@@ -113,15 +112,16 @@ class Entry:
             for operand, value in self.program.inputs
         }
         scope.variables |= {value: own[0].name for value, own in self.parameters.items()}
-        scope.variables |= {value: names.new(each.name) for each, value in self.program.outputs}
+        self.fresh = [pair for pair in self.program.outputs if not pair[0].is_updated]
+        scope.variables |= {value: names.new(each.name) for each, value in self.fresh}
         tuned = [each for each in general.tile_sizes if each in general.tuned.values()]
         scope.tile_sizes = {each: names.new(each) for each in tuned}
         self.listed = [each for own in self.parameters.values() for each in own]
 
-    def _dims(self, operand: Operand) -> tuple[Any, ...]:
+    def _dims(self, operand: Operand) -> tuple[int | str, ...]:
         return self.general.shape or tuple(" ".join(group) for group in operand.groups)
 
-    def _shape(self, operand: Operand) -> list[Any]:
+    def _shape(self, operand: Operand) -> list[Term]:
         return [
             dim if isinstance(dim, int) else math.prod(map(self.scope.size, dim.split()))
             for dim in self._dims(operand)
@@ -157,10 +157,15 @@ class Entry:
 
     def _blocks(self) -> None:
         scope = self.scope
-        for each in self.listed:
-            data = each.name if each.dims else call(elements.numpy_type(each.element), each.name)
-            scope.emit("_ = _", each.name, call("Block", "global", data, bits=each.bits))
-        for operand, value in self.program.outputs:
+        for operand, value in self.program.inputs:
+            for each in self.parameters[value]:
+                data = (
+                    each.name if each.dims else call(elements.numpy_type(each.element), each.name)
+                )
+                # The caller's array stays as it was.
+                data = code("_.copy()", data) if operand.is_updated else data
+                scope.emit("_ = _", each.name, call("Block", "global", data, bits=each.bits))
+        for operand, value in self.fresh:
             dtype = elements.numpy_type(elements.kind_of(value.dtype).stored)
             count, bits = math.prod(map(scope.size, operand.axes)), elements.odd_bits(value.dtype)
             block = call("memory.allocate", "global", dtype, count, bits=bits)

@@ -2,8 +2,8 @@
 
 import hashlib
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from tilexplore import files
 from tilexplore.backends.export.entry import Entry, General
@@ -28,7 +28,7 @@ def _text(body: Body) -> str:
 
 def _class_body(entries: Mapping[str, General]) -> Body:
     names = Names([*dir(Kernels), *Kernels.__annotations__, "memory", "tuning", "np", "ClassVar"])
-    table: dict[str, Any] = {}
+    table: dict[str, dict[str, object]] = {}
     sizes: dict[bool, dict[str, int]] = {True: {}, False: {}}
     methods: Body = []
     for wish, general in entries.items():
@@ -86,7 +86,9 @@ def _is_unedited(file: Path) -> bool:
     return text in ("", before + _stamp(before))
 
 
-def write(path: Any, entries: Mapping[str, General], mode: str, *, overwrite: bool) -> Path:
+def write(
+    path: str | PathLike[str], entries: Mapping[str, General], mode: str, *, overwrite: bool
+) -> Path:
     file = files.path_of(path)
     text = source_of(entries, file.stem, mode)
     with files.writing(file):

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tilexplore import dtypes
 from tilexplore.backends.export import elements
 from tilexplore.backends.export.scope import Scope
-from tilexplore.backends.export.syntax import Code, call, code, docstring
+from tilexplore.backends.export.syntax import Code, Term, call, code, docstring, table
 from tilexplore.errors import Error
 from tilexplore.ir.operands import Operand
 from tilexplore.maps.base import LIVE, Map
@@ -22,7 +23,10 @@ _TABLE_CELLS = 2**16
 
 
 class Parameter(NamedTuple):
-    """`dims` are numbers, or the names of axes; an element counts as `bits`, if that is not 0."""
+    """An array that an entry point takes.
+
+    `dims` are numbers, or the names of axes. An element counts as `bits`, if that is not 0.
+    """
 
     name: Code
     element: str
@@ -32,7 +36,9 @@ class Parameter(NamedTuple):
     within: Code | None = None
 
 
-def _parameter(scope: Scope, name: str, dtype: str, dims: Any, note: str = "") -> Parameter:
+def _parameter(
+    scope: Scope, name: str, dtype: str, dims: Sequence[int | str], note: str = ""
+) -> Parameter:
     stored = "u8" if dtype == "f8e8m0" and note else elements.kind_of(dtype).stored
     notes = [note] * bool(note) + [f"each element holds one {dtype}"] * (stored != dtype)
     bits = elements.odd_bits(dtype)
@@ -67,7 +73,7 @@ def parameters_of(scope: Scope, operand: Operand, view: View | None) -> list[Par
     return [words._replace(bits=scheme.bits), *others]
 
 
-def _row_major(coords: Sequence[Any], shape: Sequence[Any]) -> Any:
+def _row_major(coords: Sequence[Term], shape: Sequence[int]) -> Term:
     return sum(at * math.prod(shape[n + 1 :]) for n, at in enumerate(coords))
 
 
@@ -85,7 +91,11 @@ def _levels(fields: Code, scheme: Scheme) -> Code:
 
 
 def _decoded(
-    scope: Scope, packed: Packed, blocks: Sequence[Parameter], coords: Any, axes: Any
+    scope: Scope,
+    packed: Packed,
+    blocks: Sequence[Parameter],
+    coords: Sequence[Term],
+    axes: Sequence[Code],
 ) -> Code:
     grid, scheme, (words, scales, *rest) = packed.grid, packed.grid.scheme, blocks
     word, shift, scale = grid.locate(coords)
@@ -111,8 +121,8 @@ def _decoded(
 
 
 def _followed(
-    scope: Scope, step: Step, origin: Any, coords: Sequence[Any]
-) -> tuple[list[Any], Any]:
+    scope: Scope, step: Step, origin: ArrayLike, coords: Sequence[Term]
+) -> tuple[list[Term], Term]:
     """As `step.follow`, with tests only on the axes that can leave the source."""
     outputs, status = step.map.apply(coords)
     shifts, wish = step.shifts(np.asarray(origin).tolist()), f"after_{step.title or 'step'}"
@@ -179,7 +189,7 @@ def layout_function(scope: Scope, wish: str, axes: Sequence[str], m: Map) -> Cod
                 f"over {_TABLE_CELLS:,} cells to list. Use a smaller tile."
             ) from None
         listed = m.offsets().ravel().tolist()
-        offsets = code("np.array(_)[_]", listed, _row_major(coords, m.extents))
+        offsets = code("_[_]", table(listed), _row_major(coords, m.extents))
     inner.emit("return _", offsets)
     name = scope.names.new(wish)
     scope.define(name, coords, [docstring(str(m)[:200]), *inner.body])

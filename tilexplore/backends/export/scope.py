@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from tilexplore.backends.export.support import global_names
 from tilexplore.backends.export.syntax import (
@@ -11,25 +11,28 @@ from tilexplore.backends.export.syntax import (
     Comment,
     Names,
     Statement,
+    Term,
     call,
     code,
     definition,
     is_simple,
     statement,
 )
-from tilexplore.ir.expressions import Edge, Expression, Level, Operation
+from tilexplore.ir.expressions import Edge, Expression, Level, Operation, Variable
 from tilexplore.ir.program import Program
 from tilexplore.ir.values import Dim, Value
 
 # An expression longer than this gets a variable of its own.
 LONG = 64
 
+Given = TypeVar("Given", Code, Term)
+
 
 class Span(NamedTuple):
     """Positions along one axis. With no `whole`, it is one position, and no axis of the tile."""
 
-    start: Any
-    length: Any
+    start: Term
+    length: Term
     whole: Code | None
 
     @classmethod
@@ -37,7 +40,7 @@ class Span(NamedTuple):
         return cls(code("_.start", whole), code("len(_)", whole), whole)
 
     @property
-    def stop(self) -> Any:
+    def stop(self) -> Term:
         if self.whole is not None and is_simple(self.whole):
             return code("_.stop", self.whole)
         return self.start + self.length
@@ -45,7 +48,10 @@ class Span(NamedTuple):
 
 @dataclass
 class Scope:
-    """`tuned` has the keyword that is the tile size of a level, by the level's number."""
+    """A function that is being written, with the variables that stand for parts of the Program.
+
+    `tuned` has the keyword that is the tile size of a level, by the level's number.
+    """
 
     program: Program
     tuned: Mapping[int, str]
@@ -53,14 +59,15 @@ class Scope:
     body: Body = field(default_factory=list)
     functions: Body = field(default_factory=list)
     variables: dict[Value, Code] = field(default_factory=dict)
+    scalars: dict[Variable, Code] = field(default_factory=dict)
     sizes: dict[str, Code] = field(default_factory=dict)
     tile_sizes: dict[str, Code] = field(default_factory=dict)
     loops: dict[tuple[str, int], Code] = field(default_factory=dict)
 
-    def emit(self, template: str, *parts: Any) -> None:
+    def emit(self, template: str, *parts: object) -> None:
         self.body.append(statement(template, *parts))
 
-    def open(self, template: str, *parts: Any) -> Statement:
+    def open(self, template: str, *parts: object) -> Statement:
         """What is emitted next goes inside this statement, until `body` is set back."""
         outer, self.body = self.body, []
         outer.append(made := statement(template, *parts, body=self.body))
@@ -73,12 +80,12 @@ class Scope:
     def define(self, name: Code, parameters: Sequence[Code], body: Body) -> None:
         self.functions += [Comment(""), definition(name, parameters, body)]
 
-    def assign(self, value: Any, wish: str) -> Code:
+    def assign(self, value: Term, wish: str) -> Code:
         name = self.names.new(wish)
         self.emit("_ = _", name, value)
         return name
 
-    def bind(self, value: Any, wish: str) -> Any:
+    def bind(self, value: Given, wish: str) -> Given:
         return value if is_simple(value) else self.assign(value, wish)
 
     def shorten(self, value: Code, wish: str) -> Code:
@@ -89,7 +96,7 @@ class Scope:
             self.sizes[axis] = self.names.new(axis.upper())
         return self.sizes[axis]
 
-    def tile_size(self, level: Level) -> Any:
+    def tile_size(self, level: Level) -> Term:
         name = self.tuned.get(level.number)
         return level.tile if name is None else self.tile_sizes[name]
 
@@ -102,14 +109,15 @@ class Scope:
 
     def span(self, dim: Dim) -> Span:
         if dim.cut is None:
-            return Span(0, self.size(dim.axis), call("range", self.size(dim.axis)))
+            size = self.size(dim.kernel_axis)
+            return Span(0, size, call("range", size))
         variable = self.loop(dim.cut)
         return Span(variable, 1, None) if dim.cut.single else Span.of(variable)
 
-    def shape(self, dims: Sequence[Dim]) -> tuple[Any, ...]:
+    def shape(self, dims: Sequence[Dim]) -> tuple[Term, ...]:
         return tuple(self.span(dim).length for dim in dims)
 
-    def expression(self, expression: Expression) -> Any:
+    def expression(self, expression: Expression) -> Term:
         if isinstance(expression, Edge):
             span = self.span(Dim(expression.axis, 0, expression.level))
             return span.stop if expression.is_stop else span.start
@@ -117,7 +125,7 @@ class Scope:
             own, outer = (Dim(expression.axis, 0, each) for each in (expression, expression.outer))
             return (self.span(own).start - self.span(outer).start) // self.tile_size(expression)
         if not isinstance(expression, Operation):
-            return expression
+            return self.scalars[expression] if isinstance(expression, Variable) else expression
         symbol, left, right = expression.symbol, *map(self.expression, expression[1:])
         if symbol.isalpha():
             return call(symbol, left, right)

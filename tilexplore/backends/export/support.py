@@ -6,14 +6,23 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from tilexplore.ir import numerics
+
+_RUNTIME = "memory stages ranges scatters numbers entries values commands server"
 # Each uses only those before it.
-MODULES = ("memory", "stages", "ranges", "numbers", "entries", "values", "commands", "server")
+SOURCES = [
+    Path(numerics.__file__),
+    *(Path(__file__).parent / "runtime" / f"{name}.py" for name in _RUNTIME.split()),
+]
 # Methods that go only where they are called. The others are there for the user too.
 OPTIONAL_METHODS = {"part", "picked", "entry_named", "decode", "encode", "rounded"}
 
 
 class Definition(NamedTuple):
-    """`methods` has, for each optional one, its text and the words in it."""
+    """A function, class or constant of the runtime, and the words that it uses.
+
+    `methods` has, for each optional one, its text and the words in it.
+    """
 
     name: str
     text: str
@@ -54,8 +63,8 @@ def _runtime() -> tuple[list[Definition], dict[str, tuple[str, str]]]:
     """Its definitions, and for each imported name, its module and how it is imported."""
     definitions: list[Definition] = []
     imports = {}
-    for module in MODULES:
-        source = (Path(__file__).parent / "runtime" / f"{module}.py").read_text("utf-8")
+    for path in SOURCES:
+        source = path.read_text("utf-8")
         definitions += _definitions(source)
         for node in ast.parse(source).body:
             if isinstance(node, ast.Import):

@@ -5,16 +5,17 @@ import builtins
 import functools
 import keyword
 import re
+import textwrap
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
 
 class Quoted(str):
-    """Prints in double quotes, where that needs no other escapes."""
+    """A string that prints in double quotes, where that needs no other escapes."""
 
     def __repr__(self) -> str:
         usual = str.__repr__(self)
@@ -63,13 +64,15 @@ class Code:
     def __bool__(self) -> NoReturn:
         raise TypeError("Generated code has no value yet.")
 
-    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+    def __array__(self, *_: object, **__: object) -> NoReturn:
         raise TypeError("Generated code is no array yet.")
 
-    def __array_function__(self, function: Any, _: Any, arguments: Any, __: Any) -> Any:
+    def __array_function__(
+        self, function: object, _: object, arguments: Iterable[object], __: object
+    ) -> object:
         return code("np.where(_, _, _)", *arguments) if function is np.where else NotImplemented
 
-    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+    def __divmod__(self, other: "Term") -> tuple["Term", "Term"]:
         return self // other, self % other
 
     __add__, __radd__ = _operator("+"), _operator("+", reflected=True)
@@ -84,7 +87,11 @@ class Code:
     __eq__, __ne__ = _operator("=="), _operator("!=")
 
 
-def node_of(value: Any) -> ast.expr:
+# A number, or the code that gives one.
+Term: TypeAlias = Code | int
+
+
+def node_of(value: object) -> ast.expr:
     if isinstance(value, Code):
         # ast.unparse remembers precedence by node, so none may stand in two places.
         copy: ast.expr = _filled(value.node, None)
@@ -113,7 +120,7 @@ def _parsed(template: str) -> ast.stmt:
     return ast.parse(template).body[0]
 
 
-def _filled(node: Any, parts: Iterator[Any] | None) -> Any:
+def _filled(node: Any, parts: Iterator[object] | None) -> Any:
     if isinstance(node, list):
         return [_filled(each, parts) for each in node]
     if parts and isinstance(node, ast.Name) and node.id == "_":
@@ -127,7 +134,7 @@ def _filled(node: Any, parts: Iterator[Any] | None) -> Any:
     return ast.copy_location(made, node) if isinstance(node, ast.stmt) else made
 
 
-def code(template: str, *parts: Any) -> Code:
+def code(template: str, *parts: object) -> Code:
     """Our own text, with each _ replaced by the next part.
 
     >>> print(code("np.exp(_ * _)", code("a - b"), -0.5))
@@ -136,7 +143,7 @@ def code(template: str, *parts: Any) -> Code:
     return Code(_filled(_parsed(template), iter(parts)).value)
 
 
-def call(function: str | Code, *arguments: Any, **named: Any) -> Code:
+def call(function: str | Code, *arguments: object, **named: object) -> Code:
     """Keywords that are 0 or None are left out."""
     keywords = [
         ast.keyword(key, node_of(v)) for key, v in named.items() if isinstance(v, Code) or v
@@ -145,14 +152,22 @@ def call(function: str | Code, *arguments: Any, **named: Any) -> Code:
     return Code(ast.Call(node_of(callee), list(map(node_of, arguments)), keywords))
 
 
-def is_simple(value: Any) -> bool:
+def table(numbers: Iterable[int]) -> Code:
+    """An array of many integers, with a row of them to each line."""
+    return call("listed", *textwrap.wrap(" ".join(map(str, numbers)), 64))
+
+
+def is_simple(value: object) -> bool:
     """Whether it is as cheap, and as short, as a variable."""
     return not isinstance(value, Code) or isinstance(value.node, ast.Name | ast.Attribute)
 
 
 @dataclass
 class Statement:
-    """A compound one has its own `body`. `marks` say which parts of the Program it carries out."""
+    """A statement of generated code. A compound one has its own `body`.
+
+    `marks` say which parts of the Program it carries out.
+    """
 
     node: ast.stmt
     body: "list[Statement | Comment] | None" = None
@@ -161,7 +176,7 @@ class Statement:
 
 @dataclass
 class Comment:
-    """With no text, a blank line."""
+    """A comment in generated code, or with no text a blank line."""
 
     text: str
 
@@ -169,7 +184,15 @@ class Comment:
 Body = list[Statement | Comment]
 
 
-def statement(template: str, *parts: Any, body: Body | None = None) -> Statement:
+def statements_in(body: Body) -> Iterator[Statement]:
+    """Those inside compound ones too."""
+    for each in body:
+        if isinstance(each, Statement):
+            yield each
+            yield from statements_in(each.body or [])
+
+
+def statement(template: str, *parts: object, body: Body | None = None) -> Statement:
     text = template if body is None else f"{template} pass"
     return Statement(_filled(_parsed(text), iter(parts)), body)
 
@@ -186,7 +209,7 @@ def docstring(text: str) -> Statement:
 
 
 class Names:
-    """Gives out identifiers that are valid, distinct, and hide nothing that is `taken`."""
+    """A supply of identifiers that are valid, distinct, and hide nothing that is `taken`."""
 
     def __init__(self, taken: Iterable[str]) -> None:
         # The last three look like digits.

@@ -1,13 +1,11 @@
 """Each op in NumPy."""
 
-from typing import Any
-
 import numpy as np
 
 from tilexplore.backends import reductions
 from tilexplore.backends.numpy.memory import Memory, Place
 from tilexplore.backends.reductions import aligned
-from tilexplore.ir import sites
+from tilexplore.ir import numerics, sites
 from tilexplore.ir.expressions import evaluate
 from tilexplore.ir.ops import (
     Contract,
@@ -24,9 +22,6 @@ from tilexplore.ir.ops import (
 from tilexplore.ir.primitives import cast
 from tilexplore.ir.rules import Rules
 from tilexplore.ir.values import axes_of
-
-# The most sums that a (min, +) product holds at once, unless one row of them is more.
-SUMS = 2**22
 
 RULES = Rules[Memory, None]("A replay")
 
@@ -104,21 +99,11 @@ def _contract(op: Contract, memory: Memory) -> None:
         return
     axes = (*axes_of(op.over), *op.result.axes)
     a, b = (aligned(x, each.axes, axes) for x, each in zip((a, b), op.operands, strict=True))
-    step = max(SUMS // max(np.broadcast(a[:1], b[:1]).size, 1), 1)
-    best: Any = None
-    for first in range(0, max(len(a), 1), step):
-        part = reductions.fold(a[first : first + step] + b[first : first + step], axes, op, np)
-        best = part if best is None else getattr(np, f"{op.monoid}imum")(best, part)
-    memory.define(op.result, best)
+    best, none = getattr(np, f"{op.monoid}imum"), reductions.fold(a[:0] + b[:0], axes, op, np)
+    memory.define(op.result, numerics.best_sums(best, a, b, len(op.over), none))
 
 
 @RULES.of(Scan)
 def _scan(op: Scan, memory: Memory) -> None:
-    """After the round at some distance, each cell has joined twice as many cells up to it."""
-    tile = np.array(memory[op.source])
-    line = np.moveaxis(tile, op.source.dims.index(op.along), 0)[:: -1 if op.reverse else 1]
-    distance = 1
-    while distance < len(line):
-        line[distance:] = np.array(op.formula.in_numpy(line[:-distance], line[distance:]))
-        distance *= 2
-    memory.define(op.result, tile)
+    tile, axis = memory[op.source], op.source.dims.index(op.along)
+    memory.define(op.result, numerics.scan(op.formula.in_numpy, tile, axis, reverse=op.reverse))

@@ -1,6 +1,5 @@
-"""Arithmetic that NumPy lacks, or does otherwise than XLA."""
+"""The element types that NumPy lacks."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -20,13 +19,6 @@ def to_bf16(x: Any) -> Any:
 
 def as_bf16(x: Any) -> Any:
     return from_bf16(to_bf16(x))
-
-
-def shortened(x: Any, mantissa: int) -> Any:
-    """An f32 with so many bits of mantissa: to the nearest, with ties to even."""
-    dropped, bits = 23 - mantissa, np.asarray(x, np.float32).view(np.uint32)
-    rounded = (bits + (2 ** (dropped - 1) - 1 + (bits >> dropped & 1))) >> dropped << dropped
-    return np.where(np.isnan(x), x, np.asarray(rounded, np.uint32).view(np.float32))
 
 
 class Float8:
@@ -67,30 +59,3 @@ def times_e8m0(levels: Any, bits: Any) -> Any:
 def wrapped(x: Any, bits: int) -> Any:
     """The low bits of a byte, as an integer of that width."""
     return x << (8 - bits) >> (8 - bits)
-
-
-def saturated(x: Any, dtype: Any, bits: int = 0) -> Any:
-    """A float as an integer: the nearest end if it is too large, and 0 for NaN."""
-    spare = 8 - bits if bits else 0
-    low, high = np.iinfo(dtype).min >> spare, np.iinfo(dtype).max >> spare
-    wide = np.nan_to_num(np.asarray(x, np.float64))
-    inside = np.where(wide >= high, 0, np.maximum(wide, low)).astype(dtype)
-    return np.where(wide >= high, dtype(high), inside)
-
-
-def quotient(a: Any, b: Any) -> Any:
-    """Of integers, towards zero. Dividing by 0 sets every bit."""
-    whole = (a - np.fmod(a, b)) // b
-    return np.where(b == 0, ~np.zeros_like(whole), whole)
-
-
-def round_away(x: Any) -> Any:
-    return np.trunc(x) + np.where(np.abs(x - np.trunc(x)) >= 0.5, np.sign(x), 0)
-
-
-def erf(x: Any) -> Any:
-    return np.vectorize(math.erf, otypes=[x.dtype])(x)
-
-
-def erfc(x: Any) -> Any:
-    return np.vectorize(math.erfc, otypes=[x.dtype])(x)
