@@ -9,7 +9,7 @@ import tilexplore as tx
 from tests.core.kernel_helpers import assert_close, normal
 from tests.lab import run_all
 from tests.ui.test_tiling import words
-from tilexplore.ui.explorers.attention import cards, head
+from tilexplore.ui.explorers.attention import head
 
 attention = tx.kernels.attention
 OPERANDS = normal(2, 21, 4, 3), normal(2, 30, 2, 3), normal(2, 30, 2, 5)
@@ -31,11 +31,11 @@ def test_each_step_and_each_skip_is_the_kernels_own(options):
         tiles = traced.replay(batch0=1, h=1, g=1, q=3, k=step).tiles
         ours = [tiles["state.top"][1], tiles["state.total"][1], tiles["state.acc"][1, 2]]
         assert_close([steps.top[step + 1], steps.total[step + 1], steps.acc[step + 1]], ours)
-    skipped = cards.skipped_tiles(shown, traced.keywords, range(6))
+    skipped = shown.skipped_tiles(widget._session.explorer.tiling.parts, np.arange(6))
     ran = {
         (event.at["q"], event.at["k"])
         for event in traced.replay(batch0=1, h=1, g=1)
-        if "k" in event.at
+        if "k" in event.at and "dot(" in event.statement
     }
     assert ran == set(map(tuple, np.argwhere(~skipped).tolist()))
 

@@ -3,14 +3,15 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
 import jax
 
+from tilexplore.analysis import slicing
 from tilexplore.analysis.scalars import Scalars
 from tilexplore.api.arguments import Data
 from tilexplore.api.decorator import Kernel
-from tilexplore.api.traced import Call, Plan, Traced
+from tilexplore.api.traced import Call, Plan, Traced, parameters_of
 from tilexplore.ir.program import Program
 from tilexplore.views.view import View
 
@@ -44,7 +45,7 @@ class Inside:
         return self.kernel._function
 
     @property
-    def defaults(self) -> Mapping[str, Any]:
+    def defaults(self) -> Mapping[str, object]:
         """The kernel's own keywords."""
         return self.kernel._defaults
 
@@ -57,6 +58,20 @@ class Inside:
     def scalars(self) -> Scalars:
         """What its tests and windows read, as far as its data is given."""
         return self.traced._scalars
+
+    @property
+    def deciding_shapes(self) -> list[str]:
+        """The inputs that its tests and windows read, and that are bare shapes."""
+        program = self.program
+        needed = slicing.needed_for(program, [op.result for op in program.variables.values()])
+        read = {each.value for op, _ in program.ops if id(op) in needed for each in op.reads}
+        given = zip(program.inputs, self.data, strict=True)
+        return [each.name for (each, value), data in given if value in read and data is None]
+
+    @property
+    def reference_keywords(self) -> set[str]:
+        """The keywords that its reference names, which are thus part of the problem."""
+        return self.defaults.keys() & parameters_of(self.kernel._reference).keys()
 
     def extent_cut_by(self, keyword: str) -> int | None:
         """None unless the keyword is a tile size."""

@@ -1,18 +1,18 @@
 """The attention explorer's pictures."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from tilexplore import figures
 from tilexplore.analysis.cost import Cost
+from tilexplore.api.inside import Inside
 from tilexplore.ir.values import SHARED
+from tilexplore.maps.arrays import Ints
 from tilexplore.ui import charts
 from tilexplore.ui.charts import GOOD, READ, ROW, WRITTEN, Bar, Scale, number
 from tilexplore.ui.drawing import Boxes, Card, Dot, Label, Lines, Shape, Target
-from tilexplore.ui.explorers.attention.head import Head, Steps
+from tilexplore.ui.explorers.attention.head import Floats, Head, Steps
 from tilexplore.ui.explorers.tiling.costs import moved
 from tilexplore.ui.scene import Headline
 
@@ -21,21 +21,12 @@ PLOT_WIDTH, PLOT_HEIGHT, PLOT_POINTS = 320, 102, 128
 SKIPPED, MASKED = "paper", "grey"
 
 
-def _sample(count: int, most: int) -> Any:
+def _sample(count: int, most: int) -> Ints:
     return ((np.arange(min(count, most)) + 0.5) * count / min(count, most)).astype(int)
 
 
-def skipped_tiles(head: Head, keywords: Mapping[str, Any], rows: Any) -> Any:
-    """For these tiles of queries, whether the kernel skips each tile of keys."""
-    bq, bk, keys = keywords["bq"], keywords["bk"], len(head.key)
-    first, starts = np.asarray(rows)[:, None] * bq, np.arange(0, keys, bk)
-    is_by_data = keywords["causal"] == "bottom_right" and head.lengths != (None, None)
-    ends = np.minimum(first + bq, len(head.query)), np.minimum(starts + bk, keys)
-    meets = is_by_data or head.band(keywords).meets(first, ends[0], starts, ends[1])
-    return ~np.broadcast_to(meets, (len(rows), len(starts)))
-
-
-def matrix(head: Head, keywords: Mapping[str, Any], row: int, step: int) -> Card:
+def matrix(head: Head, parts: Inside, row: int, step: int) -> Card:
+    keywords = parts.traced.keywords
     queries, keys, bq, bk = len(head.query), len(head.key), keywords["bq"], keywords["bk"]
     height, width = (max(SIDE * n / max(queries, keys), 48) for n in (queries, keys))
     y, x = Scale(0, queries, 16, 16 + height), Scale(0, keys, 16, 16 + width)
@@ -46,7 +37,7 @@ def matrix(head: Head, keywords: Mapping[str, Any], row: int, step: int) -> Card
     edges = [*(tile_rows[1:] * bq).tolist(), queries]
     hidden = []
     for top, bottom, skipped in zip(
-        [0, *edges], edges, skipped_tiles(head, keywords, tile_rows), strict=False
+        [0, *edges], edges, head.skipped_tiles(parts, tile_rows), strict=False
     ):
         runs = np.flatnonzero(np.diff(skipped, prepend=False, append=False)).reshape(-1, 2) * bk
         hidden += [(x(a), y(top), x(b) - x(a), y(bottom) - y(top)) for a, b in runs.tolist()]
@@ -87,7 +78,7 @@ def matrix(head: Head, keywords: Mapping[str, Any], row: int, step: int) -> Card
 
 
 def _plot(
-    title: str, series: Any, step: int, corner: tuple[int, int], goal: float | None = None
+    title: str, series: Floats, step: int, corner: tuple[int, int], goal: float | None = None
 ) -> list[Shape]:
     """Solid up to the present step, and faint after it."""
     left, top = corner[1] * PLOT_WIDTH, corner[0] * PLOT_HEIGHT

@@ -5,7 +5,6 @@ import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import numpy as np
@@ -28,7 +27,7 @@ from tilexplore.ui.controls import (
 )
 from tilexplore.ui.drawing import Section
 from tilexplore.ui.explorers.attention import cards
-from tilexplore.ui.explorers.attention.head import Head, arrays_of, exact, telling_row, walk
+from tilexplore.ui.explorers.attention.head import Given, Head, arrays_of, exact, telling_row, walk
 from tilexplore.ui.explorers.base import Explorer, hidden_unless
 from tilexplore.ui.explorers.bounce import BounceExplorer
 from tilexplore.ui.explorers.tiling import costs, measuring
@@ -69,24 +68,25 @@ def _hidden(control: Control) -> Control:
     return dataclasses.replace(control, hidden=True)
 
 
-def _causal(entry: Any) -> Any:
+def _causal(entry: object) -> object:
     """The menu's name for a rule, or the kernel's own keyword."""
     return CAUSAL.get(entry, entry) if isinstance(entry, str) else entry
 
 
 @dataclass(frozen=True)
 class AttentionExplorer(Explorer):
-    """`place` has the chosen batch, head, row and column, and a key in the chosen tile.
+    """The shipped attention kernel, with one row followed through its online softmax.
 
+    `place` has the chosen batch, head, row and column, and a key in the chosen tile.
     `given_scale` is the kernel's keyword, before any gain.
     """
 
     tiling: TilingExplorer
-    arrays: Mapping[str, Any]
+    arrays: Mapping[str, Given]
     head: Head
     place: Mapping[str, int]
     warp: BounceExplorer
-    given_scale: Any
+    given_scale: float | None
     view: str = "softmax"
     rescale: bool = True
     subtract_max: bool = True
@@ -128,7 +128,7 @@ class AttentionExplorer(Explorer):
     def _warp(self) -> BounceExplorer:
         return dataclasses.replace(self.warp, row=self.place["row"])
 
-    def _scale(self, keyword: Any) -> float:
+    def _scale(self, keyword: float | None) -> float:
         return scale_of(keyword, lambda: self.value.sizes["d"])
 
     @property
@@ -270,13 +270,13 @@ class AttentionExplorer(Explorer):
             self.place["column"],
         )
         (scores,), values = (
-            head.scores(keywords, [row], np.arange(len(head.key))),
+            head.scores(keywords, np.array([row]), np.arange(len(head.key))),
             head.value[:, column],
         )
         switches = {"rescales": self.rescale, "subtracts": self.subtract_max}
         steps, answer = walk(scores, values, keywords["bk"], **switches), exact(scores, values)
         is_skipped = bool(
-            cards.skipped_tiles(head, keywords, [row // keywords["bq"]])[0, self.step]
+            head.skipped_tiles(self.tiling.parts, np.array([row // keywords["bq"]]))[0, self.step]
         )
         size = float(np.abs(values).max(where=scores != -np.inf, initial=0))
         keys = [
@@ -289,7 +289,7 @@ class AttentionExplorer(Explorer):
             *costs.keys(self.tiling.cost),
         ]
         sections = [
-            Section("Scores", [cards.matrix(head, keywords, row, self.step)]),
+            Section("Scores", [cards.matrix(head, self.tiling.parts, row, self.step)]),
             Section(
                 f"Row {row}, tile by tile",
                 [cards.plots(steps, self.step, answer, f"with column {column} of its output")],

@@ -3,19 +3,30 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tilexplore import online
-from tilexplore.api.inside import inside
+from tilexplore.analysis import scalars
+from tilexplore.api.inside import Inside, inside
 from tilexplore.api.traced import Traced
+from tilexplore.ir import program
+from tilexplore.ir.ops import Contract
 from tilexplore.kernels.attention.masking import Band, scale_of
+from tilexplore.maps.arrays import Ints
+from tilexplore.ui.controls import Entries
+from tilexplore.ui.scene import Bools
+
+Floats: TypeAlias = NDArray[np.float32]
+# An operand as it was given, in any dtype.
+Given: TypeAlias = NDArray[np.generic]
 
 _LENGTHS = ("query_seq_lengths", "key_value_seq_lengths")
 
 
-def arrays_of(traced: Traced) -> dict[str, Any]:
+def arrays_of(traced: Traced) -> dict[str, Given]:
     """Each input that has data, with one batch axis in front."""
     parts, found = inside(traced), {}
     batch = [size for axis, size in traced.sizes.items() if axis.startswith("batch")]
@@ -32,18 +43,22 @@ def arrays_of(traced: Traced) -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False)
 class Head:
-    """`mask` and `bias` are (queries, keys), or None."""
+    """The operands of one head of one sequence, which is at this `place` on the kernel's axes.
 
-    query: Any
-    key: Any
-    value: Any
-    mask: Any
-    bias: Any
-    lengths: tuple[Any, Any]
+    `mask` and `bias` are (queries, keys), and `lengths` those of the queries and the keys.
+    """
+
+    query: Floats
+    key: Floats
+    value: Floats
+    mask: Given | None
+    bias: Given | None
+    lengths: tuple[int | None, int | None]
+    place: Mapping[str, int]
 
     @classmethod
     def of(
-        cls, arrays: Mapping[str, Any], sizes: Mapping[str, int], batch: int, head: int
+        cls, arrays: Mapping[str, Given], sizes: Mapping[str, int], batch: int, head: int
     ) -> "Head":
         """Operands that are bare shapes get random numbers."""
         outer = [size for axis, size in sizes.items() if axis.startswith("batch")]
@@ -52,12 +67,12 @@ class Head:
             np.random.default_rng([batch, head]),
         )
 
-        def rows(name: str, number: int, *axes: str) -> Any:
+        def rows(name: str, number: int, *axes: str) -> Floats:
             if name not in arrays:
                 return random.standard_normal([sizes[axis] for axis in axes], np.float32)
             return arrays[name][at][:, number].astype(np.float32)
 
-        def matrix(name: str) -> Any:
+        def matrix(name: str) -> Given | None:
             heads = arrays[name][at] if name in arrays else None
             return (
                 None
@@ -75,15 +90,26 @@ class Head:
             rows("key", shared, "k", "d"),
             rows("value", shared, "k", "e"),
         )
-        return cls(*tensors, matrix("mask"), matrix("bias"), (queries, keys))
+        names = (axis for axis in sizes if axis.startswith("batch"))
+        place = {**dict(zip(names, map(int, at), strict=True)), "h": shared, "g": head % sizes["g"]}
+        return cls(*tensors, matrix("mask"), matrix("bias"), (queries, keys), place)
 
-    def band(self, keywords: Mapping[str, Any]) -> Band:
+    def skipped_tiles(self, parts: Inside, rows: Ints) -> Bools:
+        """For these tiles of queries, whether the kernel's own tests skip each tile of keys."""
+        path = next(path for op, path in parts.program.ops if isinstance(op, Contract))
+        levels = {level.axis: level for level in program.levels_on(path)}
+        place = {**self.place, "q": rows[:, None], "k": np.arange(levels["k"].count)}
+        at = {level: place[axis] for axis, level in levels.items()}
+        runs = scalars.may_pass(program.tests_on(path), at, parts.scalars)
+        return ~np.broadcast_to(np.asarray(runs, bool), (len(rows), levels["k"].count))
+
+    def band(self, keywords: Entries) -> Band:
         sizes = len(self.query), len(self.key)
         return Band.of(
             keywords["causal"], keywords["local_window_size"], lambda: sizes, self.lengths
         )
 
-    def scores(self, keywords: Mapping[str, Any], rows: Any, columns: Any) -> Any:
+    def scores(self, keywords: Entries, rows: Ints, columns: Ints) -> Floats:
         """Minus infinity where masked."""
         cells, scale = (
             np.ix_(rows, columns),
@@ -101,23 +127,26 @@ class Head:
 
 
 class Steps(NamedTuple):
-    """Entry 0 is the state before any tile. The first three are each tile's own."""
+    """One row's online softmax, with an entry for each tile of keys.
 
-    largest: Any
-    weights: Any
-    products: Any
-    factor: Any
-    top: Any
-    total: Any
-    acc: Any
+    Entry 0 is the state before any tile. The first three fields are each tile's own.
+    """
+
+    largest: Floats
+    weights: Floats
+    products: Floats
+    factor: Floats
+    top: Floats
+    total: Floats
+    acc: Floats
 
     @property
-    def out(self) -> Any:
+    def out(self) -> Floats:
         with np.errstate(all="ignore"):
             return online.ratio(self.acc, self.total)
 
 
-def walk(scores: Any, values: Any, tile: int, *, rescales: bool, subtracts: bool) -> Steps:
+def walk(scores: Floats, values: Floats, tile: int, *, rescales: bool, subtracts: bool) -> Steps:
     """The kernel's own steps in f32, either of which may be left out."""
     span = min(tile, len(scores))
     widths = (span, -len(scores) % span)
@@ -135,7 +164,7 @@ def walk(scores: Any, values: Any, tile: int, *, rescales: bool, subtracts: bool
     return Steps(largest, sums[:, 0], sums[:, 1], factor, top, state[:, 0], state[:, 1])
 
 
-def telling_row(head: Head, keywords: Mapping[str, Any]) -> int:
+def telling_row(head: Head, keywords: Entries) -> int:
     """A row to open on: of a few late ones, that in which the running max rises most."""
     rows = np.unique(np.linspace(len(head.query) // 2, len(head.query) - 1, 8).astype(int))
     scores = head.scores(keywords, rows, np.arange(len(head.key)))
@@ -146,7 +175,7 @@ def telling_row(head: Head, keywords: Mapping[str, Any]) -> int:
     return int(rows[row])
 
 
-def exact(scores: Any, values: Any) -> float:
+def exact(scores: Floats, values: Floats) -> float:
     weights = online.exp_diff(scores.astype(float), scores.max())
     seen = scores != -math.inf
     return float(online.ratio(weights[seen] @ values[seen], weights.sum()))

@@ -3,14 +3,13 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from tilexplore.maps import tree
 from tilexplore.maps.arrays import Ints
 from tilexplore.maps.sharding import Sharded
-from tilexplore.maps.text import Line, Number, joined
+from tilexplore.maps.text import Line, Number, Text, joined
 from tilexplore.ui import board, palette
 from tilexplore.ui.board import Board
 from tilexplore.ui.controls import Control
@@ -43,7 +42,7 @@ def by_block(m: Sharded, devices: Ints) -> palette.Coloring:
     return palette.by_category("block", block_number(m, devices), math.prod(m.cuts), m.cuts[-1])
 
 
-def blocks(m: Sharded, title: str, devices: Ints, colors: Ints, marks: Any = None) -> Panel:
+def blocks(m: Sharded, title: str, devices: Ints, colors: Ints, marks: Mark | None = None) -> Panel:
     """An item is on the block that its device holds."""
     ticks = [
         [f"{min(n * size, end)}:{min(n * size + size, end)}" for n in range(count)]
@@ -68,6 +67,10 @@ def mesh(m: Sharded, caption: str, devices: Ints, colors: Ints, chosen: int) -> 
     panel = grid.holding("Mesh", caption, [position], colors, [devices], address="position ")
     corner = divmod(int(panel.cells[np.argmax(devices == chosen)]), panel.shape[1])
     return dataclasses.replace(panel, handle=Handle(corner, (1, 1), (None, None)))
+
+
+def named(devices: Ints) -> Text:
+    return "device ", Number(devices)
 
 
 def holds(m: Sharded, label: str, devices: Ints) -> Line:

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-from typing import Any
 
 from tilexplore.errors import Error, brief, integers
 from tilexplore.maps.sharding import MeshAxes, Sharded, spec_text
@@ -15,18 +14,18 @@ def mesh_text(mesh: MeshAxes) -> str:
     return ", ".join(f"{name if name.isidentifier() else repr(name)}={size}" for name, size in mesh)
 
 
-def _shape(given: Any) -> tuple[int, ...]:
+def _shape(given: object) -> tuple[int, ...]:
     words = given.strip("()[] ").replace(",", " ").split() if isinstance(given, str) else None
     if words is not None and not all(word.isdecimal() and len(word) < 20 for word in words):
         raise Error(f"A shape is whole numbers, such as 8, 16; but got {brief(given)}.")
     return integers(given if words is None else list(map(int, words)), "An extent", least=0)
 
 
-def _mesh(given: Any) -> Any:
+def _mesh(given: str) -> object:
     return sharding.read_part(given, "mesh")
 
 
-def _spec(given: Any) -> Any:
+def _spec(given: str) -> object:
     return sharding.read_part(given, "spec")
 
 

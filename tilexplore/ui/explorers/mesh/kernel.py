@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 from tilexplore import figures
 from tilexplore.analysis import cost
@@ -31,7 +31,7 @@ OPTIONS = ("view", "device", "link", "step")
 LINKS = (3, 6, 12, 25, 50, 100, 200, 300, 450, 900)
 
 
-def _axes(text: Any) -> dict[str, tuple[str, ...]]:
+def _axes(text: object) -> dict[str, tuple[str, ...]]:
     """
     >>> _axes("m=x, k=(y, z)")
     {'m': ('x',), 'k': ('y', 'z')}
@@ -45,8 +45,9 @@ def _axes(text: Any) -> dict[str, tuple[str, ...]]:
 
 @dataclass(frozen=True)
 class MeshExplorer(Explorer):
-    """`tiling` shows the chosen device's program. With no `device`, that is the busiest.
+    """A kernel on a mesh, with one device chosen.
 
+    `tiling` shows that device's program. With no `device`, that is the busiest.
     `link` is in GB/s, or None for the machine's own.
     """
 
@@ -75,14 +76,14 @@ class MeshExplorer(Explorer):
     def _retrace(self, entries: Entries) -> "MeshExplorer":
         call, plan, keywords = self.value._call, self.value._plan, dict(entries)
         if entries.keys() & {"mesh", "axes"}:
-            mesh: Any = dict(keywords.pop("mesh")) if "mesh" in entries else plan.placement.mesh
+            mesh = dict(keywords.pop("mesh")) if "mesh" in entries else plan.placement.mesh
             axes = _axes(keywords.pop("axes", self._axes_text()))
             if isinstance(plan, Ring):
                 call = call._replace(kernel=ring_attention(mesh, axes.pop("ring", None), **axes))
             else:
                 call = call._replace(kernel=shard(plan.kernel, mesh, **axes))
         with as_refusal():
-            value: Any = call.trace(**keywords)
+            value = cast(MeshTraced, call.trace(**keywords))
         return self._placed(value, self.device)
 
     def _follow(self, entries: Entries) -> "MeshExplorer":
@@ -165,10 +166,15 @@ class MeshExplorer(Explorer):
             keys += [(swatch("grey"), "hidden by the causal rule")] * plan.is_causal
         shown = [cards.traffic(plan, counted), cards.time(counted), costs.footprint(counted)]
         sections += [
-            Section(f"Cost of device {device}, from shapes alone", shown, first=True),
+            Section(
+                f"Cost of device {device}, {costs.basis(plan.whole, counted)}", shown, first=True
+            ),
         ]
         sizes = ", ".join(f"{axis}={n:,}" for axis, n in plan.whole.sizes.items() if n != 1)
-        facts = [sizes, f"{figures.flops(counted.flops)} on device {device}"]
+        facts = [
+            sizes,
+            f"{costs.at_most(counted, figures.flops(counted.flops))} on device {device}",
+        ]
         sent = Headline("sent", figures.traffic(counted.written[INTERCONNECT]))
         return Scene(
             title,

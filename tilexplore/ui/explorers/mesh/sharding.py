@@ -3,13 +3,13 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tilexplore import dtypes, figures
 from tilexplore.errors import Error, brief
 from tilexplore.maps import tree
+from tilexplore.maps.arrays import Ints
 from tilexplore.maps.base import LIVE, Map
 from tilexplore.maps.layout import Layout
 from tilexplore.maps.sharding import Sharded
@@ -19,7 +19,7 @@ from tilexplore.ui import board, space
 from tilexplore.ui.controls import Control, Entries
 from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.mesh import boards, editing
-from tilexplore.ui.scene import Axis, Mark, Panel, Scene
+from tilexplore.ui.scene import Axis, Bools, Mark, Panel, Scene
 
 # The corner of a block that is followed into memory.
 ROWS, COLUMNS = 8, 16
@@ -27,7 +27,10 @@ ROWS, COLUMNS = 8, 16
 
 @dataclass(frozen=True)
 class ShardingExplorer(Explorer):
-    """Items are the devices, and then cells of one. `within` is its layout, if not row-major."""
+    """A sharding, with a look inside one `device`, whose layout is `within` or else row-major.
+
+    Items are the devices, and then cells of that one.
+    """
 
     value: Sharded
     device: int = 0
@@ -35,7 +38,13 @@ class ShardingExplorer(Explorer):
 
     @classmethod
     def of(
-        cls, obj: Any, *, shape: Any = None, dtype: Any = None, device: int = 0, within: Any = ""
+        cls,
+        obj: object,
+        *,
+        shape: object = None,
+        dtype: object = None,
+        device: int = 0,
+        within: str | Map = "",
     ) -> "ShardingExplorer":
         return cls(as_sharded(obj, shape, dtype)).changed({"device": device, "within": within})
 
@@ -44,7 +53,21 @@ class ShardingExplorer(Explorer):
             raise Error(f"{self.value} has no cells to show. Give each axis at least one.")
 
     def _edit(self, entries: Entries) -> "ShardingExplorer":
-        m = editing.edited(self.value, entries)
+        return self._showing(editing.edited(self.value, entries))
+
+    def _read(self, entries: Entries) -> "ShardingExplorer":
+        """Text that gives no shape, as JAX prints a NamedSharding, keeps the present one."""
+        try:
+            return self._showing(as_sharded(entries["text"]))
+        except Error as alone:
+            try:
+                return self._showing(
+                    as_sharded(entries["text"], self.value.target, self.value.dtype)
+                )
+            except Error:
+                raise alone from None
+
+    def _showing(self, m: Sharded) -> "ShardingExplorer":
         return ShardingExplorer(m, min(self.device, len(m.ids) - 1), self.within)
 
     def _layout(self) -> Map:
@@ -61,8 +84,13 @@ class ShardingExplorer(Explorer):
         return found
 
     def declared(self, pending: Entries) -> list[Control]:
+        parts = editing.texts(self.value, self._edit, spec=self.value)
+        names = [each.name for each in parts]
         return [
-            *editing.texts(self.value, self._edit, spec=self.value),
+            Control(
+                "text", "text", "sharding", self.value.notation, change=self._read, restates=names
+            ),
+            *parts,
             boards.device_slider(self.device, len(self.value.ids)),
             Control(
                 "text",
@@ -86,22 +114,28 @@ class ShardingExplorer(Explorer):
         lines = [*m.device_steps(devices), boards.holds(m, "holds", devices)]
         inner = [*m.steps([devices, *local])[-2:], *within.steps(local)]
         lines += [dataclasses.replace(line, when=line.when & is_cell) for line in inner]
+        outside = (
+            boards.blocks(m, "Tensor", devices, colors),
+            boards.mesh(m, "devices, by their block", devices, colors, self.device),
+        )
+        # Were its cells on these panels too, pointing at a device would outline every one of them.
+        panels = [dataclasses.replace(e, cells=np.where(is_cell, -1, e.cells)) for e in outside]
+        inside = self._inside(within, shown, local, is_cell, colors)
+        slots = inside[-1].cells[inside[-1].cells >= 0]
         return Scene(
             str(m),
-            [
-                boards.blocks(m, "Tensor", devices, colors),
-                boards.mesh(m, "devices, by their block", devices, colors, self.device),
-                *self._inside(within, shown, local, is_cell, colors),
-            ],
+            [*panels, *inside],
             legend,
             lines,
             [devices, *local],
             self._facts(),
             {Mark.ALIAS: "replicated", "box": "the device shown inside"},
+            # Items that share a cell are devices, unless the layout puts two cells in one slot.
+            boards.named(devices) if len(np.unique(slots)) == len(slots) else (),
         )
 
     def _inside(
-        self, within: Map, shown: list[int], local: Any, is_cell: Any, colors: Any
+        self, within: Map, shown: list[int], local: list[Ints], is_cell: Bools, colors: Ints
     ) -> list[Panel]:
         m, ((offsets,), status) = self.value, within.apply(local)
         cell, real = m.apply([self.device, *local])

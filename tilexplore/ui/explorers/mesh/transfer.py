@@ -1,7 +1,6 @@
 """What moves between two shardings: for one receiver in full, and for all as a chart."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -26,16 +25,19 @@ ROLES = Legend(
 
 @dataclass(frozen=True)
 class TransferExplorer(Explorer):
-    """An item is a device, as a sender to the chosen one."""
+    """A transfer between shardings. An item is a device, as a sender to the chosen one."""
 
     value: Transfer
     device: int = 0
 
     @classmethod
     def of(
-        cls, *objects: Any, shape: Any = None, dtype: Any = None, device: int = 0
+        cls, *objects: object, shape: object = None, dtype: object = None, device: int = 0
     ) -> "TransferExplorer":
-        found = transfer(*objects, shape=shape, dtype=dtype) if objects[1:] else objects[0]
+        first = objects[0]
+        found = (
+            first if isinstance(first, Transfer) else transfer(*objects, shape=shape, dtype=dtype)
+        )
         return cls(found).changed({"device": device})
 
     def __post_init__(self) -> None:
@@ -136,5 +138,6 @@ class TransferExplorer(Explorer):
             [devices],
             [repr(self.value).removesuffix(".")],
             {"box": "the receiver"},
+            boards.named(devices),
             sections=[Section("The whole transfer", [self._chart(), self._bars()])],
         )

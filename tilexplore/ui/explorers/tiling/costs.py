@@ -18,15 +18,30 @@ def moved(cost: Cost, tier: str = GLOBAL) -> int:
     return cost.read[tier] + cost.written[tier]
 
 
+def at_most(cost: Cost, figure: str) -> str:
+    return f"at most {figure}" if cost.is_upper_bound and figure[:2] != "0 " else figure
+
+
+def basis(traced: Program, cost: Cost) -> str:
+    if cost.is_upper_bound:
+        return "at most, for any data"
+    return "for this data" if traced.variables else "from shapes alone"
+
+
+def fullest(cost: Cost) -> tuple[str, float]:
+    """The tier of which a block takes the largest share, and that share."""
+    shares = {tier: cost.footprint[tier] / max(room, 1) for tier, room in cost._room().items()}
+    return max(shares.items(), key=lambda each: each[1])
+
+
 def headline(cost: Cost) -> list[Headline]:
-    """The footprint is that of the tier which is fullest."""
-    room = cost._room()
-    tier = max(room, key=lambda each: cost.footprint[each] / max(room[each], 1))
+    room, (tier, _) = cost._room(), fullest(cost)
     used = f"{figures.capacity(cost.footprint[tier])} of {figures.capacity(room[tier])} {tier}"
+    time = at_most(cost, figures.seconds(cost.seconds))
     return [
-        Headline("traffic", figures.traffic(moved(cost))),
+        Headline("traffic", at_most(cost, figures.traffic(moved(cost)))),
         Headline("footprint", used + ": does not fit" * (not cost.fits), not cost.fits),
-        Headline("modelled time", f"{figures.seconds(cost.seconds)}, {cost.bound}-bound"),
+        Headline("modelled time", f"{time}, {cost.bound}-bound"),
     ]
 
 
@@ -55,7 +70,9 @@ def traffic(traced: Program, cost: Cost, scale: float) -> Card:
         math.prod(each.shape) * value.bits / 8
         for each, value in zip(traced.operands, traced.values, strict=True)
     )
-    note = f"Global traffic is {moved(cost) / once:,.1f}× the operands' size." if once else ""
+    ratio = moved(cost) / (once or 1)
+    times = at_most(cost, f"{ratio:,.1f}×" if ratio >= 0.1 else f"{ratio:.2g}×")
+    note = f"Global traffic is {times} the operands' size." if once else ""
     notes = charts.paragraphs([(note, "faint")], WIDTH, len(listed) * ROW + 6)
     return Card(
         "Traffic",
@@ -106,7 +123,7 @@ def roofline(cost: Cost) -> Card:
     )
     speed, computing = bandwidth(cost.machine, GLOBAL), cost.seconds_for["compute"]
     if not computing or not math.isfinite(speed):
-        note = "With no tx.dot there are no FLOPs to count, so memory alone sets the time."
+        note = "No tx.dot runs, so there are no FLOPs to count, and memory alone sets the time."
         lines = charts.paragraphs(
             [(note if not computing else "This machine states no bandwidth.", "faint")], WIDTH
         )

@@ -23,11 +23,14 @@ from tilexplore.ui import charts
 from tilexplore.ui.controls import Control, Entries, view_choice
 from tilexplore.ui.drawing import Card, Section
 from tilexplore.ui.explorers.base import Explorer
-from tilexplore.ui.explorers.tiling import costs, exported, results, source
+from tilexplore.ui.explorers.tiling import costs, exported, order, results, source
 from tilexplore.ui.explorers.tiling.blame import as_refusal
 from tilexplore.ui.explorers.tiling.knobs import Knobs
 from tilexplore.ui.explorers.tiling.measuring import Measurements, Subject
-from tilexplore.ui.explorers.tiling.tensors import Painter, cells_per_stop, control_of
+from tilexplore.ui.explorers.tiling.memo import Memo
+from tilexplore.ui.explorers.tiling.places import cells_per_stop, control_of, levels_moving
+from tilexplore.ui.explorers.tiling.reach import Reach
+from tilexplore.ui.explorers.tiling.tensors import Painter
 from tilexplore.ui.explorers.tiling.timeline import memory_after
 from tilexplore.ui.scene import Headline, Scene
 
@@ -37,8 +40,9 @@ VIEWS = ("tiles", "exported code")
 
 @dataclass(frozen=True)
 class TilingExplorer(Explorer):
-    """`positions` has, by control, a cell of the chosen tile, which outlasts a change of tiling.
+    """A traced kernel, with a chosen block and a moment of its timeline.
 
+    `positions` has, by control, a cell of the chosen tile, which outlasts a change of tiling.
     If it `is_a_part`, its value is one device's share of a kernel, and cannot be traced again.
     """
 
@@ -52,6 +56,7 @@ class TilingExplorer(Explorer):
     measurements: Measurements = field(default_factory=Measurements)
     view: str = VIEWS[0]
     is_a_part: bool = False
+    memo: Memo = field(default_factory=Memo, compare=False, repr=False)
 
     @classmethod
     def of(cls, traced: Traced, machine: str | Machine = "H100") -> "TilingExplorer":
@@ -70,7 +75,7 @@ class TilingExplorer(Explorer):
 
     @cached_property
     def cost(self) -> Cost:
-        return self.value.cost(self.machine)
+        return self.memo.recall("cost", self.subject, lambda: self.value.cost(self.machine))
 
     @cached_property
     def grid(self) -> list[Level]:
@@ -105,14 +110,20 @@ class TilingExplorer(Explorer):
     def subject(self) -> Subject:
         return Subject(self.value, self.machine)
 
-    @cached_property
+    @property
     def traffic_scale(self) -> float:
         """The length of the traffic bars' track, from a tiling that the sliders do not move."""
+        settings = [(k, v) for k, v in self.value.keywords.items() if k not in self.knobs.stops]
+        return self.memo.recall("scale", repr(settings), self._usual_traffic)
+
+    def _usual_traffic(self) -> float:
         quarter = 1 << (max(max(self.program.sizes.values(), default=0) // 4, 1).bit_length() - 1)
-        defaults = self.parts.defaults
+        defaults = {name: n for name, n in self.parts.defaults.items() if isinstance(n, int) and n}
         with contextlib.suppress(Error), as_refusal():
             if not self.is_a_part:
-                tiles = {name: min(defaults[name] or quarter, quarter) for name in self.knobs.stops}
+                tiles = {
+                    name: min(defaults.get(name, quarter), quarter) for name in self.knobs.stops
+                }
                 usual = self.parts.call.trace(**tiles).cost(self.machine)
                 return max(2 * costs.moved(usual), 1.2 * costs.moved(usual, SHARED))
         return 0
@@ -130,7 +141,7 @@ class TilingExplorer(Explorer):
                 "choice", "machine", "", machine, "model", list(self.machines), change=self._model
             ),
             *self.measurements.controls(
-                self.subject, self._press, has_tiles=bool(self.knobs.stops)
+                self.subject, self._press, has_tiles=bool(self.knobs.swept)
             ),
             *(self._place_control(finest[name]) for name in names),
             Control("timeline", "moment", "", self.now, "timeline", high=last, clamps=True),
@@ -167,7 +178,7 @@ class TilingExplorer(Explorer):
 
     def _press(self, entries: Entries) -> "TilingExplorer":
         measurements, (value, machine) = self.measurements.pressed(
-            entries, self.subject, self.knobs.stops
+            entries, self.subject, self.knobs.swept
         )
         return dataclasses.replace(self, value=value, machine=machine, measurements=measurements)
 
@@ -177,7 +188,7 @@ class TilingExplorer(Explorer):
             control_of(level)
             for level in self.grid
             for part in stores
-            if part.value.tier == GLOBAL and part.is_cut_by(level)
+            if part.value.tier == GLOBAL and level in levels_moving(part)
         }
         pinned = {
             level: self.timeline.chosen[level]
@@ -188,7 +199,10 @@ class TilingExplorer(Explorer):
         memory = (
             memory_after(moment, self.timeline, self.parts.data) if has_data and moment else None
         )
-        return Painter(self.program, moment, pinned, memory)
+        reach = self.memo.recall(
+            "reach", (self.value, self.timeline.chosen), lambda: Reach(self.parts)
+        )
+        return Painter(reach, moment, pinned, memory)
 
     def _on_chip(self, painter: Painter) -> Iterator[Section]:
         moment, ops = painter.moment, self.program.ops
@@ -232,14 +246,20 @@ class TilingExplorer(Explorer):
         sizes = ", ".join(
             f"{axis}={size:,}" for axis, size in self.program.sizes.items() if size != 1
         )
-        return [sizes, f"{blocks:,} block{'s' * (blocks != 1)}", figures.flops(self.cost.flops)]
+        flops = costs.at_most(self.cost, figures.flops(self.cost.flops))
+        facts = [sizes, f"{blocks:,} block{'s' * (blocks != 1)}", flops]
+        if self.cost.is_upper_bound and not self.is_a_part:
+            missing = " and ".join(self.parts.deciding_shapes)
+            why = f"pass data for {missing}" if missing else "the data could not be followed"
+            facts.append(f"an upper bound: {why}")
+        return facts
 
     def headline(self) -> list[Headline]:
         shown = self.measurements.of(self.subject)
         return [
             *costs.headline(self.cost),
             *([results.run_verdict(shown.run)] if shown.run else []),
-            *([results.sweep_verdict(shown.sweep)] if shown.sweep else []),
+            *(results.sweep_verdicts(shown.sweep) if shown.sweep else []),
         ]
 
     def scene(self) -> Scene:
@@ -247,7 +267,7 @@ class TilingExplorer(Explorer):
         if self.view != VIEWS[0]:
             numpy = exported.card(exported.listed(self.value), moment)
             listings = [
-                Section("Source", [source.card(self.program, self.lines, moment, rows=5)]),
+                Section("Source", [source.card(self.parts, self.lines, moment, rows=5)]),
                 Section("As NumPy", [numpy], first=True),
             ]
             return Scene(
@@ -255,18 +275,20 @@ class TilingExplorer(Explorer):
             )
         painter, cost = self._painter(moment), self.cost
         on_chip = list(self._on_chip(painter))
-        keys = painter.keys([card for section in on_chip for card in section.cards])
+        operands, orders = painter.operands(), list(order.cards(self.program, self.timeline.chosen))
+        keys = painter.keys(operands, [card for section in on_chip for card in section.cards])
+        keys += [(charts.shades, "blocks, first to last")] * bool(orders)
         shown = self.measurements.of(self.subject)
         measured = [
             *([results.of_run(shown.run)] if shown.run else []),
             *(results.of_sweep(shown.sweep) if shown.sweep else []),
         ]
         sections = [
-            Section("Global memory", painter.operands()),
-            Section("Source", [source.card(self.program, self.lines, moment)]),
+            Section("Global memory", [*operands, *orders]),
+            Section("Source", [source.card(self.parts, self.lines, moment)]),
             *on_chip,
             Section(
-                "Cost, from shapes alone",
+                f"Cost, {costs.basis(self.program, cost)}",
                 [
                     costs.traffic(self.program, cost, self.traffic_scale),
                     costs.footprint(cost),

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from tilexplore.ui.explorers.tiling.timing import once, timed, with_data
 MODELLED, MEASURED = 125, 8
 
 
-def spelt(settings: Mapping[str, Any]) -> str:
+def spelt(settings: Mapping[str, object]) -> str:
     return ", ".join(f"{name}={value}" for name, value in settings.items())
 
 
@@ -34,7 +34,7 @@ class Job:
     done: int = 0
     error: str = ""
 
-    def keywords_unlike(self, now: Traced) -> dict[str, Any]:
+    def keywords_unlike(self, now: Traced) -> dict[str, object]:
         """Its own keywords, where those of `now` would give other results."""
         ours = self.traced.keywords.items()
         return {name: value for name, value in ours if repr(value) != repr(now.keywords[name])}
@@ -42,8 +42,9 @@ class Job:
 
 @dataclass(frozen=True)
 class Run(Job):
-    """Compile one tiling, check it, and time it."""
+    """Compile one tiling, check it, and time it. `made_up` inputs decide how much work that is."""
 
+    made_up: Sequence[str] = ()
     first_call: float | None = None
     report: Report | None = None
     seconds: float | None = None
@@ -55,18 +56,18 @@ class Run(Job):
         return ("compiling", "checking", "timing", "")[self.done]
 
     def advanced(self) -> "Run":
-        changes: dict[str, Any]
+        after = dataclasses.replace(self, done=self.done + 1)
         try:
             if self.done == 0:
-                traced = with_data(self.traced).trace()
-                changes = {"traced": traced, "first_call": once(traced)}
-            elif self.done == 1:
-                changes = {"report": self.traced.check(self.machine)}
-            else:
-                changes = {"seconds": timed(self.traced)}
+                traced, bare = with_data(self.traced).trace(), inside(self.traced).deciding_shapes
+                return dataclasses.replace(
+                    after, traced=traced, made_up=bare, first_call=once(traced)
+                )
+            if self.done == 1:
+                return dataclasses.replace(after, report=self.traced.check(self.machine))
+            return dataclasses.replace(after, seconds=timed(self.traced))
         except Exception as error:
             return dataclasses.replace(self, done=self.total, error=described(error))
-        return dataclasses.replace(self, done=self.done + 1, **changes)
 
     def stopped(self) -> "Run":
         return dataclasses.replace(self, done=self.total, error=f"Stopped before {self.task}.")
@@ -118,7 +119,7 @@ class Sweep(Job):
     refusals: tuple[str, ...] = ()
     is_stopped: bool = False
 
-    def keywords_unlike(self, now: Traced) -> dict[str, Any]:
+    def keywords_unlike(self, now: Traced) -> dict[str, object]:
         unlike = super().keywords_unlike(now)
         return {name: value for name, value in unlike.items() if name not in self.stops}
 
@@ -167,7 +168,10 @@ class Sweep(Job):
             if not inside(traced).has_reference:  # then a tiling must not change the result
                 traced = inside(traced).checked_against(self.traced)
             if not (report := traced.check(self.machine)):
-                return trial._replace(fault=report.findings[0])
+                fault = report.findings[0]
+                if not inside(self.traced).has_reference:
+                    fault = fault.replace("the reference", f"the result at {spelt(self.tiles)}")
+                return trial._replace(fault=fault)
             once(traced)
             return trial._replace(seconds=timed(traced))
         except Exception as error:
@@ -183,6 +187,9 @@ class Sweep(Job):
             except Exception as error:
                 refusals.append(f"{spelt(tiles)}: {described(error)}")
         done = dataclasses.replace(self, done=1, trials=tuple(trials), refusals=tuple(refusals))
+        if bare := " and ".join(inside(self.traced).deciding_shapes):
+            why = f"The work depends on the data in {bare}, so pass that and not a shape."
+            return dataclasses.replace(done, error=why)
         try:
             traced = with_data(self.traced).trace()
         except Exception as error:

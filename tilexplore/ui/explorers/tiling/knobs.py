@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from tilexplore.api.inside import inside
 from tilexplore.api.traced import Traced
-from tilexplore.ui.controls import Change, Control, switch, whole
+from tilexplore.ui.controls import Change, Control, Entries, switch, whole
 from tilexplore.ui.explorers.tiling import measuring
 
 USUAL_LARGEST = 1024
@@ -16,9 +15,14 @@ TAKEN = ("machine", "moment", "view", *measuring.NAMES)
 
 @dataclass(frozen=True)
 class Knobs:
-    """`stops` has the sizes on each tile slider. Other numbers have a highest setting."""
+    """The keywords of a kernel that have controls.
+
+    `stops` has the sizes on each tile slider, and `swept` those that leave the problem as it is.
+    Other numbers have a highest setting.
+    """
 
     stops: Mapping[str, tuple[int, ...]]
+    swept: Mapping[str, tuple[int, ...]]
     numbers: Mapping[str, int]
     switches: tuple[str, ...]
 
@@ -36,24 +40,30 @@ class Knobs:
                 stops[name] = tuple(sorted({value, *(2**n for n in range(largest.bit_length()))}))
         return cls(
             stops,
+            {name: own for name, own in stops.items() if name not in parts.reference_keywords},
             numbers,
             tuple(name for name, value in free.items() if type(value) is bool),
         )
 
-    def controls(self, now: Mapping[str, Any], change: Change) -> list[Control]:
+    def controls(self, now: Entries, change: Change) -> list[Control]:
         """The kernel judges a number, so the box beside a slider takes any."""
 
-        def slider(name: str, group: str, **track: Any) -> Control:
-            read = whole(name)
+        def slider(name: str, group: str, high: int, stops: tuple[int, ...] = ()) -> Control:
             return Control(
-                "slider", name, name, now[name], group, change=change, read=read, **track
+                "slider",
+                name,
+                name,
+                now[name],
+                group,
+                low=1 if stops else 0,
+                high=max(high, now[name]),
+                stops=stops,
+                change=change,
+                read=whole(name),
             )
 
         return [
-            *(
-                slider(name, "tile sizes", low=1, high=max(stops[-1], now[name]), stops=stops)
-                for name, stops in self.stops.items()
-            ),
-            *(slider(name, "settings", high=max(n, now[name])) for name, n in self.numbers.items()),
+            *(slider(name, "tile sizes", stops[-1], stops) for name, stops in self.stops.items()),
+            *(slider(name, "settings", n) for name, n in self.numbers.items()),
             *(switch(name, name, now[name], "settings", change) for name in self.switches),
         ]

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tilexplore.api.inside import inside
 from tilexplore.api.traced import Traced
@@ -17,23 +17,26 @@ NAMES = ("run", "sweep", "stop", "progress", "show_run", "show_sweep")
 
 
 class Subject(NamedTuple):
-    """What a measurement is of."""
+    """The traced kernel and the machine that a measurement is of."""
 
     traced: Traced
     machine: Machine
 
-    def unlike(self, job: Run | Sweep) -> dict[str, Any]:
+    def unlike(self, job: Run | Sweep) -> dict[str, object]:
         """The job's settings, where they are not these."""
         machine = {} if job.machine.name == self.machine.name else {"machine": job.machine.name}
         return job.keywords_unlike(self.traced) | machine
 
-    def retraced(self, keywords: Mapping[str, Any]) -> "Subject":
+    def retraced(self, keywords: Mapping[str, object]) -> "Subject":
         return self._replace(traced=inside(self.traced).call.trace(**keywords))
 
 
 @dataclass(frozen=True)
 class Measurements:
-    """A job outlasts a change of settings. Its results show only while they are the job's own."""
+    """The last Run and the last Sweep.
+
+    A job outlasts a change of settings. Its results show only while they are the job's own.
+    """
 
     run: Run | None = None
     sweep: Sweep | None = None

@@ -6,19 +6,24 @@ from collections.abc import Iterator
 from tilexplore import figures
 from tilexplore.api.inside import inside
 from tilexplore.ui import charts
-from tilexplore.ui.charts import GOOD, READ, Scale
-from tilexplore.ui.drawing import Card, Dot, Label, Shape
-from tilexplore.ui.explorers.tiling.costs import moved
-from tilexplore.ui.explorers.tiling.jobs import Run, Sweep, Trial
+from tilexplore.ui.drawing import Card
+from tilexplore.ui.explorers.tiling import costs, sweep_charts
+from tilexplore.ui.explorers.tiling.jobs import Run, Sweep, spelt
 from tilexplore.ui.explorers.tiling.timing import device
 from tilexplore.ui.scene import Headline
 
-TEXT_WIDTH, WIDTH, HEIGHT = 350, 430, 190
+TEXT_WIDTH = 350
+# The most of a reason that stays in view. Its card has the rest.
+REASON = 220
 
 
 def _text_card(title: str, caption: str, texts: list[tuple[str, str]]) -> Card:
     lines = charts.paragraphs(texts, TEXT_WIDTH)
     return Card(title, caption, TEXT_WIDTH, 16 * len(lines) + 2, lines)
+
+
+def _reason(text: str) -> str:
+    return textwrap.shorten(text, REASON, placeholder="…")
 
 
 def of_run(run: Run) -> Card:
@@ -33,103 +38,79 @@ def of_run(run: Run) -> Card:
         flops = run.traced.cost().flops
         rate = f", or {figures.flops(flops / run.seconds)}/s" if flops else ""
         texts.append((f"A call takes {figures.seconds(run.seconds)}{rate}.", "ink"))
+    if names := " and ".join(run.made_up):
+        advice = "Pass your own data to time your own work."
+        texts.append((f"The work depends on {names}, which Run made up. {advice}", "warning"))
     texts.append((run.error, "warning"))
     return _text_card("Run", f"measured here, on {device()}, through XLA", texts)
 
 
 def run_verdict(run: Run) -> Headline:
+    data = f" on made-up {' and '.join(run.made_up)}" if run.made_up else ""
     if run.report is not None and not run.report:
-        return Headline("Run", "its check found a fault", is_bad=True)
+        return Headline(f"Run{data} found a fault:", _reason(run.report.findings[0]), is_bad=True)
     if run.error:
-        return Headline("Run", textwrap.shorten(run.error, 100, placeholder="…"), is_bad=True)
+        return Headline("Run", _reason(run.error), is_bad=True)
     if run.seconds is None:
         return Headline("Run", f"{run.task}…")
-    check = "agrees with its reference" if inside(run.traced).has_reference else "passes its checks"
-    return Headline("Run", f"{check}; {figures.seconds(run.seconds)} a call")
+    has_reference = inside(run.traced).has_reference
+    check = "agrees with its reference" if has_reference else "has no reference to compare with"
+    return Headline(f"Run{data}", f"{check}; {figures.seconds(run.seconds)} a call")
 
 
-def sweep_verdict(sweep: Sweep) -> Headline:
-    best, faulty = sweep.best, sum(bool(each.fault) for each in sweep.trials)
+def _faults(sweep: Sweep) -> str:
+    """With no reference, a tiling that differs may be the one that is right."""
+    count = sum(bool(each.fault) for each in sweep.trials)
+    if inside(sweep.traced).has_reference:
+        how = "is wrong or failed" if count == 1 else "are wrong or failed"
+    else:
+        how = f"failed, or gave other results than {spelt(sweep.tiles)}"
+    return f"{count} of the {sweep.done - 1} that were run {how}" if count else ""
+
+
+def sweep_verdicts(sweep: Sweep) -> Iterator[Headline]:
+    """The winner, and apart from it any that were ruled out."""
+    best = sweep.best
     if best and best.seconds:
         lead = "best so far" if sweep.task or sweep.is_stopped else "best"
-        text = f"{lead} {best.name}, {figures.seconds(best.seconds)}"
+        yield Headline("Sweep", f"{lead} {best.name}, {figures.seconds(best.seconds)}")
     elif best:
-        text = f"modelled best {best.name}; not run"
+        yield Headline("Sweep", f"modelled best {best.name}; not run")
     else:
         text = f"{sweep.task}…" if sweep.task else "no tiling was timed"
-    is_bad = bool(faulty or not (best or sweep.task))
-    return Headline("Sweep", text + f"; {faulty} wrong or failed" * bool(faulty), is_bad)
-
-
-def _dot(trial: Trial, at: tuple[float, float], best: Trial | None) -> Dot:
-    measured = "" if trial.seconds is None else f"; measured {figures.seconds(trial.seconds)}"
-    tip = f"{trial.name}: {figures.traffic(moved(trial.cost))}{measured}" + "; does not fit" * (
-        not trial.cost.fits
-    )
-    if trial.fault:
-        return Dot(
-            at, 4, "warning", "ink", f"{trial.name}: {trial.fault}", trial.tiles, square=True
-        )
-    if trial.seconds is None and trial is not best:
-        return Dot(at, 3, "faint" if trial.cost.fits else "warning", "none", tip, trial.tiles)
-    return Dot(
-        at, 6 if trial is best else 4.5, GOOD if trial is best else READ, "ink", tip, trial.tiles
-    )
+        yield Headline("Sweep", text, is_bad=not sweep.task)
+    if faults := _faults(sweep):
+        yield Headline("but" if best else "as", faults, is_bad=True)
 
 
 def of_sweep(sweep: Sweep) -> list[Card]:
     if not sweep.trials:
         return []
-    traffic = [max(moved(each.cost), 1) for each in sweep.trials]
-    times = [each.seconds for each in sweep.trials if each.seconds]
-    x = Scale(min(traffic) / 1.5, max(traffic) * 1.5, 76, WIDTH - 24, log=True)
-    y = Scale(0, 1.15 * max(times, default=1), HEIGHT - 70, 16)
-    best, rows = sweep.best, {True: HEIGHT - 56, False: HEIGHT - 43}
-    grid = Scale(
-        0, y.high * (rows[False] + 8 - y.stop) / (y.start - y.stop), rows[False] + 8, y.stop
-    )
-    shapes: list[Shape] = [
-        *charts.frame(
-            x, grid, "modelled global traffic", figures.traffic, lambda _: "", horizontal=False
-        ),
-        *(
-            Label((x.start - 5, y(t)), figures.seconds(t), "faint", "end", 10)
-            for t in y.ticks()
-            if times
-        ),
-        Label((0, 5), "measured time" * bool(times), "faint"),
-        Label((x.start - 5, rows[True]), "not run", "faint", "end", 10),
-        Label((x.start - 5, rows[False]), "ruled out", "warning", "end", 10),
-    ]
-    for trial in sorted(sweep.trials, key=lambda each: each is best):
-        height = y(trial.seconds) if trial.seconds else rows[trial.cost.fits and not trial.fault]
-        shapes.append(_dot(trial, (x(moved(trial.cost)), height), best))
-    chart = Card(
-        "Sweep", "a dot is a tiling, blue if timed; click one to go there", WIDTH, HEIGHT, shapes
-    )
-    caption = "green; the sliders go there, unless you moved them"
-    return [chart, _text_card("Best that fits", caption, list(_findings(sweep)))]
+    caption = "the sliders go there, unless you moved them"
+    findings = _text_card("Best that fits", caption, list(_findings(sweep)))
+    return [*sweep_charts.measured(sweep), sweep_charts.modelled(sweep), findings]
+
+
+def _agreement(sweep: Sweep) -> str:
+    if inside(sweep.traced).has_reference:
+        return "It agrees with the reference."
+    start = f"the result at {spelt(sweep.tiles)}"
+    return f"With no reference, nothing shows that it is right: tilings are compared with {start}."
 
 
 def _findings(sweep: Sweep) -> Iterator[tuple[str, str]]:
     """Sentences, each with its colour."""
     fitting, name = sum(each.cost.fits for each in sweep.trials), sweep.machine.name
-    best, faulty = sweep.best, [each for each in sweep.trials if each.fault]
+    best, faulty = sweep.best, next((each for each in sweep.trials if each.fault), None)
     yield f"{fitting} of {len(sweep.trials)} tilings fit {name}.", "ink"
     if modelled := sweep.best_modelled:
-        time = figures.seconds(modelled.cost.seconds)
+        time = costs.at_most(modelled.cost, figures.seconds(modelled.cost.seconds))
         yield f"Modelled best on {name}: {modelled.name}, in {time}.", "ink"
     if best and best.seconds:
-        truth = (
-            "the reference"
-            if inside(sweep.traced).has_reference
-            else "the tiling that Sweep began with"
-        )
         time = figures.seconds(best.seconds)
-        yield f"Measured best on {device()}: {best.name}, in {time}. It agrees with {truth}.", "ink"
+        yield f"Measured best on {device()}: {best.name}, in {time}. {_agreement(sweep)}", "ink"
     if faulty:
-        count = f"{len(faulty)} of the {sweep.done - 1} that were run are wrong or failed (squares)"
-        yield f"{count}. {faulty[0].name}: {faulty[0].fault}", "warning"
+        yield f"{_faults(sweep)}. {faulty.name}: {faulty.fault}", "warning"
     if sweep.refusals:
         yield f"The kernel refuses {len(sweep.refusals)} more, such as {sweep.refusals[0]}", "faint"
     if sweep.is_stopped:

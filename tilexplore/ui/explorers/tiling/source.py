@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable
 
 from tilexplore.analysis.schedule import Moment
+from tilexplore.api.inside import Inside
 from tilexplore.backends.numpy.replay import show_indices
 from tilexplore.ir import expressions, program
 from tilexplore.ir.program import Program
@@ -27,15 +28,20 @@ def lines_of(function: Callable[..., object], traced: Program) -> dict[int, str]
     return {}
 
 
-def _doing(traced: Program, moment: Moment | None) -> str:
+def _doing(parts: Inside, moment: Moment | None) -> str:
     if moment is None:
         return "Nothing runs at these sizes."
     where = show_indices(
         {level: moment.at[level] for level in program.levels_on(moment.path) if level.extent > 1}
     )
+    if moment.skipped and expressions.variables_in(moment.skipped.test):
+        return f"skipped{where}, as this data fails the test"
     if moment.skipped:
         return f"skipped{where}, as {expressions.show(moment.skipped.test)} is false"
-    return f"{'nothing: no cells are' if moment.is_empty else moment.op.word}{where}"
+    if moment.is_empty:
+        return f"nothing: no cells are{where}"
+    is_known = expressions.variables_in(*program.tests_on(moment.path)) <= parts.scalars.keys()
+    return f"{moment.op.word}{where}" + ", if the data passes the test" * (not is_known)
 
 
 def _marked(line: str, number: int, site: Site) -> tuple[int, int]:
@@ -48,7 +54,8 @@ def _marked(line: str, number: int, site: Site) -> tuple[int, int]:
     return low, high if number == site.last_line and high > low else len(line)
 
 
-def card(traced: Program, lines: dict[int, str], moment: Moment | None, rows: int = LINES) -> Card:
+def card(parts: Inside, lines: dict[int, str], moment: Moment | None, rows: int = LINES) -> Card:
+    traced = parts.program
     site = moment and (moment.skipped or moment.op).site
     if not lines:
         lines = {site.line: moment.op.text(traced.name_of)} if moment and site else {}
@@ -63,4 +70,4 @@ def card(traced: Program, lines: dict[int, str], moment: Moment | None, rows: in
     texts = [line[indent:] for line in lines.values()]
     columns = min(max([44, *map(len, texts)]), COLUMNS)
     code = Code(texts, first, running, rows)
-    return charts.listing(traced.name, _doing(traced, moment), code, columns)
+    return charts.listing(traced.name, _doing(parts, moment), code, columns)

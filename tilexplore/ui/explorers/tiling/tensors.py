@@ -1,165 +1,87 @@
 """Operands and on-chip tiles as cards: their tiles at each level, and what is touched now."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from tilexplore import figures
-from tilexplore.analysis import scalars
 from tilexplore.analysis.schedule import Moment
 from tilexplore.backends.numpy.memory import Memory
 from tilexplore.ir import program
 from tilexplore.ir.access import Access, Index
-from tilexplore.ir.expressions import Level, evaluate
+from tilexplore.ir.expressions import evaluate, levels_in, variables_in
 from tilexplore.ir.ops import Load, Store
 from tilexplore.ir.program import Path, Program
 from tilexplore.ir.values import Dim, Value
-from tilexplore.maps import arrays
 from tilexplore.ui import charts
 from tilexplore.ui.charts import READ, WRITTEN, Key, swatch
-from tilexplore.ui.drawing import (
-    Boxes,
-    Card,
-    Label,
-    Lines,
-    Point,
-    Rectangle,
-    Shape,
-    Target,
-    text_width,
-)
+from tilexplore.ui.drawing import Boxes, Card, Rectangle, Shape, Target
+from tilexplore.ui.explorers.tiling.places import cells_per_stop, control_of
+from tilexplore.ui.explorers.tiling.plane import CLOSEST_LINES, Cut, Plane, plane_of
+from tilexplore.ui.explorers.tiling.reach import Axes, Reach, Tiles
 
 OPERAND_SIDE, TILE_SIDE, THINNEST = 128, 84, 20
-# Lines closer than this would only grey the picture.
-CLOSEST_LINES = 5
-LISTED_TILES = 2**14
-TINT = 0.35
+# An axis gets this much room, whatever its scale, if it has so few tiles or data chooses along it.
+FEW_TILES, CHOSEN_SIDE = 8, 84
+# The opacity of what is touched at some time, and of what only may be.
+TINT, BOUND = 0.35, 0.14
 
 
-def control_of(level: Level) -> str:
-    depth = len(level.chain)
-    return f"at_{level.axis}" + (f"_{depth}" if depth > 1 else "")
+class Use(NamedTuple):
+    """A load or store, with the loops and tests around it, and the colour of its kind."""
+
+    access: Access
+    path: Path
+    color: str
 
 
-def cells_per_stop(traced: Program, control: str) -> int:
-    """Passes that tile an axis differently share its control, which must reach every tile."""
-    return math.gcd(
-        *(each.span for each in traced.levels if each.parallel and control_of(each) == control)
-    )
+def _is_moved(index: Index) -> bool:
+    """Whether a window takes its tiles off the grid."""
+    return bool(index.window and index.window.shift != 0)
 
 
-@dataclass(frozen=True)
-class Plane:
-    """Two axes of a tensor on the page, down and across. Either may be missing."""
-
-    axes: tuple[str | None, str | None]
-    ranges: tuple[range, range]
-    box: Rectangle
-
-    def pixel(self, side: int, position: float) -> float:
-        cells = self.ranges[side]
-        fraction = (min(max(position, cells.start), cells.stop) - cells.start) / max(len(cells), 1)
-        return self.box[1 - side] + self.box[3 - side] * fraction
-
-    def rectangle(self, ends: Mapping[str, tuple[int, int]], least: float = 5) -> Rectangle:
-        spans = []
-        for side, (axis, cells) in enumerate(zip(self.axes, self.ranges, strict=True)):
-            low, high = (
-                self.pixel(side, end) for end in ends.get(axis or "", (cells.start, cells.stop))
-            )
-            length = max(high - low, least)
-            spans.append((min(low, self.pixel(side, cells.stop) - length), length))
-        (y, height), (x, width) = spans
-        return x, y, width, height
-
-    def rules(self, levels: Sequence[Level]) -> Iterator[Shape]:
-        """The edges of tiles. Those of inner levels are dashed, and left out if too close."""
-        x, y, width, height = self.box
-        for is_inner in (True, False):
-            lines: list[list[Point]] = []
-            for level in levels:
-                every = self.tiles_per_line(level)
-                if bool(level.outer) == is_inner and every and (every == 1 or not is_inner):
-                    side, step = self.axes.index(level.axis), level.span * every
-                    for at in (self.pixel(side, edge) for edge in self.ranges[side][step::step]):
-                        lines.append(
-                            [(at, y), (at, y + height)] if side else [(x, at), (x + width, at)]
-                        )
-            is_dense = is_inner or len(lines) > (width + height) / 14
-            yield Lines(lines, "faint", 0.7 if is_dense else 1, 0.55 if is_dense else 0.9, is_inner)
-
-    def tiles_per_line(self, level: Level) -> int:
-        """0 if the level cuts neither axis."""
-        if level.axis not in self.axes:
-            return 0
-        side = self.axes.index(level.axis)
-        crowding = CLOSEST_LINES * len(self.ranges[side]) / (self.box[3 - side] * level.span)
-        return 1 << math.ceil(math.log2(max(crowding, 1)))
-
-    def names(self) -> Iterator[Shape]:
-        x, y, width, height = self.box
-        down, across = self.axes
-        yield Label((x - 5, y + height / 2), down or "", "faint", "end")
-        yield Label((x + width / 2, y - 8), across or "", "faint", "middle")
-
-
-def _uses(traced: Program, value: Value) -> Iterator[tuple[Access, Path, str]]:
-    for op, path in traced.ops:
-        if isinstance(op, Load) and op.source.value == value:
-            yield op.source, path, READ
-        elif isinstance(op, Store) and op.target.value == value:
-            yield op.target, path, WRITTEN
-
-
-def _ends(part: Access, at: Mapping[Level, Any]) -> dict[str, tuple[Any, Any]]:
-    return {
-        axis: (evaluate(index.bounds[0], at), evaluate(index.bounds[1], at))
-        for axis, index in zip(part.value.axes, part.indices, strict=True)
-    }
-
-
-def _reached(
-    part: Access, path: Path, pinned: Mapping[Level, int], axes: Sequence[str | None]
-) -> list[dict[str, tuple[int, int]]]:
-    """The boxes of a part that are touched while the pinned levels stay as they are."""
-    free = [level for level in program.levels_on(path) if level not in pinned]
-    tests = program.tests_on(path)
-    if not all(level.count for level in free):
-        return []
-    if (part.is_aligned and not tests) or math.prod(level.count for level in free) > LISTED_TILES:
-        held = [
-            Dim(
-                d.axis,
-                d.extent,
-                next((e for e in (d.cut.chain if d.cut else ())[::-1] if e in pinned), None),
-            )
-            for d in part.box
-        ]
-        return [_ends(Access(part.value, tuple(map(Index, held))), pinned)]
-    at = {
-        **pinned,
-        **dict(zip(free, arrays.open_grid([level.count for level in free]), strict=True)),
-    }
-    ends, shown = _ends(part, at), [axis for axis in axes if axis]
-    touched = scalars.may_pass(tests, at, {})
-    for low, high in ends.values():
-        touched = touched & (low < high)
-    mask, *columns = np.broadcast_arrays(touched, 0, *(end for axis in shown for end in ends[axis]))
-    rows = np.unique(np.stack([column[mask] for column in columns], axis=1), axis=0)[:, 1:].tolist()
-    return [{axis: (row[2 * n], row[2 * n + 1]) for n, axis in enumerate(shown)} for row in rows]
+def _least(access: Access) -> float:
+    """Single rows lie closer together than tiles do."""
+    return 1.5 if access.gathers else 5
 
 
 @dataclass(frozen=True)
 class Painter:
-    """`pinned` has the levels that choose an output tile. `memory` has values, if any are known."""
+    """Draws values at a `moment`.
 
-    program: Program
+    `pinned` has the levels that choose an output tile. `memory` has values, if any are known.
+    """
+
+    reach: Reach
     moment: Moment | None
-    pinned: Mapping[Level, int]
+    pinned: Tiles
     memory: Memory | None
+
+    @property
+    def program(self) -> Program:
+        return self.reach.parts.program
+
+    @cached_property
+    def _uses(self) -> dict[Value, list[Use]]:
+        found: dict[Value, list[Use]] = {}
+        for op, path in self.program.ops:
+            if isinstance(op, Load | Store):
+                use = (
+                    Use(op.source, path, READ)
+                    if isinstance(op, Load)
+                    else Use(op.target, path, WRITTEN)
+                )
+                found.setdefault(use.access.value, []).append(use)
+        return found
+
+    def _indices(self, value: Value) -> Iterator[tuple[str, Index, Use]]:
+        """Each index of each use, with the value's own name for its axis."""
+        for use in self._uses.get(value, ()):
+            for axis, index in zip(value.axes, use.access.indices, strict=True):
+                yield axis, index, use
 
     def _now(self, value: Value) -> Iterator[tuple[Access, str]]:
         """The parts of a value that the running statement reads or writes."""
@@ -179,18 +101,37 @@ class Painter:
             if op.writes.value == value:
                 yield op.writes, WRITTEN
 
-    def _levels(self, value: Value) -> list[Level]:
-        cuts = (dim.cut for part, _, _ in _uses(self.program, value) for dim in part.box if dim.cut)
-        return list(dict.fromkeys(level for cut in cuts for level in cut.chain))
+    def _cuts(self, value: Value) -> list[Cut]:
+        """The levels whose tiles lie on a grid of the value."""
+        cuts = (
+            Cut(axis, level)
+            for axis, index, _ in self._indices(value)
+            for cut in [index.window.base if index.window and _is_moved(index) else index.dim.cut]
+            for level in (cut.chain if cut else ())
+        )
+        return list(dict.fromkeys(cuts))
 
-    def _axes(self, value: Value) -> tuple[str | None, str | None]:
-        """The two most telling axes: those in tiles, then those kept whole, then batch axes."""
-        levels = self._levels(value)
+    def _chosen_by_data(self, value: Value) -> set[str]:
+        """The axes along which positions, or the tests in a walk, pick what one block touches."""
+        found = set()
+        for axis, index, use in self._indices(value):
+            tests = [each for each in program.tests_on(use.path) if variables_in(each)]
+            cut = index.dim.cut
+            is_tested = cut and not cut.parallel and cut in levels_in(*tests)
+            if index.gather or is_tested or variables_in(*index.bounds):
+                found.add(axis)
+        return found
 
-        def rank(dim: Dim) -> tuple[bool, bool, bool]:
-            own = [level for level in levels if level.axis == dim.axis and not level.outer]
+    def _axes(self, value: Value) -> Axes:
+        """The two most telling: those that data chooses along, those in tiles, those kept whole,
+        and then batch axes."""
+        cuts, chosen = self._cuts(value), self._chosen_by_data(value)
+
+        def rank(dim: Dim) -> tuple[bool, ...]:
+            own = [level for axis, level in cuts if axis == dim.axis and not level.outer]
             return (
                 dim.extent > 1 and dim.axis not in value.repeated,
+                dim.axis in chosen,
                 not any(each.single for each in own),
                 bool(own),
             )
@@ -200,118 +141,164 @@ class Painter:
         return down, across
 
     def _plane(
-        self, value: Value, ranges: Mapping[str, range], longest: float, side: float
+        self,
+        value: Value,
+        ranges: Mapping[str, range],
+        scale: float,
+        least: Mapping[str, int] | None = None,
     ) -> Plane:
+        """A cell is `scale` long, unless that leaves an axis less than its `least`."""
         axes = self._axes(value)
         down, across = (ranges[axis] if axis else range(1) for axis in axes)
         height, width = (
-            max(side * len(cells) / max(longest, 1), THINNEST) if axis else THINNEST
+            max(scale * len(cells), THINNEST, (least or {}).get(axis, 0)) if axis else THINNEST
             for axis, cells in zip(axes, (down, across), strict=True)
         )
-        return Plane(
-            axes, (down, across), (text_width(axes[0] or "") + 11, 16, round(width), round(height))
-        )
+        return plane_of(axes, (down, across), height, width)
 
-    def _outlines(self, value: Value, plane: Plane) -> Iterator[Shape]:
-        for part, color in self._now(value):
-            assert self.moment
-            yield Boxes([plane.rectangle(_ends(part, self.moment.at))], stroke=color, thickness=2.5)
+    def _marked(self, access: Access, plane: Plane, color: str, style: Boxes) -> Boxes:
+        """Where an access lies now, in this style. If that is not known, where it may."""
+        assert self.moment
+        boxes, is_exact = self.reach.touched(access, plane.axes, self.moment.at)
+        drawn = plane.rectangles(boxes, _least(access))
+        if not is_exact:
+            return Boxes(drawn, stroke=color, thickness=2, dashed=True)
+        # An outline would hide thin rows.
+        if any(min(each[2:]) < 5 for each in drawn):
+            return Boxes(drawn, color)
+        return Boxes(drawn, style.fill, style.stroke, style.thickness)
 
-    def keys(self, cards: Sequence[Card]) -> list[Key]:
-        """What the colours of the operands, and of these `cards` of tiles on chip, mean."""
+    def keys(self, operands: Sequence[Card], on_chip: Sequence[Card]) -> list[Key]:
+        """What the colours in these cards mean."""
         values = (charts.shades, "values, low to high")
         held = (swatch("grey", "faint"), "held; small arrays show values")
+        stores = (use for uses in self._uses.values() for use in uses if use.color == WRITTEN)
+        is_tile = all(each.access.is_aligned for each in stores)
+        bounds = {
+            each.fill
+            for card in operands
+            for each in card.shapes
+            if isinstance(each, Boxes) and each.opacity == BOUND and each.boxes
+        }
         return [
             (swatch(READ), "read"),
             (swatch(WRITTEN), "written"),
-            (swatch(WRITTEN, opacity=TINT), "chosen output tile"),
+            (swatch(WRITTEN, opacity=TINT), "chosen output tile" if is_tile else "chosen output"),
             (swatch(READ, opacity=TINT), "all that it reads"),
+            *(
+                (partial(_bound_key, color), f"may be {done}")
+                for color, done in ((READ, "read"), (WRITTEN, "written"))
+                if color in bounds
+            ),
             (swatch(stroke="faint", dashed=True), "not held now"),
             values if self.memory else held,
-            *[(swatch(charts.NOT_FINITE), "∞, −∞ or NaN")] * any(map(charts.has_non_finite, cards)),
+            *[(swatch(charts.NOT_FINITE), "∞, −∞ or NaN")]
+            * any(map(charts.has_non_finite, on_chip)),
         ]
 
     def operands(self) -> list[Card]:
-        extents = [
-            self.program.sizes[axis]
-            for value in self.program.values
-            for axis in self._axes(value)
-            if axis
-        ]
-        return [
-            card
-            for value in self.program.values
-            for card in self._operand(value, max(extents, default=1))
-        ]
+        values = self.program.values
+        shown = [dim for value in values for dim in value.dims if dim.axis in self._axes(value)]
+        scale = OPERAND_SIDE / max([1, *(dim.extent for dim in shown)])
+        return [card for value in values for card in self._operand(value, scale)]
 
-    def _operand(self, value: Value, longest: int) -> Iterator[Card]:
-        plane = self._plane(
-            value, {dim.axis: range(dim.extent) for dim in value.dims}, longest, OPERAND_SIDE
-        )
-        levels = [level for level in self._levels(value) if level.axis in plane.axes]
-        shapes = list(self._tiled(value, plane, levels))
-        picks = {
-            level.axis: (name, level.extent / cells_per_stop(self.program, name))
-            for level in levels
-            if level in self.pinned and not level.outer
-            for name in [control_of(level)]
-        }
-        if value.mutable and picks:
-            down, across = (picks.get(axis or "") for axis in plane.axes)
-            shapes.append(Target(plane.box, "Click a tile to see all that it reads", down, across))
+    def _operand(self, value: Value, scale: float) -> Iterator[Card]:
+        cuts = [cut for cut in self._cuts(value) if cut.axis in self._axes(value)]
+        least = {
+            axis: (CLOSEST_LINES + 1) * level.count
+            for axis, level in cuts
+            if not level.outer and level.count <= FEW_TILES
+        } | dict.fromkeys(self._chosen_by_data(value), CHOSEN_SIDE)
+        extents = {dim.axis: dim.extent for dim in value.dims}
+        plane = self._plane(value, {axis: range(n) for axis, n in extents.items()}, scale, least)
         name, shown = self.program.name_of(value), [axis for axis in plane.axes if axis]
-        size = "×".join(str(self.program.sizes[axis]) for axis in shown) or "scalar"
-        counts = {level.axis: level.count for level in levels if not level.outer}
-        caption = (
-            "×".join(str(counts.get(axis, 1)) for axis in shown) + " tiles" if counts else "not cut"
-        )
-        if any(plane.tiles_per_line(each) > 1 for each in levels if not each.outer):
-            caption += ", not all drawn"
-        others = [dim.axis for dim in value.dims if dim.axis not in shown and dim.extent > 1]
-        yield _card(
-            f"{name}: {value.dtype} {size}",
-            caption + f", for each {' '.join(others)}" * bool(others),
-            plane,
-            shapes,
-        )
+        size = "×".join(str(extents[axis]) for axis in shown) or "scalar"
+        shapes = [*self._tiled(value, plane, cuts), *self._target(value, plane, cuts)]
+        caption, notes = self._words(value, plane, cuts)
+        yield plane.card(f"{name}: {value.dtype} {size}", caption, shapes, notes)
         # Inner levels that are too fine to see get a picture of one tile.
-        outer = {each.axis: each.chain[0] for each in levels}
+        outer = {axis: level.chain[0] for axis, level in cuts}
+        inner = [cut for cut in cuts if cut.level.outer]
         if (
             self.moment
-            and any(each.outer and plane.tiles_per_line(each) > 1 for each in levels)
+            and any(plane.tiles_per_line(each) > 1 for each in inner)
             and all(each in self.moment.at for each in outer.values())
         ):
             ranges = {
-                dim.axis: Dim(dim.axis, dim.extent, outer.get(dim.axis)).cells(self.moment.at)
-                for dim in value.dims
+                axis: Dim(axis, extent, outer.get(axis)).cells(self.moment.at)
+                for axis, extent in extents.items()
             }
-            plane = self._plane(value, ranges, max(len(ranges[axis]) for axis in shown), TILE_SIDE)
-            yield _card(
-                f"in {name}",
-                "this tile",
-                plane,
-                list(self._tiled(value, plane, [each for each in levels if each.outer])),
-            )
+            longest = max(len(ranges[axis]) for axis in shown)
+            plane = self._plane(value, ranges, TILE_SIDE / max(longest, 1))
+            yield plane.card(f"in {name}", "this tile", list(self._tiled(value, plane, inner)))
 
-    def _tiled(self, value: Value, plane: Plane, levels: Sequence[Level]) -> Iterator[Shape]:
+    def _words(self, value: Value, plane: Plane, cuts: Sequence[Cut]) -> tuple[str, list[str]]:
+        """An operand's caption, and the notes under its picture."""
+        shown = [axis for axis in plane.axes if axis]
+        outer = {cut.axis: cut for cut in cuts if not cut.level.outer}
+        counts = [outer[axis].level.count if axis in outer else 1 for axis in shown]
+        each = [plane.tiles_per_line(outer[axis]) if axis in outer else 1 for axis in shown]
+        ways = dict.fromkeys(
+            f"{'gathered' if use.color == READ else 'scattered'} on {axis}"
+            if index.gather
+            else f"window on {axis}"
+            for axis, index, use in self._indices(value)
+            if not index.is_aligned
+        )
+        others = [dim.axis for dim in value.dims if dim.axis not in shown and dim.extent > 1]
+        caption = f"{'×'.join(map(str, counts))} tiles" if outer else "not cut"
+        notes = [
+            *[f"a box is {'×'.join(map(str, each))} tiles"] * (max(each, default=1) > 1),
+            *ways,
+            *["updated in place"]
+            * self.program.operands[self.program.values.index(value)].is_updated,
+        ]
+        if ways and not outer:
+            caption = notes.pop(0)
+        return caption + f", for each {' '.join(others)}" * bool(others), notes
+
+    def _target(self, value: Value, plane: Plane, cuts: Sequence[Cut]) -> Iterator[Shape]:
+        """A click chooses a tile of an output, or of an input that is scattered to one."""
+        picks = {axis: level for axis, level in cuts if level in self.pinned and not level.outer}
+        of_outputs = {
+            control_of(cut.level)
+            for each in self.program.values
+            if each.mutable
+            for cut in self._cuts(each)
+        }
+        if picks and (value.mutable or not of_outputs >= set(map(control_of, picks.values()))):
+            down, across = (
+                (name, level.extent / cells_per_stop(self.program, name))
+                if (level := picks.get(axis or "")) and (name := control_of(level))
+                else None
+                for axis in plane.axes
+            )
+            what = "all that it reads" if value.mutable else "where it goes"
+            yield Target(plane.box, f"Click a tile to see {what}", down, across)
+
+    def _tiled(self, value: Value, plane: Plane, cuts: Sequence[Cut]) -> Iterator[Shape]:
         yield Boxes([plane.box], "blank", "faint")
+        uses = self._uses.get(value, ())
         for color in (READ, WRITTEN):
-            uses = [(part, path) for part, path, how in _uses(self.program, value) if how == color]
-            boxes = {
-                plane.rectangle(ends)
-                for use in uses
-                for ends in _reached(*use, self.pinned, plane.axes)
-            }
-            yield Boxes(sorted(boxes), color, opacity=TINT)
-            if color == WRITTEN and len(boxes) == 1:
-                yield Boxes(sorted(boxes), stroke=color, thickness=2)
-        yield from plane.rules(levels)
+            exact, bound = set[Rectangle](), set[Rectangle]()
+            for access, path, _ in (use for use in uses if use.color == color):
+                boxes, is_exact = self.reach.touched(access, plane.axes, self.pinned, path)
+                (exact if is_exact else bound).update(plane.rectangles(boxes, _least(access)))
+            yield from _bound(sorted(bound - exact), color) if bound - exact else ()
+            yield Boxes(sorted(exact), color, opacity=TINT)
+            if color == WRITTEN and len(exact) == 1:
+                yield Boxes(sorted(exact), stroke=color, thickness=2)
+        yield from plane.rules(cuts)
         if self.moment and self.moment.runs:
-            for part, path, color in _uses(self.program, value):
-                if color == READ and path == self.moment.path[: len(path)] and self._has_run(part):
-                    yield Boxes([plane.rectangle(_ends(part, self.moment.at))], color)
-            for part, color in self._now(value):
-                yield Boxes([plane.rectangle(_ends(part, self.moment.at))], color, "ink", 1.5)
+            for access, path, color in uses:
+                if (
+                    color == READ
+                    and path == self.moment.path[: len(path)]
+                    and self._has_run(access)
+                ):
+                    yield self._marked(access, plane, color, Boxes([], color))
+            for access, color in self._now(value):
+                yield self._marked(access, plane, color, Boxes([], color, "ink", 1.5))
 
     def _has_run(self, part: Access) -> bool:
         assert self.moment
@@ -322,55 +309,53 @@ class Painter:
                 break
         return False
 
-    def on_chip(self, value: Value, *, is_held: bool, longest: int, title: str = "") -> Card:
+    def on_chip(self, value: Value, *, is_held: bool, longest: int) -> Card:
         """A tile that is not held now keeps its place, as an empty outline."""
         at = self.moment.at if self.moment and is_held else {}
         first = {dim.axis: evaluate(dim.start, at) if is_held else 0 for dim in value.dims}
         ranges = {
             dim.axis: range(first[dim.axis], first[dim.axis] + dim.length) for dim in value.dims
         }
-        plane = self._plane(value, ranges, longest, TILE_SIDE if longest > 6 else 28 * longest)
-        real = plane.rectangle(_ends(Access.whole(value), at)) if is_held else None
+        plane = self._plane(value, ranges, TILE_SIDE / longest if longest > 6 else 28)
         is_full = is_held and all(len(dim.cells(at)) == dim.length for dim in value.dims)
         shapes: list[Shape] = [] if is_full else [Boxes([plane.box], stroke="faint", dashed=True)]
-        if real:
+        whole = Access.whole(value)
+        for real in plane.rectangles(
+            self.reach.touched(whole, plane.axes, at).boxes if is_held else []
+        ):
             shapes.append(Boxes([real], "grey", "faint"))
             if (
                 self.memory
                 and value in self.memory.cells
-                and (tile := self.memory.tile(Access.whole(value))).size
+                and (tile := self.memory.tile(whole)).size
             ):
                 flat = tile[tuple(slice(None) if axis in plane.axes else 0 for axis in value.axes)]
                 shapes += charts.heat(np.atleast_2d(flat), real)
-            own = {dim.cut for dim in value.dims}
-            inner = [
-                level
-                for level in self._levels(value)
-                if not any(cut and level in cut.chain for cut in own)
+            own = {level for dim in value.dims if dim.cut for level in dim.cut.chain}
+            shapes += plane.rules([cut for cut in self._cuts(value) if cut.level not in own])
+            shapes += [
+                self._marked(access, plane, color, Boxes([], stroke=color, thickness=2.5))
+                for access, color in self._now(value)
             ]
-            shapes += [*plane.rules(inner), *self._outlines(value, plane)]
         size = "×".join(str(dim.allotted) for dim in value.dims) or "scalar"
         size += " cells" * (len(value.dims) == 1)
         depth = value.stage.depth if value.stage else 1
         amount = f"{depth} × " * (depth > 1) + figures.capacity(value.allotted_bytes / depth)
-        return _card(title or self._name(value), f"{size}, {amount}", plane, shapes)
+        return plane.card(self._name(value), f"{size}, {amount}", shapes)
 
     def _name(self, value: Value) -> str:
         """A tile with no name of its own is called after what made it."""
-        op = next(op for op, _ in self.program.ops if op.writes.value == value)
         if value.number in self.program.names:
             return self.program.name_of(value)
-        if isinstance(op, Load):
-            source = op.source.value
-            return (
-                self.program.name_of(source)
-                if source in self.program.values
-                else self._name(source)
-            )
-        return op.word
+        op = next(op for op, _ in self.program.ops if op.writes.value == value)
+        return self._name(op.source.value) if isinstance(op, Load) else op.word
 
 
-def _card(title: str, caption: str, plane: Plane, shapes: list[Shape]) -> Card:
-    x, y, width, height = plane.box
-    wide = max(x + width + 3, min(max(text_width(title, 12.5), text_width(caption)), 200))
-    return Card(title, caption, wide, y + height + 3, [*shapes, *plane.names()])
+def _bound(boxes: Sequence[Rectangle], color: str) -> list[Shape]:
+    """Cells that may be touched. Their edge is drawn where it would not be a mesh of dashes."""
+    edges = Boxes(boxes if len(boxes) <= FEW_TILES else [], stroke=color, dashed=True)
+    return [Boxes(boxes, color, opacity=BOUND), edges]
+
+
+def _bound_key(color: str, box: Rectangle) -> list[Shape]:
+    return _bound([box], color)

@@ -3,17 +3,19 @@
 import math
 import statistics
 import time
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from tilexplore import dtypes, figures, limits
+from tilexplore.analysis import slicing
 from tilexplore.api import arguments
 from tilexplore.api.inside import inside
 from tilexplore.api.traced import Call, Traced
 from tilexplore.errors import TooLarge
+from tilexplore.ir.operands import Operand
+from tilexplore.ir.program import Program
 from tilexplore.ir.values import GLOBAL
 
 
@@ -21,8 +23,23 @@ def device() -> str:
     return str(jax.devices()[0].device_kind).replace("cpu", "CPU")
 
 
+def _scattered_extent(program: Program, operand: Operand) -> int:
+    """The shortest axis along which a scatter takes its positions from an input, or else 1."""
+    value, extents = program.values[program.operands.index(operand)], []
+    for op, _ in program.ops:
+        for index in op.writes.indices:
+            needed = slicing.needed_for(program, [index.gather.positions] if index.gather else [])
+            reads = (
+                each for other, _ in program.ops if id(other) in needed for each in other.reads
+            )
+            # Only a tile of positions has one for each cell. A scalar may be an offset.
+            if any(each.value == value and each.dims for each in reads):
+                extents.append(index.dim.extent)
+    return max(min(extents, default=1), 1)
+
+
 def with_data(traced: Traced) -> Call:
-    """Bare shapes become random numbers, or zeros if they are of integers."""
+    """Bare shapes become random numbers. Integers become zeros, or count up if they scatter."""
     parts, cost = inside(traced), traced.cost()
     call = parts.call
     size = sum(
@@ -35,25 +52,26 @@ def with_data(traced: Traced) -> Call:
             f"{figures.traffic(limits.RUN_BYTES)}. Use smaller shapes."
         )
     random = np.random.default_rng(0)
+    operands = {operand.name: operand for operand, _ in parts.program.inputs}
 
-    def filled(given: Any) -> Any:
-        if not isinstance(given, tuple | jax.ShapeDtypeStruct):
+    def filled(name: str, given: object) -> object:
+        if not isinstance(given, tuple | jax.ShapeDtypeStruct) or name not in operands:
             return jnp.asarray(given) if isinstance(given, np.ndarray) else given
-        spec, _ = arguments.read(given, "an operand")
-        dtype, normal = (
-            dtypes.numpy_dtype(spec.dtype),
-            random.standard_normal(spec.shape, np.float32),
-        )
-        return jnp.asarray(
-            normal > 0 if spec.dtype == "bool" else normal * jnp.issubdtype(dtype, jnp.inexact),
-            dtype,
-        )
+        spec, _ = arguments.read(given, name)
+        dtype = dtypes.numpy_dtype(spec.dtype)
+        if jnp.issubdtype(dtype, jnp.integer):
+            extent = _scattered_extent(parts.program, operands[name])
+            return jnp.asarray(
+                (np.arange(math.prod(spec.shape)) % extent).reshape(spec.shape).astype(dtype)
+            )
+        normal = random.standard_normal(spec.shape, np.float32)
+        return jnp.asarray(normal > 0 if spec.dtype == "bool" else normal, dtype)
 
     named = {
-        name: filled(each) if name in parts.input_names else each
+        name: filled(name, each) if name in operands else each
         for name, each in call.keywords.items()
     }
-    return Call(call.kernel, tuple(map(filled, call.operands)), named)
+    return Call(call.kernel, tuple(map(filled, parts.input_names, call.operands)), named)
 
 
 def once(traced: Traced) -> float:
