@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
-from tilexplore.maps import arrays
+from tilexplore.maps import arrays, strides
 from tilexplore.maps.arrays import Index
 from tilexplore.maps.base import LIVE
+from tilexplore.maps.strides import Basis, Leaf
 
 TOP, ZERO, BOTTOM = 1, 2, 3
 KINDS = {TOP: "#", ZERO: "#{0}", BOTTOM: "#{!}"}
@@ -142,17 +143,19 @@ def kinds_in(digits: Digits) -> set[int]:
 
 
 def fused(digits: Sequence[Digit]) -> Digits:
-    found: list[Digit] = []
-    for digit in digits:
-        outer = found[-1] if found else None
-        runs_on = outer and (not digit.target or outer.step == digit.step * digit.extent)
-        if outer and runs_on and outer.target == digit.target and not digit.is_whole_group:
-            found[-1] = Digit(
-                outer.extent * digit.extent, digit.target, digit.step, outer.uncut * digit.extent
-            )
-        else:
-            found.append(digit)
-    return tuple(found)
+    """Coalesced, with each target as a basis of its own. A whole group stays a digit apart."""
+    rising = digits[::-1]
+    targets = [digit.target for digit in rising]
+
+    def leaf(place: int, digit: Digit) -> Leaf:
+        basis = -1 - place if digit.is_whole_group else targets.index(digit.target)
+        return digit.extent, Basis(digit.step, (basis,)) if digit.target else 0
+
+    def joined(run: Sequence[Digit]) -> Digit:
+        return Digit(size_of(run), run[0].target, run[0].step, run[-1].uncut * size_of(run[:-1]))
+
+    runs = strides.runs([leaf(*each) for each in enumerate(rising)])
+    return tuple(joined(rising[run]) for run in runs[::-1])
 
 
 def normalized(digits: Digits) -> Digits:

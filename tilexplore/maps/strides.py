@@ -1,8 +1,10 @@
 """The leaves of a stride tree: integers, and basis strides that step one part of a tuple."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 from tilexplore import limits
@@ -85,8 +87,18 @@ def origin_terms(origin: Tree) -> list[tuple[Path, int]]:
     return list(zip(paths(origin), tree.leaves(origin), strict=True))
 
 
+def runs(leaves: Sequence[Leaf]) -> list[slice]:
+    """The runs of neighbours that coalesce, fastest first: s1:d1 continues s0:d0 if d1 = s0*d0.
+
+    >>> [(run.start, run.stop) for run in runs([(3, 2), (4, 6), (2, 5)])]
+    [(0, 2), (2, 3)]
+    """
+    breaks = [n for n, ((s0, d0), (_, d1)) in enumerate(pairwise(leaves), 1) if d1 != d0 * s0]
+    return [slice(*ends) for ends in pairwise([0, *breaks, len(leaves)]) if leaves]
+
+
 def merge(leaves: Iterable[Leaf], *, keep_last: bool = False) -> list[Leaf]:
-    """Drop leaves of extent 1, and join s0:d0 with s1:d1 where d1 = s0*d0.
+    """Drop leaves of extent 1, and join each run of the rest.
 
     The last leaf takes any overflow, so it matters even at extent 1 if overflow may happen.
 
@@ -94,12 +106,6 @@ def merge(leaves: Iterable[Leaf], *, keep_last: bool = False) -> list[Leaf]:
     [(12, 2)]
     """
     listed = list(leaves)
-    merged: list[Leaf] = []
-    for place, (extent, stride) in enumerate(listed, 1):
-        if extent == 1 and not (keep_last and place == len(listed)):
-            continue
-        if merged and stride == merged[-1][1] * merged[-1][0]:
-            merged[-1] = (merged[-1][0] * extent, merged[-1][1])
-        else:
-            merged.append((extent, stride))
-    return merged
+    last = len(listed) - 1
+    kept = [leaf for n, leaf in enumerate(listed) if leaf[0] != 1 or (keep_last and n == last)]
+    return [(math.prod(s for s, _ in kept[run]), kept[run.start][1]) for run in runs(kept)]

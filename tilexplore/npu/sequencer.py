@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tilexplore import dtypes
 from tilexplore.errors import Error, flag
 from tilexplore.maps import digits as forms
+from tilexplore.maps import strides
 from tilexplore.maps.digits import BOTTOM, ZERO, Axis, Digit, Digits, Group
 from tilexplore.maps.mapping import Mapping, merged_axes
 from tilexplore.maps.pieces import Piece, expanded, name_of, pieces_of, uncovered
@@ -30,13 +31,13 @@ class Incompatible(Error):
 
 
 def merged(loops: Sequence[Loop]) -> list[Loop]:
-    found: list[Loop] = []
-    for loop in (each for each in loops if each.size > 1):
-        if found and found[-1].stride == loop.size * loop.stride:
-            outer = found.pop()
-            loop = Loop(outer.size * loop.size, loop.stride, outer.copies or loop.copies)
-        found.append(loop)
-    return found
+    """Coalesced. Loops are listed outermost first, the reverse of a layout's leaves."""
+    kept = [loop for loop in loops[::-1] if loop.size > 1]
+    runs = [kept[run] for run in strides.runs([loop[:2] for loop in kept])]
+    return [
+        Loop(math.prod(each.size for each in run), run[0].stride, any(each.copies for each in run))
+        for run in runs[::-1]
+    ]
 
 
 def _matched(key: Axis | Digits, step: int, count: int, buffer: Sequence[Piece]) -> list[Loop]:
