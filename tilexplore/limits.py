@@ -1,6 +1,7 @@
 """Limits on input, each far above real use. Past one, work is refused before it starts."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -11,6 +12,12 @@ NESTING = 32
 LEAVES = 256
 RANK = 32
 TABLE_CELLS = 2**26
+# In a table with a number for each output of each cell.
+TABLE_NUMBERS = 2**28
+# The candidates that a reverse look-up holds at once, and the numbers in a list of coordinates.
+LOOK_UP = 2**22
+# A result may have this many cells, or `GROWTH` times those of the array that it is made from.
+RESULT_CELLS, GROWTH = 2**30, 64
 TILE = 2**30
 DEVICES = 2**12
 BLOCK = 2**16
@@ -32,11 +39,24 @@ def table_cells() -> int:
     return _table_cells.get()
 
 
-def check_table(cells: int, what: str) -> None:
-    if cells > table_cells():
+def check_table(cells: int, what: str, *, columns: int = 1) -> None:
+    if cells > (most := min(table_cells(), TABLE_NUMBERS // max(columns, 1))):
         raise TooLarge(
-            f"{what} needs a table of {cells:,} cells, and the limit is {table_cells():,}. "
+            f"{what} needs a table of {cells:,} cells, and the limit is {most:,}. "
             "Slice the map first, as in m[:1024, :1024], or call it on the coordinates you need."
+        )
+
+
+def largest_result(given: int) -> int:
+    return max(RESULT_CELLS, GROWTH * given)
+
+
+def check_result(shape: Sequence[int], given: int, what: str, way_out: str) -> None:
+    """Padding, broadcasting and windows can ask for far more cells than the `given` ones."""
+    if (cells := math.prod(shape)) > largest_result(given):
+        raise TooLarge(
+            f"{what} would make {cells:,} cells, in shape {tuple(shape)}, from {given:,}. The "
+            f"limit is {RESULT_CELLS:,}, or {GROWTH} for each that is given. {way_out}"
         )
 
 

@@ -13,7 +13,7 @@ from jax.experimental import checkify
 from numpy.typing import NDArray
 
 from tilexplore import limits
-from tilexplore.errors import Error, brief, integer
+from tilexplore.errors import Error, TooLarge, brief, integer
 
 Index: TypeAlias = Any
 Ints: TypeAlias = NDArray[np.int64]
@@ -116,6 +116,11 @@ def ragged_range(counts: Ints) -> tuple[Ints, Ints]:
     >>> [part.tolist() for part in ragged_range(np.array([2, 0, 3]))]
     [[0, 0, 2, 2, 2], [0, 1, 0, 1, 2]]
     """
-    limits.check_table(int(counts.sum(dtype=float)), "This reverse look-up")
+    if (total := int(counts.sum(dtype=float))) > max(limits.LOOK_UP, len(counts)):
+        raise TooLarge(
+            f"This reverse look-up has {total:,} candidates, and the limit is {limits.LOOK_UP:,}. "
+            "Slice the map first, as in m[0, :1024], to fix some of its modes."
+        )
+    limits.check_table(total, "This reverse look-up")
     run = np.repeat(np.arange(len(counts)), counts)
     return run, np.arange(len(run)) - (np.cumsum(counts) - counts)[run]

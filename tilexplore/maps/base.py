@@ -15,7 +15,7 @@ import numpy as np
 
 from tilexplore import limits
 from tilexplore.display import Shown
-from tilexplore.errors import Error, integer
+from tilexplore.errors import Error, TooLarge, integer
 from tilexplore.maps import arrays, coordinates, tables, tree
 from tilexplore.maps.arrays import Index, Ints
 from tilexplore.maps.tables import Preimage
@@ -163,7 +163,7 @@ class Map(Shown, ABC):
 
     def live_table(self) -> tuple[Ints, tuple[Ints, ...]]:
         """The flat index of each live cell, and its outputs."""
-        limits.check_table(self.size, f"Examining {self}")
+        limits.check_table(self.size, f"Examining {self}", columns=len(self.outputs))
         outputs, status = self.apply(arrays.open_grid(self.extents))
         live = np.flatnonzero(np.broadcast_to(status == LIVE, self.extents).T)
         return live, tuple(np.broadcast_to(x, self.extents).T.ravel()[live] for x in outputs)
@@ -201,9 +201,15 @@ class Map(Shown, ABC):
             )
         if max(map(abs, target)) > limits.MAGNITUDE:
             return []
-        which, coords = self.preimage([np.array([value]) for value in target])
-        found = np.array(coords, np.int64).reshape(len(coords), len(which)).T.tolist()
-        return sorted(map(tuple, found), key=lambda at: at[::-1])
+        most = limits.LOOK_UP // max(len(self.extents), 1)
+        which, coords = self.preimage([np.array([value]) for value in target], enough=most + 1)
+        if len(which) > most:
+            raise TooLarge(
+                f"Over {most:,} coordinates of {self} reach {self.pack(target)}, and a list holds "
+                f"{limits.LOOK_UP:,} numbers. Slice the map first, to fix the modes that repeat."
+            )
+        found = np.array(coords, np.int64).reshape(len(coords), len(which))
+        return list(map(tuple, (found[:, np.lexsort(found)] if coords else found).T.tolist()))
 
     @cached_property
     def is_injective(self) -> bool:

@@ -19,7 +19,9 @@ def read(m: "Map", given: Sequence[Any], named: Mapping[str, Any]) -> tuple[tupl
     """One index per input, and which are in range. Concrete ones out of range are refused."""
     coordinate = tree.transform(arrays.as_index, _by_position(m, given, named))
     entries = tree.leaves(coordinate)
-    arrays.common_shape(entries, "Coordinates")
+    shape = arrays.common_shape(entries, "Coordinates")
+    largest = max((getattr(each, "size", 1) for each in entries), default=1)
+    limits.check_result(shape, largest, "This call", "Call it on fewer coordinates at a time.")
     flat = not isinstance(coordinate, tuple)
     if arrays.namespace(*entries) is not np:
         arrays.check_jax_range(max(m.magnitude, m.size if flat else 0), m)

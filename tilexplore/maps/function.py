@@ -137,7 +137,7 @@ class FunctionMap(Map):
 
     @cached_property
     def _table(self) -> Image:
-        limits.check_table(self.size, f"Using {self} under JAX")
+        limits.check_table(self.size, f"Using {self} under JAX", columns=len(self.outputs))
         return self._evaluate(arrays.open_grid(self.shape))
 
     def _evaluate(self, coords: Sequence[Index]) -> Image:

@@ -251,14 +251,14 @@ class Layout(Map):
     def preimage(self, targets: Sequence[Ints], enough: int | None = None) -> Preimage:
         """Choose digits from the largest step down, keeping those the smaller steps can finish."""
         which = np.arange(len(targets[0]) if self.size else 0)
-        coords = [np.zeros_like(which) for _ in self.extents]
+        flat, weights = np.zeros_like(which), tree.weights(self.extents)
 
         def branch(term: Term, first: Ints, counts: Ints) -> tuple[Ints, Ints]:
-            nonlocal which, coords
+            nonlocal which, flat
             run, position = arrays.ragged_range(counts)
             digit = first[run] + position
-            which, coords = which[run], [at[run] for at in coords]
-            coords[term.axis] += (term.extent - 1 - digit if term.step < 0 else digit) * term.weight
+            own = term.extent - 1 - digit if term.step < 0 else digit
+            which, flat = which[run], flat[run] + own * (term.weight * weights[term.axis])
             return run, digit
 
         for output, (low, _) in enumerate(self.bounds):
@@ -269,14 +269,14 @@ class Layout(Map):
                 last = np.minimum(rest // step, term.extent - 1)
                 run, digit = branch(term, first, np.maximum(last - first + 1, 0))
                 rest = rest[run] - digit * step
-            which, coords = which[rest == 0], [at[rest == 0] for at in coords]
+            which, flat = which[rest == 0], flat[rest == 0]
         copies = 1
         for term in self.terms:
             if not term.step and (enough is None or copies < enough):
                 count = min(term.extent, enough or term.extent)
                 branch(term, np.zeros_like(which), np.full_like(which, count))
                 copies *= count
-        return Preimage(which, tuple(coords))
+        return Preimage(which, tree.split(flat, self.extents))
 
     @cached_property
     def is_injective(self) -> bool:

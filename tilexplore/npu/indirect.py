@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tilexplore import limits
 from tilexplore.errors import Error
 from tilexplore.maps import arrays
 from tilexplore.maps.pieces import name_of, uncovered
@@ -108,6 +109,7 @@ def gathered(
     rows, is_valid = rows_of(values, table, index, axis)
     ordered = _by_row(array, table.whole.outputs, [axis, *payload])
     width = ordered[0].size
+    limits.check_result((*rows.shape, width), array.size, "This gather", "Gather fewer rows.")
     found = storage.chosen(
         ordered, rows[..., None] * width + jnp.arange(width), is_valid[..., None]
     )

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tilexplore import dtypes
+from tilexplore import dtypes, limits
 from tilexplore.maps import arrays
 from tilexplore.maps.base import LIVE
 from tilexplore.maps.mapping import Mapping
@@ -28,6 +28,9 @@ def unpacked(data: jax.Array, dtype: str) -> jax.Array:
         return data
     nibbles = jnp.stack([data & 15, data >> 4], axis=1).ravel().astype(jnp.uint4)
     return jax.lax.bitcast_convert_type(nibbles, dtypes.numpy_dtype(dtype))
+
+
+_WAY_OUT = "Use smaller sizes or less padding, or give None for the array to check moves alone."
 
 
 def cells(m: Mapping, axes: Sequence[str], shape: Sequence[int]) -> tuple[jax.Array, jax.Array]:
@@ -74,6 +77,7 @@ def _tangents_move_alike(primals: Any, tangents: Any) -> tuple[jax.Array, Any]:
 @functools.partial(jax.jit, static_argnums=(1, 2))
 def laid_out(array: jax.Array, axes: tuple[str, ...], m: Mapping) -> jax.Array:
     """An axis that only the mapping has is copied along."""
+    limits.check_result((m.size,), array.size, f"Laying out {m}", _WAY_OUT)
     return packed(chosen(array, *cells(m, axes, array.shape)))
 
 
@@ -81,6 +85,7 @@ def laid_out(array: jax.Array, axes: tuple[str, ...], m: Mapping) -> jax.Array:
 def logical(data: jax.Array, dtype: str, m: Mapping) -> jax.Array:
     """Each cell comes from the first position that holds it, and is 0 if none does."""
     shape = m.tensor_shape
+    limits.check_result(shape, m.size, f"The array of {m}", _WAY_OUT)
     flat, live = cells(m, m.outputs, shape)
     size = math.prod(shape)
     first = (

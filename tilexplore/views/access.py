@@ -1,6 +1,7 @@
 """Reads and writes at coordinates, and the checks on what callers pass to them."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -99,7 +100,14 @@ def shifted(m: Map, start: int) -> Map:
     raise Error(f"start= needs a plain layout, or a map with no negative offsets, but got {m}.")
 
 
-def _locate(route: Route, given: Any, checked: bool, mask: Any) -> tuple[list[Index], Any]:
+def check_size(shape: Sequence[int], stored: int) -> None:
+    way_out = "Slice the view first, as in view[:1024, :1024], or use fewer coordinates."
+    limits.check_result(shape, stored, "This view", way_out)
+
+
+def _locate(
+    route: Route, stored: int, given: Any, checked: bool, mask: Any
+) -> tuple[list[Index], Any]:
     """The given coordinates, made safe to follow, and which of them to use."""
     entries = given if isinstance(given, tuple) else (given,)
     shape, count, checked = route.shape, len(entries), flag(checked, "checked")
@@ -113,6 +121,7 @@ def _locate(route: Route, given: Any, checked: bool, mask: Any) -> tuple[list[In
     if mask is not None and wanted.dtype != bool:
         raise Error(f"A mask must be boolean, but has dtype {wanted.dtype}. Write mask != 0.")
     batch = arrays.common_shape([*coords, wanted], "Coordinates and mask")
+    check_size((*batch, *shape[count:]), max(stored, *(np.size(at) for at in (*coords, wanted))))
     # Concrete coordinates stay in NumPy, so that they are checked even inside jit.
     coords = [
         at if arrays.is_traced(at) or isinstance(at, int) else np.asarray(at, int) for at in coords
@@ -158,7 +167,7 @@ def _offsets(route: Route, coords: list[Index], use: Any) -> tuple[Index, Any, t
 def load(
     buffer: jax.Array | Decoded, route: Route, given: Any, checked: bool, mask: Any, fill: Any
 ) -> Any:
-    coords, use = _locate(route, given, checked, mask)
+    coords, use = _locate(route, buffer.size, given, checked, mask)
     if isinstance(buffer, Decoded):
         full, shape = _widened(route, coords, use)
         return buffer.through(route, full, jnp, as_values(fill, buffer.dtype, shape, "fill"), use)
@@ -169,8 +178,8 @@ def load(
 def store(
     buffer: jax.Array, route: Route, given: Any, values: Any, checked: bool, mask: Any
 ) -> jax.Array:
+    coords, use = _locate(route, buffer.size, given, checked, mask)
     route.check_writable()
-    coords, use = _locate(route, given, checked, mask)
     if coords and not arrays.is_traced(*coords, use):
         _refuse_repeats(coords, use)
     offsets, live, shape = _offsets(route, coords, use)
@@ -191,7 +200,7 @@ def _refuse_repeats(coords: list[Index], use: Any) -> None:
         )
 
 
-def check_lines(route: Route, width: int) -> None:
+def check_lines(route: Route, stored: int, width: int) -> None:
     shape = route.shape
     if not shape or shape[-1] % width:
         raise Error(f"Lines of {width} do not divide the last axis of shape {shape}. Pad the view.")
@@ -203,6 +212,7 @@ def check_lines(route: Route, width: int) -> None:
         if isinstance(m, Layout) and m.vector_width(-1) % width == 0:
             return
         limits.check_table(m.size, "Checking these lines")
+    check_size(shape, stored)
     offsets, live = route.follow(arrays.open_grid(shape, xp), xp)
     offsets, live = (xp.broadcast_to(x, shape).reshape(-1, width) for x in (offsets, live))
     runs = (offsets == offsets[:, :1] + xp.arange(width)) & (offsets[:, :1] % width == 0)

@@ -68,7 +68,8 @@ class Route:
         size = math.prod(self.shape)
         if not size:
             return jnp.zeros(self.shape, buffer.dtype)
-        if any(not 0 < step.map.size <= WASTE * size for step in self.steps):
+        most = min(WASTE * size, limits.largest_result(buffer.size))
+        if any(not 0 < step.map.size <= most for step in self.steps):
             offsets, live = self.follow(arrays.open_grid(self.shape, jnp), jnp)
             return jnp.broadcast_to(gather(buffer.ravel(), [offsets], live, fill), self.shape)
         for step, origin in zip(self.steps, self.origins, strict=True):

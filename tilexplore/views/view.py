@@ -152,11 +152,12 @@ class View(Shown):
 
     def lines(self, width: int) -> "View":
         """Group the last axis into vectors: (..., count, width). Each must be one aligned run."""
-        access.check_lines(self._route, integer(width, "A line's width", least=1))
+        access.check_lines(self._route, self.buffer.size, integer(width, "A line's width", least=1))
         return self.tile(width)
 
     def read(self, *, fill: Any = None) -> jax.Array:
         """The whole array. Padding reads as `fill`: by default 0, or a tensor map's own."""
+        access.check_size(self.shape, self.buffer.size)
         fill = access.as_values(self._fill(fill), self.dtype, (), "fill")
         if isinstance(self.buffer, Decoded):
             return self.buffer.read(self._route, fill)
