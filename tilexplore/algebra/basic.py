@@ -29,7 +29,7 @@ def _by_stride(a: Layout, what: str) -> list[tuple[int, int, int]]:
     return sorted(found, key=lambda leaf: leaf[0])
 
 
-def _forwards(a: Layout, what: str) -> list[tuple[int, int, int]]:
+def _by_nonnegative_stride(a: Layout, what: str) -> list[tuple[int, int, int]]:
     leaves = _by_stride(a, what)
     if leaves and leaves[0][0] < 0:
         raise Error(
@@ -42,7 +42,7 @@ def gaps(a: Layout, size: int) -> list[Leaf]:
     """The complement, uncoalesced. Its last leaf says where further copies of A would go."""
     leaves: list[Leaf] = []
     covered = 1
-    for stride, extent, _ in _forwards(a, "A complement"):
+    for stride, extent, _ in _by_nonnegative_stride(a, "A complement"):
         if stride < covered:
             raise Error(
                 f"{a} has no complement: its mode {extent}:{stride} starts inside the {covered} "
@@ -70,7 +70,7 @@ def right_inverse(a: Layout) -> Layout:
 def left_inverse(a: Layout) -> Layout:
     leaves: list[Leaf] = []
     below, extent_below, weight_below = 1, 1, 0
-    for stride, extent, weight in _forwards(a, "A left inverse"):
+    for stride, extent, weight in _by_nonnegative_stride(a, "A left inverse"):
         if stride % below:
             raise Error(
                 f"CuTe's left inverse needs each stride to divide the next, but {a} has {below} "

@@ -16,8 +16,11 @@ from tilexplore.maps.strides import Basis
 
 
 class Source(NamedTuple):
-    """For cells of a result: the flat index in A, whether A has that cell, and the flat indices
-    within the tile (or B) and among the tiles."""
+    """Where the cells of a result come from.
+
+    For cells of a result: the flat index in A, whether A has that cell, and the flat indices within
+    the tile (or B) and among the tiles.
+    """
 
     index: Index
     exists: Any
@@ -27,7 +30,10 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Derivation:
-    """`second` is a tiler, or else a size or a profile. `plain` is the layout at the front of A."""
+    """The record of the operation that made a map, for its picture.
+
+    `second` is a tiler, or else a size or a profile. `plain` is the layout at the front of A.
+    """
 
     operation: str
     first: Map
@@ -52,7 +58,7 @@ class Derivation:
         elif kind == "divide":
             logical = tiling.by_mode(tiling.divide, indices, tiler)
         else:
-            logical = tiling.by_mode(_beside, indices, tiler)
+            logical = tiling.by_mode(_broadcast_over, indices, tiler)
         parts = _at(tiling.regroup(style, logical, tiler), flat, len(sizes))
         exists = arrays.inside(parts, sizes)
         if kind == "composition":
@@ -75,7 +81,7 @@ def _indexed(a: Layout, tiler: Tiler, sizes: list[int]) -> Layout:
     return Layout(a.shape, tree.refill(a.shape, steps))
 
 
-def _beside(a: Layout, b: Layout) -> Layout:
+def _broadcast_over(a: Layout, b: Layout) -> Layout:
     return Layout.of_modes([a, Layout(b.shape, tree.transform(lambda _: 0, b.shape))])
 
 

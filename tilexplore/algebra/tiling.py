@@ -47,13 +47,13 @@ def product(a: Layout, b: Layout) -> Layout:
     return Layout.of_modes([a, compose(places, b)])
 
 
-def _halves(logical: Layout, tiler: Tiler) -> list[Layout]:
+def _tile_and_rest(logical: Layout, tiler: Tiler) -> list[Layout]:
     if isinstance(tiler, Layout):
         return logical.modes
     if tiler is None:
         return [logical, Layout(1, 0)]  # a mode left alone is one whole tile
     modes = logical.modes
-    pairs = list(map(_halves, modes, tiler))
+    pairs = list(map(_tile_and_rest, modes, tiler))
     rest = [pair[1] for pair in pairs] + modes[len(tiler) :]
     return [Layout.of_modes(pair[0] for pair in pairs), Layout.of_modes(rest)]
 
@@ -62,7 +62,7 @@ def regroup(style: str, logical: Layout, tiler: Tiler) -> Layout:
     """From ((Tm,Rm),(Tn,Rn)) to zipped ((Tm,Tn),(Rm,Rn)), tiled ((Tm,Tn),Rm,Rn) or flat."""
     if style == "logical":
         return logical
-    first, second = _halves(logical, tiler)
+    first, second = _tile_and_rest(logical, tiler)
     if style in ("blocked", "raked"):
         pairs = zip(first.modes, second.modes, strict=True)
         step = 1 if style == "blocked" else -1

@@ -56,7 +56,7 @@ def count(addresses: Ints, width: int, unmerged: bool) -> tuple[Ints, Ints]:
 
 
 class Collision(NamedTuple):
-    """These lanes of one phase want different words of these banks."""
+    """A bank conflict: these lanes of one phase want different words of these banks."""
 
     phase: int
     banks: tuple[int, ...]

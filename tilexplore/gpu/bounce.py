@@ -29,7 +29,10 @@ CMMA, FRAGMENT = "cmma", "fragment"
 
 @dataclass(frozen=True)
 class Whitebox:
-    """Each lane holds `height` rows of `width` adjacent cells, and `sharing` lanes share a row."""
+    """A fragment whose layout is known.
+
+    Each lane holds `height` rows of `width` adjacent cells, and `sharing` lanes share a row.
+    """
 
     shape: tuple[int, int]
     name: str
@@ -158,11 +161,11 @@ class BounceTile(Shown):
         return self._box.map
 
     @property
-    def _wide(self) -> Any:
+    def _accumulator_dtype(self) -> Any:
         """The type that sums, and figures for whole rows, are kept in."""
         return self._cmma.dtype if self._cmma.dtype.itemsize > 4 else np.dtype("float32")
 
-    def _fresh(self, copy: str) -> Any:
+    def _current_copy(self, copy: str) -> Any:
         if self._cmma.shape != self.shape:
             raise Error(f"This is a batch of tiles, {self._cmma.shape}. Use it inside jax.vmap.")
         if self._stale == copy:
@@ -176,18 +179,18 @@ class BounceTile(Shown):
     @property
     def cmma(self) -> Any:
         """The tensor core's copy, as a matrix. Which lane has which cell is hidden."""
-        return self._fresh(CMMA)
+        return self._current_copy(CMMA)
 
     @property
     def fragment(self) -> Any:
         """By (lane, register)."""
-        return self._fresh(FRAGMENT)
+        return self._current_copy(FRAGMENT)
 
     @property
     def shared(self) -> Any:
         """The flat, row-major slot. It is current only just after a sync."""
         if self._stale:
-            self._fresh(self._stale)
+            self._current_copy(self._stale)
         return self._shared.copy()
 
     def conflicts(self) -> BankConflicts:
@@ -232,7 +235,7 @@ class BounceTile(Shown):
                 f"Factors of shapes {a.shape} and {b.shape} do not multiply to this tile's "
                 f"{self.shape}."
             )
-        wide = self._wide
+        wide = self._accumulator_dtype
         return self._in_cmma(self.cmma.astype(wide) + a.astype(wide) @ b.astype(wide))
 
     def cmma_to_fragment(self) -> "BounceTile":
@@ -257,7 +260,7 @@ class BounceTile(Shown):
         return destination._with(_shared=slot, _cmma=slot.reshape(self.shape), _stale=stale)
 
     def _reduced(self, monoid: str) -> Any:
-        *_, held = self._box.reduction(self.fragment.astype(self._wide), monoid)
+        *_, held = self._box.reduction(self.fragment.astype(self._accumulator_dtype), monoid)
         return held[:: self._box.sharing].T.ravel()
 
     def row_max(self) -> Any:
@@ -268,9 +271,12 @@ class BounceTile(Shown):
         return self._reduced("sum")
 
     def _by_row(self, function: Callable[[Any, Any], Any], given: Any, what: str) -> "BounceTile":
-        rows = self._operand(given, self.shape[:1], what).astype(self._wide)
+        rows = self._operand(given, self.shape[:1], what).astype(self._accumulator_dtype)
         return self._in_lanes(
-            function(self.fragment.astype(self._wide), rows[self._box.slots // self.shape[1]])
+            function(
+                self.fragment.astype(self._accumulator_dtype),
+                rows[self._box.slots // self.shape[1]],
+            )
         )
 
     def exp_diff(self, top: Any) -> "BounceTile":
@@ -307,7 +313,7 @@ class BounceTile(Shown):
         Gives the destination with the weights, the new `top` and `total`, and the rescale factor.
         """
         top, total = (
-            self._operand(each, self.shape[:1], name).astype(self._wide)
+            self._operand(each, self.shape[:1], name).astype(self._accumulator_dtype)
             for each, name in ((top, "top"), (total, "total"))
         )
         scores = self.cmma_to_fragment().scale_and_mask(scale, mask)

@@ -25,7 +25,10 @@ FIELD_BITS = {1: 16, 2: 8, 3: 5}
 
 @dataclass(frozen=True)
 class Column:
-    """`kernel` and `dilation` are no part of the descriptor. They say which taps there are."""
+    """The plan of an im2col map: its descriptor, and the column of pixels that one copy takes.
+
+    `kernel` and `dilation` are no part of the descriptor. They say which taps there are.
+    """
 
     descriptor: Descriptor
     lower: tuple[int, ...]

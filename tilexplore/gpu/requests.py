@@ -143,7 +143,9 @@ class Tile:
             if each in WIDTHS and 8 * each % self.bits == 0:
                 count = 8 * each // self.bits
                 for cells in (
-                    [_held(held, self.shape, count)] if held else _sweeps(access, self.shape, count)
+                    [_fragment_cells(held, self.shape, count)]
+                    if held
+                    else _sweeps(access, self.shape, count)
                 ):
                     if cells is not None and self.addresses(Pattern(cells, each)) is not None:
                         return Pattern(cells, each)
@@ -159,7 +161,9 @@ class Tile:
         count = max(128 // self.bits, 1)
         for down in (False, True) if width is None or read_width(width) == 16 else ():
             with contextlib.suppress(Error):
-                cells = _held(fragments.matrix_rows(matrices, count, down), self.shape, count)
+                cells = _fragment_cells(
+                    fragments.matrix_rows(matrices, count, down), self.shape, count
+                )
                 if cells is not None and self.addresses(Pattern(cells, 16)) is not None:
                     return Pattern(cells, 16, by_matrix=True)
         raise Error(
@@ -211,7 +215,7 @@ def _sweeps(direction: str, shape: tuple[int, int], count: int) -> list[Ints]:
     ]
 
 
-def _held(m: Map, shape: tuple[int, int], count: int) -> Ints | None:
+def _fragment_cells(m: Map, shape: tuple[int, int], count: int) -> Ints | None:
     """Each request moves `count` successive registers of one warp. The fragment repeats to
     cover."""
     own = (1, *tile_of(m))[-2:]
@@ -241,7 +245,10 @@ def _held(m: Map, shape: tuple[int, int], count: int) -> Ints | None:
 
 @dataclass(frozen=True, eq=False)
 class Requests:
-    """`addresses[request, lane]` in bytes, and the tile and pattern that gave them, if any."""
+    """The requests that a warp makes of memory.
+
+    `addresses[request, lane]` in bytes, and the tile and pattern that gave them, if any.
+    """
 
     addresses: Ints
     width: int

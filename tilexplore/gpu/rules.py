@@ -51,7 +51,10 @@ def in_range(what: str, value: int, low: int, high: int) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class Descriptor:
-    """What tiled and im2col maps share. `strides` count elements, and `inner` is the tile's row."""
+    """The fields of a TMA descriptor.
+
+    What tiled and im2col maps share. `strides` count elements, and `inner` is the tile's row.
+    """
 
     shape: tuple[int, ...]
     strides: tuple[int, ...]

@@ -14,7 +14,10 @@ SECTOR, LINE = 32, 128
 
 @dataclass(frozen=True)
 class Coalescing:
-    """`efficiency` is the share of the bytes moved that some lane wanted."""
+    """The sectors and lines of global memory that a warp's request moves.
+
+    `efficiency` is the share of the bytes moved that some lane wanted.
+    """
 
     sectors: int
     lines: int

@@ -19,8 +19,10 @@ TMA_MODES = {Swizzle(bits, 4, 3): 16 << bits for bits in (1, 2, 3)}
 
 @dataclass(frozen=True, repr=False)
 class Suggestion:
-    """`wavefronts` is the total to write and read the whole tile; `ways` the worst conflict
-    left."""
+    """A layout proposed against bank conflicts, with its cost.
+
+    `wavefronts` is the total to write and read the whole tile; `ways` the worst conflict left.
+    """
 
     layout: Map
     change: str

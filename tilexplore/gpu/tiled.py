@@ -19,6 +19,8 @@ from tilexplore.views.view import View
 
 @dataclass(frozen=True)
 class Box:
+    """The plan of a tiled tensor map: its descriptor, and the box that one copy takes."""
+
     descriptor: Descriptor
     box: tuple[int, ...]
 

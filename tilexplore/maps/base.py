@@ -27,7 +27,7 @@ OFFSET = ("offset",)
 
 
 class Image(NamedTuple):
-    """Where coordinates land. Outputs mean nothing where the status is not LIVE."""
+    """The result of applying a map. Outputs mean nothing where the status is not LIVE."""
 
     outputs: tuple[Index, ...]
     status: Index = LIVE

@@ -43,7 +43,10 @@ def worst(earlier: Index, later: Index) -> Index:
 
 @dataclass(frozen=True, repr=False)
 class Chain(Map):
-    """The first stage acts first and gives the shape. `titles` name the stages in pictures."""
+    """A map made of other maps, applied in turn.
+
+    The first stage acts first and gives the shape. `titles` name the stages in pictures.
+    """
 
     stages: tuple[Map, ...]
     titles: tuple[str, ...] = field(default=(), compare=False)

@@ -22,7 +22,10 @@ CHUNK = 2**16
 
 @dataclass(frozen=True)
 class Equivalence:
-    """Truthy if the maps agree. If not, `coordinate` is where they first differ."""
+    """The verdict of comparing two maps.
+
+    Truthy if the maps agree. If not, `coordinate` is where they first differ.
+    """
 
     reason: str = ""
     coordinate: tuple[int, ...] | None = None
@@ -48,14 +51,18 @@ def _aligned(a: Map, b: Map) -> tuple[Map, Map]:
         except Error:
             return a, b
         a, b = (held, other) if held is a else (other, held)
-    if is_held(a) and _busy(a) == _busy(b) and list(_busy(a)) != list(_busy(b)):
+    if (
+        is_held(a)
+        and _nontrivial_inputs(a) == _nontrivial_inputs(b)
+        and list(_nontrivial_inputs(a)) != list(_nontrivial_inputs(b))
+    ):
         places = [b.input_names.index(name) if name in b.inputs else 0 for name in a.inputs]
         order = Layout(a.extents, tuple(Basis(1, (place,)) for place in places))
         b = Chain((order.moved((0,) * len(b.extents)), b))
     return a, b
 
 
-def _busy(m: Map) -> dict[str, int]:
+def _nontrivial_inputs(m: Map) -> dict[str, int]:
     return {name: extent for name, extent in m.inputs.items() if extent > 1}
 
 
@@ -64,7 +71,7 @@ def compare(a: Map, b: Map) -> Equivalence:
         axes = merged_axes([a, b])
         a, b = a.over(axes), b.over(axes)
     a, b = _aligned(a, b)
-    if is_held(a) and is_held(b) and _busy(a) != _busy(b):
+    if is_held(a) and is_held(b) and _nontrivial_inputs(a) != _nontrivial_inputs(b):
         return Equivalence(f"the first has inputs {a.inputs} and the second {b.inputs}")
     if a.size != b.size:
         return Equivalence(f"the first has {a.size} coordinates and the second {b.size}")
@@ -72,18 +79,19 @@ def compare(a: Map, b: Map) -> Equivalence:
         return Equivalence(f"the first gives {a.outputs} and the second {b.outputs}")
     if not a.size or a.normal_form == b.normal_form:
         return Equivalence()
-    for flat in _suspects(a, b):
+    for flat in _candidates(a, b):
         images = [m.apply(tree.split(flat, m.extents)) for m in (a, b)]
         misses = flat[np.broadcast_to(images[0].differs(images[1]), flat.shape)]
         if misses.size:
             index = int(misses[0])
             at, left, right = tree.split(index, a.extents), a(index), b(index)
-            reason = f"at {at} the first gives {_say(a, index)} and the second {_say(b, index)}"
+            first, second = _describe(a, index), _describe(b, index)
+            reason = f"at {at} the first gives {first} and the second {second}"
             return Equivalence(reason, at, (left, right))
     return Equivalence()
 
 
-def _say(m: Map, index: int) -> str:
+def _describe(m: Map, index: int) -> str:
     if (value := m(index)) is not None:
         return str(value)
     return (
@@ -93,10 +101,10 @@ def _say(m: Map, index: int) -> str:
     )
 
 
-def _suspects(a: Map, b: Map) -> Any:
+def _candidates(a: Map, b: Map) -> Any:
     """Batches of flat indices, in rising order, among which the first difference must be."""
     if isinstance(a, Swizzled) and isinstance(b, Swizzled) and a.on_elements == b.on_elements:
-        yield from _suspects(a.layout, b.layout)
+        yield from _candidates(a.layout, b.layout)
     elif isinstance(a, Layout) and isinstance(b, Layout):
         # Coalesced layouts agree until a leaf of one starts with another step.
         yield np.union1d(_leaf_starts(a), _leaf_starts(b))

@@ -107,44 +107,46 @@ def _digits(leaves: list[Leaf], index: Any) -> list[tuple[Any, Stride]]:
     return [(np.sign(index) * d, stride) for d, (_, stride) in zip(digits, leaves, strict=True)]
 
 
-def _through(a: Layout, b: Layout, flat: Any) -> dict[Path, Any]:
+def _composed_at(a: Layout, b: Layout, flat: Any) -> dict[Path, Any]:
     indices = _values(_digits(b.leaves, flat))
     return _values([d for path, at in indices.items() for d in _digits(_mode(a, path), at)])
 
 
-def _misses(truth: dict[Path, Any], claim: dict[Path, Any], flat: Ints) -> Ints:
+def _mismatches(truth: dict[Path, Any], claim: dict[Path, Any], flat: Ints) -> Ints:
     wrong = np.zeros(flat.shape, bool)
     for path in truth.keys() | claim.keys():
         wrong |= truth.get(path, 0) != claim.get(path, 0)
     return flat[wrong]
 
 
-def _say(values: dict[Path, Any]) -> str:
+def _describe(values: dict[Path, Any]) -> str:
     return tree.show(strides.result_tree([(path, int(value)) for path, value in values.items()]))
 
 
-def _at(a: Layout, b: Layout, flat: int) -> str:
+def _counterexample(a: Layout, b: Layout, flat: int) -> str:
     coordinate = tree.split(flat, b.extents)
     where = coordinate[0] if len(coordinate) == 1 else coordinate
-    return f"at coordinate {where}, B gives {b(flat)} and A(B(c)) is {_say(_through(a, b, flat))}"
+    truth = _describe(_composed_at(a, b, flat))
+    return f"at coordinate {where}, B gives {b(flat)} and A(B(c)) is {truth}"
 
 
 def _verify(a: Layout, b: Layout, result: Layout) -> None:
     """Carries can cancel, so look for a coordinate where they do not."""
     likely = np.r_[: min(b.size, SEARCH), np.random.default_rng(0).integers(b.size, size=SEARCH)]
-    _refuse_misses(a, b, result, np.r_[likely, b.size - 1])
+    _refuse_mismatches(a, b, result, np.r_[likely, b.size - 1])
     if b.size > SEARCH:
         limits.check_table(b.size, f"Proving {a} o {b}")
         for start in range(SEARCH, b.size, SEARCH):
-            _refuse_misses(a, b, result, np.arange(start, min(start + SEARCH, b.size)))
+            _refuse_mismatches(a, b, result, np.arange(start, min(start + SEARCH, b.size)))
 
 
-def _refuse_misses(a: Layout, b: Layout, result: Layout, flat: Ints) -> None:
-    misses = _misses(_through(a, b, flat), _values(_digits(result.leaves, flat)), flat)
+def _refuse_mismatches(a: Layout, b: Layout, result: Layout, flat: Ints) -> None:
+    misses = _mismatches(_composed_at(a, b, flat), _values(_digits(result.leaves, flat)), flat)
     if misses.size:
         first = int(misses.min())
+        example = _counterexample(a, b, first)
         raise Error(
-            f"Cannot compose A = {a} with B = {b}: {_at(a, b, first)}, but CuTe's rule gives "
+            f"Cannot compose A = {a} with B = {b}: {example}, but CuTe's rule gives "
             f"{result}, which is {result(first)} there. B's steps carry from one mode of A into "
             f"the next. {WAY_OUT}"
         )
@@ -154,12 +156,13 @@ def _refuse_leaf(a: Layout, b: Layout, place: int, reason: str) -> NoReturn:
     extent, stride = b.leaves[place]
     weight = tree.weights(tree.leaves(b.shape))[place]
     steps = np.arange(min(extent, SEARCH))
-    steady = {path: steps * value for path, value in _through(a, b, weight).items()}
-    breaks = _misses(_through(a, b, steps * weight), steady, steps)
+    steady = {path: steps * value for path, value in _composed_at(a, b, weight).items()}
+    breaks = _mismatches(_composed_at(a, b, steps * weight), steady, steps)
     example = ""
     if breaks.size:
-        even = _say({path: values[breaks[0]] for path, values in steady.items()})
-        example = f" So {_at(a, b, int(breaks[0]) * weight)}, where even steps would give {even}."
+        even = _describe({path: values[breaks[0]] for path, values in steady.items()})
+        found = _counterexample(a, b, int(breaks[0]) * weight)
+        example = f" So {found}, where even steps would give {even}."
     raise Error(
         f"Cannot compose A = {a} with B = {b}: in B's mode {extent}:{stride}, {reason}.{example} "
         f"{WAY_OUT}"

@@ -21,13 +21,15 @@ KINDS = {TOP: "#", ZERO: "#{0}", BOTTOM: "#{!}"}
 
 
 class Axis(NamedTuple):
+    """A named axis of a tensor, with its size."""
+
     name: str
     size: int
 
 
 @dataclass(frozen=True)
 class Group:
-    """Positions past those of its digits, up to `size`, are padding of this `kind`."""
+    """Digits that are decoded together, padded up to `size` with padding of this `kind`."""
 
     digits: "Digits"
     size: int
@@ -46,7 +48,10 @@ class Group:
 
 @dataclass(frozen=True)
 class Digit:
-    """`uncut` is the extent before a resize."""
+    """One digit of a position: `extent` values, each `step` further along its `target`.
+
+    `uncut` is the extent before a resize.
+    """
 
     extent: int
     target: Axis | Group | None

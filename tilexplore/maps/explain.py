@@ -13,7 +13,10 @@ from tilexplore.maps.text import Line, Number, fill, joined, point
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """Prints as one line per step. `value` is what the map gives."""
+    """The arithmetic of one call of a map.
+
+    Prints as one line per step. `value` is what the map gives.
+    """
 
     steps: tuple[tuple[str, str], ...]
     value: Any

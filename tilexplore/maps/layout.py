@@ -20,7 +20,10 @@ from tilexplore.maps.tree import Tree
 
 
 class Term(NamedTuple):
-    """Digit `coords[axis] // weight % extent` adds `step` each to output number `output`."""
+    """One leaf of a layout, with its place.
+
+    Digit `coords[axis] // weight % extent` adds `step` each to output number `output`.
+    """
 
     axis: int
     weight: int
@@ -35,7 +38,9 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True, init=False, repr=False)
 class Layout(Map):
-    """Offset = origin + the sum of digit × stride. An integer splits leftmost digit fastest.
+    """CuTe's layout: a nested shape, and a stride for each of its leaves.
+
+    Offset = origin + the sum of digit × stride. An integer splits leftmost digit fastest.
 
     >>> m = Layout((5, (2, 3)), (6, (3, 1)))
     >>> m(2, 3), m(2, (1, 1)), m(17), str(m)

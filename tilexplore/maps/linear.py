@@ -38,7 +38,9 @@ def combine(columns: Sequence[int], bits: Index) -> Index:
 
 @dataclass(frozen=True, init=False, repr=False)
 class LinearLayout(Map):
-    """`bases` lists each input's basis vectors, lowest bit first, as Triton's `linear` does.
+    """A map that is linear under XOR.
+
+    `bases` lists each input's basis vectors, lowest bit first, as Triton's `linear` does.
 
     >>> m = LinearLayout({"register": [(0, 1)], "lane": [(1, 0), (1, 2)]}, (2, 4))
     >>> m(register=1, lane=3), m.inverse()(0, 3)
@@ -141,7 +143,7 @@ class LinearLayout(Map):
     def with_dtype(self, dtype: Any) -> Self:
         return type(self)(self.bases, dict(self._target), dtype=dtype)
 
-    def _shares(self, coords: Sequence[Index]) -> list[list[Index]]:
+    def _contributions(self, coords: Sequence[Index]) -> list[list[Index]]:
         """What each input adds to each output."""
         return [
             [combine([vector[output] for vector in own], at) for output in range(len(self.target))]
@@ -150,13 +152,13 @@ class LinearLayout(Map):
 
     def apply(self, coords: Sequence[Index]) -> Image:
         totals: list[Index] = [0] * len(self.target)
-        for share in self._shares(coords):
+        for share in self._contributions(coords):
             totals = [total ^ part for total, part in zip(totals, share, strict=True)]
         return Image(tuple(totals))
 
     def steps(self, coords: Sequence[Index]) -> list[Line]:
         used = [n for n, (_, own) in enumerate(self._bases) if own]
-        shares = self._shares(coords)
+        shares = self._contributions(coords)
         lines = [
             Line(
                 name,
@@ -188,7 +190,7 @@ class LinearLayout(Map):
         return (np.array(self.columns, np.int64) >> rows & 1).astype(np.uint8)
 
     @cached_property
-    def _solved(self) -> tuple[list[int], list[int]]:
+    def _row_reduced(self) -> tuple[list[int], list[int]]:
         """By Gauss-Jordan: an input for each output bit, and a basis of the inputs that give 0."""
         pivots: dict[int, tuple[int, int]] = {}
         kernel = []
@@ -211,11 +213,11 @@ class LinearLayout(Map):
 
     @property
     def is_injective(self) -> bool:
-        return not self._solved[1]
+        return not self._row_reduced[1]
 
     @property
     def reached(self) -> int:
-        return self.size >> len(self._solved[1])
+        return self.size >> len(self._row_reduced[1])
 
     @property
     def has_holes(self) -> bool:
@@ -235,7 +237,7 @@ class LinearLayout(Map):
         )
 
     def preimage(self, targets: Sequence[Ints], enough: int | None = None) -> Preimage:
-        solution, kernel = self._solved
+        solution, kernel = self._row_reduced
         wanted = tree.join(targets, self.target)
         flat = combine(solution, wanted)
         which = np.flatnonzero(
@@ -255,7 +257,7 @@ class LinearLayout(Map):
                 f"{self} has no inverse: it reaches {self.reached} of {tree.size(self.target)} "
                 f"places, from {self.size} coordinates. Use m.coordinates(...) to look one up."
             )
-        sources = iter(self._solved[0])
+        sources = iter(self._row_reduced[0])
         bases = {
             name: [tree.split(next(sources), self.extents) for _ in range(extent.bit_length() - 1)]
             for name, extent in self._target

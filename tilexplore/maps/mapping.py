@@ -36,7 +36,10 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Mapping(Map):
-    """`axes` are those that it names, in the order in which they were declared."""
+    """An NPU mapping: a map from a position in a buffer to a cell of a tensor.
+
+    `axes` are those that it names, in the order in which they were declared.
+    """
 
     terms: tuple[Term, ...]
     axes: tuple[Axis, ...]

@@ -8,7 +8,9 @@ from tilexplore.maps.digits import Axis, Digit, Digits, Group
 
 
 class Piece(NamedTuple):
-    """`extent` values of `key`, `step` apart, lie `stride` positions apart.
+    """A range of one axis in a buffer.
+
+    `extent` values of `key`, `step` apart, lie `stride` positions apart.
 
     The key is an axis; None for copies; or the digits of a group that is cut across them.
     """
@@ -29,7 +31,7 @@ class Piece(NamedTuple):
         return min(self.step * self.extent, self.size)
 
 
-def _opened(digit: Digit, group: Group) -> Digits | None:
+def _inlined(digit: Digit, group: Group) -> Digits | None:
     """A part of a group as its own digits, the outermost of which runs on through the padding."""
     if not group.digits:
         return ()
@@ -53,12 +55,12 @@ def pieces_of(digits: Digits, stride: int = 1) -> Iterator[Piece]:
         siblings = [each for each in digits if each.target == group]
         if is_all:
             yield from pieces_of(group.digits, stride * weight)
-        elif any(_opened(each, group) is None for each in siblings):
+        elif any(_inlined(each, group) is None for each in siblings):
             yield Piece(group.digits, digit.step, digit.extent, stride * weight, digit.uncut)
         elif digit.step < group.live:
             # What runs on through the padding covers no more than the group does.
             live = -(-group.live // digit.step)
-            own = _opened(digit, group) or ()
+            own = _inlined(digit, group) or ()
             is_short = live < digit.extent and live % forms.size_of(own[1:]) == 0
             is_inner = (
                 not isinstance(axis := group.digits[0].target, Axis)

@@ -47,7 +47,9 @@ def spec_text(spec: Spec) -> str:
 
 @dataclass(frozen=True)
 class Sharded(Map):
-    """`spec` has the mesh axes that cut each axis of the `target`, slowest first.
+    """A sharding: a map from a device, and a place in its block, to a cell of a tensor.
+
+    `spec` has the mesh axes that cut each axis of the `target`, slowest first.
 
     `ids` lists the devices in the mesh's row-major order. The input `device` counts them in order
     of id. An axis that does not divide is padded at its end, as XLA does.

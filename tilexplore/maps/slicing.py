@@ -29,14 +29,14 @@ def front(m: Map) -> tuple[Layout, Callable[[Layout], Map]]:
         layout, first = front(m.stages[0])
         count = len(m.stages[0].outputs)
         return layout, lambda new: dataclasses.replace(
-            m, stages=(_widened(first(new), count), *m.stages[1:])
+            m, stages=(_with_zero_outputs(first(new), count), *m.stages[1:])
         )
     if isinstance(m, Swizzle):
         return Layout(m.shape), lambda new: Swizzled(new, m)
-    return Layout.identity(m.shape), lambda new: Chain((_widened(new, len(m.extents)), m))
+    return Layout.identity(m.shape), lambda new: Chain((_with_zero_outputs(new, len(m.extents)), m))
 
 
-def _widened(m: Map, outputs: int) -> Map:
+def _with_zero_outputs(m: Map, outputs: int) -> Map:
     """A layout that lost the last components of its result gets them back, as zeros."""
     return m.moved((0,) * outputs) if isinstance(m, Layout) and len(m.outputs) < outputs else m
 

@@ -17,7 +17,7 @@ Path: TypeAlias = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Basis:
-    """`k@j@i` adds k to component j of component i: its path is (i, j)."""
+    """A basis stride. `k@j@i` adds k to component j of component i: its path is (i, j)."""
 
     scale: int
     path: Path

@@ -21,7 +21,9 @@ from tilexplore.maps.text import Line, Number, Text, joined
 
 @dataclass(frozen=True)
 class Swizzle(Map):
-    """XOR `bits` bits of an offset, starting at bit `base`, with those `shift` places higher.
+    """CuTe's swizzle, a permutation of offsets.
+
+    XOR `bits` bits of an offset, starting at bit `base`, with those `shift` places higher.
 
     >>> Swizzle(2, 1, 2)(26)
     28

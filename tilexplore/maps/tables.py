@@ -9,7 +9,10 @@ from tilexplore.maps.arrays import Index, Ints, ragged_range
 
 
 class Preimage(NamedTuple):
-    """Coordinate n, with one array per input, reaches target number `which[n]`."""
+    """The result of a reverse look-up.
+
+    Coordinate n, with one array per input, reaches target number `which[n]`.
+    """
 
     which: Ints
     coords: tuple[Ints, ...]

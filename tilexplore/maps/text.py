@@ -11,7 +11,9 @@ from tilexplore.maps.arrays import Index
 
 @dataclass(frozen=True, eq=False)
 class Number:
-    """One value, or one per item. With `bits` it prints in binary, at least that wide.
+    """A number in a line of arithmetic.
+
+    One value, or one per item. With `bits` it prints in binary, at least that wide.
 
     It is whole, unless it is f32: then it prints to four digits.
     """

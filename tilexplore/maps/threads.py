@@ -24,7 +24,9 @@ def tile_of(m: Map) -> tuple[int, ...]:
 
 @dataclass(frozen=True, repr=False)
 class Fragment(Map):
-    """`values` takes (thread, value) to a coordinate of the tile, or to its column-major index.
+    """A map from a register of a lane to the cell of a tile that it holds.
+
+    `values` takes (thread, value) to a coordinate of the tile, or to its column-major index.
 
     `instruction` is its name and operand. `matrices` counts those of an ldmatrix.
     """

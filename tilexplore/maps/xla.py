@@ -47,7 +47,10 @@ def _cut(extents: list[int], tile: Tile) -> Cut:
 
 @dataclass(frozen=True, repr=False)
 class XlaLayout(Map):
-    """Order the dimensions, cut them by each tile in turn, and number the result row-major."""
+    """XLA's tiled layout of an array.
+
+    Order the dimensions, cut them by each tile in turn, and number the result row-major.
+    """
 
     element_type: str
     shape: tuple[int, ...]

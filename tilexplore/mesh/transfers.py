@@ -18,7 +18,9 @@ from tilexplore.notation.read import layout
 
 @dataclass(frozen=True, repr=False)
 class Transfer(Shown):
-    """The least that can move: a device fetches only the cells that it lacks.
+    """The traffic between devices that turns one sharding into another.
+
+    The least that can move: a device fetches only the cells that it lacks.
 
     Of the replicas of a block, it asks the one in its own place along the axes that copy.
     """

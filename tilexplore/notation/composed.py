@@ -15,7 +15,10 @@ from tilexplore.maps.tree import Tree
 
 @dataclass(frozen=True)
 class Pointer:
-    """It gives the elements a type, and makes a swizzle beside it act on bytes."""
+    """A pointer in a printed CuTe tensor.
+
+    It gives the elements a type, and makes a swizzle beside it act on bytes.
+    """
 
     dtype: str | None
     address: int = 0
@@ -79,14 +82,14 @@ def after(outer: Map, inner: Map) -> Map:
         low, high = inner.bounds[0]
         if low < 0:
             raise Error(f"{inner} gives the negative index {low}, which {outer} does not have.")
-        outer = _stretched(outer, high + 1)
+        outer = _with_overflow(outer, high + 1)
     earlier = inner.stages if isinstance(inner, Chain) else (inner,)
     if len(earlier) >= limits.NESTING:
         raise Error(f"A layout may have {limits.NESTING} stages at most.")
     return Chain((*earlier, outer))
 
 
-def _stretched(layout: Layout, size: int) -> Layout:
+def _with_overflow(layout: Layout, size: int) -> Layout:
     """CuTe checks no bounds: the last leaf takes the overflow."""
     *first, last = tree.leaves(layout.shape) or [1]
     needed = -(-size // max(tree.size(tuple(first)), 1))

@@ -53,6 +53,8 @@ EXAMPLE = (
 
 @dataclass
 class _Rules:
+    """The builder of a map from a C++ type or call, with a method for each rule of the grammar."""
+
     reading: Reading
 
     def number(self, token: str) -> int:

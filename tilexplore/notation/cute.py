@@ -53,6 +53,8 @@ EXAMPLE = "(4,8):(8,1) or Sw<3,3,3> o 0 o (8,64):(64,1)"
 
 @dataclass
 class _Rules:
+    """The builder of a map from CuTe's print, with a method for each rule of the grammar."""
+
     reading: Reading
 
     def leaf(self, token: str) -> int | str:

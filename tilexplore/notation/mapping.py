@@ -75,7 +75,10 @@ def _one(terms: Terms) -> Term:
 
 
 class Rules:
-    """Each rule for a mapping gives its list of terms. `used` collects the axes that it names."""
+    """The builder of an NPU mapping from its text, with a method for each rule of the grammar.
+
+    Each rule for a mapping gives its list of terms. `used` collects the axes that it names.
+    """
 
     def __init__(self, names: Names[str, Any]) -> None:
         self.sizes = {

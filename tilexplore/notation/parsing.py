@@ -22,7 +22,7 @@ _WORDS = {"$END": "the end", "INT": "a number", "LEAF": "a number", "UNKNOWN": "
 
 
 class MissingValues(Error):
-    """The text has `?`, and no values were given."""
+    """The refusal of a text that has `?`, when no values were given."""
 
     __module__ = "tilexplore"
 

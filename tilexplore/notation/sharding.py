@@ -42,6 +42,8 @@ EXAMPLE = "f32[8,16] Mesh('x': 2, 'y': 4) P('x', None)"
 
 @dataclass
 class _Rules:
+    """The builder of a sharding from its text, with a method for each rule of the grammar."""
+
     reading: Reading
 
     def numbers(self, *tokens: str) -> tuple[int, ...]:

@@ -46,7 +46,10 @@ NAMES_STRIDES = re.compile(r"torch\.Size|\bstrides?\b(\(\))?\s*[:=(\[]", re.IGNO
 
 @dataclass(frozen=True)
 class Source:
-    """`text` has the length of `original`, and blanks where there is nothing to read."""
+    """Pasted text, cleaned for parsing.
+
+    `text` has the length of `original`, and blanks where there is nothing to read.
+    """
 
     original: str
     text: str
@@ -64,7 +67,7 @@ class Source:
         )
 
 
-def _plain(character: str) -> str:
+def _normalized(character: str) -> str:
     if character in "\r\n\x1b":
         return character
     if character.isspace() or unicodedata.category(character) == "Cf":
@@ -90,7 +93,7 @@ def clean(original: str, *, is_mapping: bool = False, is_labelled: bool = True) 
             f"The text has {len(original):,} characters, and the limit is {limits.TEXT_LENGTH:,}. "
             "Paste the layout alone."
         )
-    plain = "".join(map(_plain, original))
+    plain = "".join(map(_normalized, original))
     is_mapping = is_mapping or bool(MAPPING.search(plain))
     if is_mapping and (floor := _FLOOR_DIVISION.search(plain)):
         problem = "a mapping divides with /, and // would start a comment. Write /."

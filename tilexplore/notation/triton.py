@@ -52,7 +52,10 @@ def _end(text: str, start: int) -> int:
 
 @dataclass
 class _Rules:
-    """An alias is read only when it is used, so the rest of a dump may be anything."""
+    """The builder of a map from Triton's text, with a method for each rule of the grammar.
+
+    An alias is read only when it is used, so the rest of a dump may be anything.
+    """
 
     reading: Reading
     aliases: dict[str, int]

@@ -11,6 +11,8 @@ CLUSTER_FIELDS = ("CGALayout", "CTAsPerCGA", "CTASplitNum", "CTAOrder")
 
 @dataclass(frozen=True, eq=False)
 class Attribute:
+    """A Triton layout attribute, such as `#ttg.blocked<{...}>`: its kind and its fields."""
+
     kind: str
     fields: dict[str, Any]
 

@@ -11,7 +11,7 @@ Bases = dict[str, list[Vector]]
 
 
 class _Builder:
-    """Each new basis doubles the reach along one axis."""
+    """The bases of a linear layout so far. Each new one doubles the reach along one axis."""
 
     def __init__(self, rank: int) -> None:
         self.reach = [1] * rank

@@ -33,6 +33,8 @@ EXAMPLE = "f32[16,256]{1,0:T(8,128)}"
 
 @dataclass
 class _Rules:
+    """The builder of a map from an XLA shape, with a method for each rule of the grammar."""
+
     reading: Reading
 
     def number(self, token: str) -> int:

@@ -15,7 +15,8 @@ def span_of(placed: Placement) -> range:
 
 
 class Allocator(Shown):
-    """
+    """An allocator that gives named tensors their addresses in each tier.
+
     >>> memory, tensor = Allocator(), Tensor(None, "hbm", dtype="bf16", element="A", A=100)
     >>> memory.place(tensor, "a").address, memory.place(tensor, "b").address
     (0, 200)

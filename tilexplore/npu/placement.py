@@ -40,7 +40,10 @@ def split_options(
 
 @dataclass(frozen=True)
 class Placement:
-    """`known` has every axis declared so far, and `engine` says how the tensor came here."""
+    """Where a tensor lies: its tier, and the mapping of each level.
+
+    `known` has every axis declared so far, and `engine` says how the tensor came here.
+    """
 
     machine: Machine
     name: str
@@ -119,7 +122,7 @@ class Placement:
     def with_levels(self, **levels: Mapping) -> "Placement":
         return dataclasses.replace(self, mappings=tuple((self.levels | levels).values()))
 
-    def _broken(self) -> Iterator[str]:
+    def _violations(self) -> Iterator[str]:
         tier = self.tier
         for level, m in self.levels.items():
             if (allowed := tier.sizes.get(level)) and m.size not in allowed:
@@ -153,7 +156,7 @@ class Placement:
             )
 
     def check(self) -> None:
-        if broken := list(self._broken()):
+        if broken := list(self._violations()):
             raise Error("\n- ".join([f"This tensor cannot be placed in {self.name}:", *broken]))
 
     def locate(self, position: int) -> dict[str, int]:

@@ -19,7 +19,10 @@ READ_BYTES = (32, 16, 8, 4, 2, 1)
 
 
 class Loop(NamedTuple):
-    """Its stride counts elements. `copies` if it repeats real data, and not just padding."""
+    """One loop of a sequencer.
+
+    Its stride counts elements. `copies` if it repeats real data, and not just padding.
+    """
 
     size: int
     stride: int
@@ -27,6 +30,8 @@ class Loop(NamedTuple):
 
 
 class Incompatible(Error):
+    """The refusal of a stream that no nest of loops can run through a buffer."""
+
     __module__, __qualname__ = "tilexplore", "Error"
 
 
@@ -40,7 +45,7 @@ def merged(loops: Sequence[Loop]) -> list[Loop]:
     ]
 
 
-def _matched(key: Axis | Digits, step: int, count: int, buffer: Sequence[Piece]) -> list[Loop]:
+def _loops_along(key: Axis | Digits, step: int, count: int, buffer: Sequence[Piece]) -> list[Loop]:
     """`count` values of a key, `step` apart, cut at the edges of the buffer's pieces."""
     own = [piece for piece in buffer if piece.key == key]
     loops: list[Loop] = []
@@ -92,7 +97,7 @@ def _cut(loops: list[Loop], digit: Digit) -> list[Loop]:
     try:
         return [
             loop._replace(copies=copies and not loop.stride)
-            for loop in _matched(key, digit.step, digit.extent, pieces)
+            for loop in _loops_along(key, digit.step, digit.extent, pieces)
         ]
     except Incompatible:
         raise Incompatible(
@@ -106,12 +111,12 @@ def loops_of(stream: Digits, buffer: Sequence[Piece]) -> list[Loop]:
         target = digit.target
         if not isinstance(target, Group):
             loops += (
-                _matched(target, digit.step, digit.extent, buffer)
+                _loops_along(target, digit.step, digit.extent, buffer)
                 if target
                 else [Loop(digit.extent, 0, True)]
             )
         elif any(piece.key == target.digits for piece in buffer):
-            loops += _matched(target.digits, digit.step, digit.extent, buffer)
+            loops += _loops_along(target.digits, digit.step, digit.extent, buffer)
         else:
             try:
                 loops += _cut(merged(loops_of(target.digits, buffer)), digit)
@@ -161,7 +166,10 @@ def plan(buffer: Mapping, parts: Sequence[Mapping], *, write: bool) -> list[list
 
 @dataclass(frozen=True, repr=False)
 class Sequencer:
-    """`loops` are (size, stride in elements), outermost first. One access moves `access_size`."""
+    """The nest of loops that runs through a buffer in the order of a stream.
+
+    `loops` are (size, stride in elements), outermost first. One access moves `access_size`.
+    """
 
     loops: list[tuple[int, int]]
     access_size: int

@@ -20,7 +20,10 @@ SEARCHED = 7
 
 
 class Encoded(NamedTuple):
-    """For each block: whether it holds NaN or infinity, and whether its scale could be stored."""
+    """A packed tensor, with what went wrong in encoding it.
+
+    For each block: whether it holds NaN or infinity, and whether its scale could be stored.
+    """
 
     packed: Packed
     is_finite: Any
@@ -29,7 +32,10 @@ class Encoded(NamedTuple):
 
 @dataclass(frozen=True)
 class Encoder:
-    """`x` is blocked, and each block's own figures are shaped to broadcast against it."""
+    """The rules that choose scales and fields, for one tensor under one scheme.
+
+    `x` is blocked, and each block's own figures are shaped to broadcast against it.
+    """
 
     scheme: Scheme
     x: Any

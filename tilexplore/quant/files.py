@@ -36,7 +36,7 @@ def _chosen(name: Any, names: Collection[str], path: Path) -> str:
     raise Error(f"{path.name} has {len(names):,} tensors. {problem}; try {listed}.")
 
 
-def _newer(path: Path, what: str, library: str) -> Error:
+def _outdated_library(path: Path, what: str, library: str) -> Error:
     return Error(
         f"{path.name} has {what}, which the installed {library} does not know, so it opens none of "
         f"the file. Try pip install --upgrade {library}, or save the tensors in another type."
@@ -54,7 +54,9 @@ def _safetensors(path: Path, name: Any) -> Any:
                 return file.get_tensor(chosen)
     except safetensors.SafetensorError as error:
         if unknown := re.search(r"unknown variant `(.*?)`", str(error)):
-            raise _newer(path, f"a tensor of type {brief(unknown[1])}", "safetensors") from None
+            raise _outdated_library(
+                path, f"a tensor of type {brief(unknown[1])}", "safetensors"
+            ) from None
         raise ValueError(error) from error
     return _small_floats(path, chosen, kind)
 
@@ -82,9 +84,9 @@ def _gguf(path: Path, name: Any) -> Any:
         reader = gguf.GGUFReader(path)
     except ValueError as error:
         if unknown := re.search(r"(\d+)\)? is not a valid GGMLQuantizationType", str(error)):
-            raise _newer(path, f"a tensor of type {unknown[1]}", "gguf") from None
+            raise _outdated_library(path, f"a tensor of type {unknown[1]}", "gguf") from None
         if unknown := re.search(r"appears to be (version \d+)", str(error)):
-            raise _newer(path, f"{unknown[1]} of the format", "gguf") from None
+            raise _outdated_library(path, f"{unknown[1]} of the format", "gguf") from None
         raise
     tensors = {tensor.name: tensor for tensor in reader.tensors}
     tensor = tensors[_chosen(name, tensors, path)]

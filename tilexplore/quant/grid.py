@@ -13,7 +13,10 @@ from tilexplore.quant.scheme import Scheme
 
 
 class Place(NamedTuple):
-    """The coordinates of a value's word, its lowest bit there, and the coordinates of its scale."""
+    """Where one quantized value lies.
+
+    The coordinates of a value's word, its lowest bit there, and the coordinates of its scale.
+    """
 
     word: tuple[Index, ...]
     shift: Index
@@ -26,7 +29,10 @@ def _with(values: Sequence[Any], axis: int, value: Any) -> tuple[Any, ...]:
 
 @dataclass(frozen=True)
 class Grid:
-    """Words and scales keep the tensor's order of axes. A flat grid has one axis for them all."""
+    """The arrangement of a tensor's words and scales under a scheme.
+
+    Words and scales keep the tensor's order of axes. A flat grid has one axis for them all.
+    """
 
     scheme: Scheme
     shape: tuple[int, ...]

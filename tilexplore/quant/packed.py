@@ -38,6 +38,8 @@ def level_of(fields: Any, scheme: Scheme, xp: Any) -> Any:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Packed(Decoded):
+    """A quantized tensor as it lies in memory: words of packed fields, and their scales."""
+
     words: Any
     scales: Any
     offsets: Any

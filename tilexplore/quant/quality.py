@@ -12,7 +12,10 @@ SLACK = 2**-9
 
 
 class Quality(NamedTuple):
-    """`sqnr` is the signal over the error, in decibels. `clipped` marks values past the levels."""
+    """A measure of what quantizing a tensor lost.
+
+    `sqnr` is the signal over the error, in decibels. `clipped` marks values past the levels.
+    """
 
     bits: float
     sqnr: float

@@ -48,13 +48,15 @@ class Quantized(View):
     ) -> None:
         vars(self).update(
             vars(
-                _viewed(parts.assemble(values, scales, scheme, shape, axis, offsets, tensor_scale))
+                _as_quantized(
+                    parts.assemble(values, scales, scheme, shape, axis, offsets, tensor_scale)
+                )
             )
         )
 
     @staticmethod
     def frombytes(data: Any, scheme: str | Scheme, shape: Any, *, axis: int = -1) -> "Quantized":
-        return _viewed(
+        return _as_quantized(
             serial.from_bytes(data, Grid.of(scheme, integers(shape, "An extent", least=0), axis))
         )
 
@@ -114,7 +116,7 @@ class Quantized(View):
         return self.buffer.tensor_scale
 
 
-def _viewed(packed: Packed) -> Quantized:
+def _as_quantized(packed: Packed) -> Quantized:
     whole = Layout(packed.shape, tree.row_major(packed.shape))
     route = Route().then(Step(whole, (math.prod(packed.shape),), True, title="buffer"))
     # What is made from constants inside jit stays concrete, so that it can still be looked at.
@@ -169,11 +171,11 @@ def quantize(x: Any, scheme: str | Scheme, axis: int = -1) -> Quantized:
         encoded = slabs.compiled(jax.lax.stop_gradient(tensor), grid)
         arrays.report(encoded.is_finite, "A value to quantize is NaN or infinite.")
         arrays.report(encoded.fits, f"A block is too large for its {grid.scheme.scale} scale.")
-        return _viewed(encoded.packed)
+        return _as_quantized(encoded.packed)
     with np.errstate(over="ignore"), jax.ensure_compile_time_eval():
         encoded = slabs.encoded(tensor, grid)
     _refuse(tensor, encoded)
-    return _viewed(encoded.packed)
+    return _as_quantized(encoded.packed)
 
 
 def fake_quantize(x: Any, scheme: str | Scheme, axis: int = -1) -> jax.Array:

@@ -40,7 +40,9 @@ def _block(given: Any) -> Any:
 
 @dataclass(frozen=True, repr=False)
 class Scheme:
-    """A value is `level × scale`, plus its block's offset if there is one.
+    """A quantization format.
+
+    A value is `level × scale`, plus its block's offset if there is one.
 
     >>> Scheme("i4", block=(2, 16), scale="f16").levels[[0, 7, 8, 15]].tolist()
     [0.0, 7.0, -8.0, -1.0]
@@ -83,10 +85,10 @@ class Scheme:
                     f"zero, but got {brief(self.table)}."
                 )
             vars(self).update(table=tuple(table.tolist()))
-        if broken := list(self._broken()):
+        if broken := list(self._violations()):
             raise Error(f"{self!r} is not a scheme: {'; '.join(broken)}.")
 
-    def _broken(self) -> Iterator[str]:
+    def _violations(self) -> Iterator[str]:
         is_wide = self.scale in ("f32", "f16", "bf16")
         is_run = isinstance(self.block, int) and self.block <= limits.BLOCK
         rules = [

@@ -149,7 +149,9 @@ def _locate(
     return list(map(widen, coords)), use if use is True else widen(use)
 
 
-def _widened(route: Route, coords: list[Index], use: Any) -> tuple[list[Index], tuple[int, ...]]:
+def _full_coordinates(
+    route: Route, coords: list[Index], use: Any
+) -> tuple[list[Index], tuple[int, ...]]:
     """The coordinates with every axis that was left out, and the shape of the result."""
     rest = route.shape[len(coords) :]
     full = [*map(arrays.to_jax_index, coords), *arrays.open_grid(rest, jnp)]
@@ -157,7 +159,7 @@ def _widened(route: Route, coords: list[Index], use: Any) -> tuple[list[Index], 
 
 
 def _offsets(route: Route, coords: list[Index], use: Any) -> tuple[Index, Any, tuple[int, ...]]:
-    full, shape = _widened(route, coords, use)
+    full, shape = _full_coordinates(route, coords, use)
     if not math.prod(route.shape):
         return jnp.zeros(shape, int), False, shape
     offsets, live = route.follow(full, jnp)
@@ -169,7 +171,7 @@ def load(
 ) -> Any:
     coords, use = _locate(route, buffer.size, given, checked, mask)
     if isinstance(buffer, Decoded):
-        full, shape = _widened(route, coords, use)
+        full, shape = _full_coordinates(route, coords, use)
         return buffer.through(route, full, jnp, as_values(fill, buffer.dtype, shape, "fill"), use)
     offsets, live, shape = _offsets(route, coords, use)
     return gather(buffer.ravel(), [offsets], live, as_values(fill, buffer.dtype, shape, "fill"))

@@ -15,7 +15,10 @@ from tilexplore.views.route import Route
 
 
 class Decoded:
-    """The first step of a route into one is its row-major layout, which reads leave out."""
+    """A buffer that holds its values in another form, and decodes those that are read.
+
+    The first step of a route into one is its row-major layout, which reads leave out.
+    """
 
     dtype = np.dtype(np.float32)
 

@@ -22,7 +22,7 @@ def _whole(shape: Shape) -> list[tuple[int, int | None, int]]:
     return [(extent, axis, 1) for axis, extent in enumerate(shape)]
 
 
-def _movable(step: Step, start: Sequence[Index]) -> tuple[Step, Any]:
+def _with_dynamic_origin(step: Step, start: Sequence[Index]) -> tuple[Step, Any]:
     """Hold the origin as data, on each axis where the slice has room to move."""
     layout = step.map
     assert isinstance(layout, Layout)
@@ -82,7 +82,7 @@ def index(shape: Shape, key: Any) -> tuple[Step, Any]:
             )
         else:
             start.append(coordinates.read_position(entry, shape[axis]))
-    return _movable(affine("slice", shape, axes), start)
+    return _with_dynamic_origin(affine("slice", shape, axes), start)
 
 
 def window(shape: Shape, origin: Any, size: Any) -> tuple[Step, Any]:
@@ -92,7 +92,7 @@ def window(shape: Shape, origin: Any, size: Any) -> tuple[Step, Any]:
             f"A view of shape {shape} is sliced by {len(shape)} starts and {len(shape)} extents, "
             f"but got {len(start)} and {len(sizes)}."
         )
-    return _movable(
+    return _with_dynamic_origin(
         affine("slice", shape, _whole(sizes)), list(map(_position, start, shape, sizes))
     )
 

@@ -26,7 +26,10 @@ WASTE = 64
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Route:
-    """The first step leads into the buffer; the last has the view's shape."""
+    """The steps from a view's coordinates to its buffer, with their run-time origins.
+
+    The first step leads into the buffer; the last has the view's shape.
+    """
 
     origins: tuple[Any, ...] = ()
     steps: tuple[Step, ...] = field(default=(), metadata={"static": True})
@@ -117,12 +120,14 @@ class Route:
 
     def check_writable(self) -> None:
         """Refuse unless no two cells of the view are one element."""
-        if not math.prod(self.shape) or self._surely_injective():
+        if not math.prod(self.shape) or self._is_provably_injective():
             return
         clash, size = "some of its cells may be", math.prod(self.shape)
         if not self.is_traced:
             # Overlaps nearly always show among the first cells.
-            twins = self._twins(min(size, 2**14)) or self._twins(min(size, limits.table_cells()))
+            twins = self._collision(min(size, 2**14)) or self._collision(
+                min(size, limits.table_cells())
+            )
             if not twins and size <= limits.table_cells():
                 return
             clash = f"{twins[0]} and {twins[1]} are" if twins else clash
@@ -131,7 +136,7 @@ class Route:
             "its map overlaps or broadcasts. Write through a slice that has each element once."
         )
 
-    def _twins(self, count: int) -> list[tuple[int, ...]]:
+    def _collision(self, count: int) -> list[tuple[int, ...]]:
         """Two of the first `count` cells that are one element, if there are such."""
         offsets, live = self.follow(tree.split(np.arange(count), self.shape), np)
         cells = np.flatnonzero(np.broadcast_to(live, count))
@@ -142,7 +147,7 @@ class Route:
         first = int(np.argmax(np.diff(offsets[order]) == 0))
         return [tree.split(int(cells[n]), self.shape) for n in order[first : first + 2]]
 
-    def _surely_injective(self) -> bool:
+    def _is_provably_injective(self) -> bool:
         """Each step is injective, or the linear steps up to it are together, at any origin."""
         linear: Layout | None = Layout.identity(self.shape)
         for step in self.steps[::-1]:

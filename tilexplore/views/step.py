@@ -23,7 +23,9 @@ from tilexplore.maps.strides import Basis
 
 @dataclass(frozen=True)
 class Step:
-    """`map` leads into an array of shape `source`; what lands outside it is padding.
+    """One stage of a view.
+
+    `map` leads into an array of shape `source`; what lands outside it is padding.
 
     The outputs listed in `moving` also get a run-time origin. `inside` promises that nothing
     lands outside, whatever that origin is.
