@@ -80,7 +80,11 @@ def test_hover_a_position_and_drill_into_a_slice(lab, browser):
 
 
 @pytest.mark.parametrize(
-    "element", ["P, Q = 20", "P # 100000, Q # 24", "P, Q", "Q, P", "P, Q # 24", "[P, Q] # 136", "Q"]
+    "element",
+    [
+        *("P, Q = 20", "P # 100000, Q # 24", "P, Q", "Q, P", "P, Q # 24", "[P, Q] # 136", "Q"),
+        *("P # 100, Q", "P # 12400, Q", "P # 12400, Q #{0} 21"),
+    ],
 )
 def test_the_dma_explorer_gives_the_verdict_of_the_move(element):
     rows = tx.npu.Tensor(np.ones((6, 21), jnp.bfloat16), "hbm", element="P, Q # 32", P=6, Q=21)
@@ -106,3 +110,31 @@ def test_the_dma_explorer_gives_the_verdict_of_the_move(element):
     assert ("refused" in repr(e.value)) == bool(expected)
     e.update(fix=True)
     assert "refused" not in repr(e.value) and refusal(e.controls["text"]) is None
+
+
+def refused(shape, element):
+    sizes = dict(zip("PQ", shape, strict=True))
+    rows = tx.npu.Tensor(np.ones(shape, jnp.bfloat16), "hbm", element="P, Q # 32", **sizes)
+    with pytest.raises(tx.Error) as caught:
+        rows.to("dm", slice="1 # 64", element=element)
+    return caught.value
+
+
+@pytest.mark.parametrize(
+    ("rows", "fix"), [("P # 100", "P # 100, Q # 24"), ("P # 12400", "P, Q # 24")]
+)
+def test_a_fix_gives_up_outer_padding_only_to_fit_the_memory(rows, fix):
+    error = refused((6, 21), f"{rows}, Q")
+    assert f"m![{fix}] passes" in str(error)
+    e = tx.explore(error)
+    e.update(fix=True)
+    assert e.controls["text"] == fix
+
+
+def test_no_fix_is_offered_where_padded_rows_would_not_fit():
+    error = refused((12400, 21), "P, Q")
+    assert "595,200 bytes" in str(error) and "passes" not in str(error)
+    e = tx.explore(error)
+    assert next(each for each in e._session.controls() if each.name == "fix").disabled
+    with pytest.raises(tx.Error, match="No padding mends"):
+        e.update(fix=True)

@@ -2,9 +2,10 @@
 
 import contextlib
 import math
+import re
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -97,6 +98,15 @@ def tail_of(source: Mapping, destination: Mapping) -> int:
     common = _first(agree, _surely_common(*digits), min(ours.size, theirs.size))
     padded = _past_top_padding(theirs.digits, common)
     return int(factor) * _first(lambda at: theirs.apply([at]).status == TOP, padded, theirs.size)
+
+
+def _unpadded(term: str) -> str:
+    """A term's text without the padding that ends it.
+
+    >>> [_unpadded(term) for term in ("Q #{0} 22", "P # 64", "[A # 4, B]")]
+    ['Q', 'P', '[A # 4, B]']
+    """
+    return re.sub(r" #(\{.\})? \d+$", "", term)
 
 
 class Fault(NamedTuple):
@@ -220,44 +230,46 @@ class Dma(Shown):
         whole = Mapping.joined([Mapping.of(above, self.dst.axes), element])
         return Dma(self.src, whole, self.src_element, element, self.dtype, self.alignment)
 
+    def _paddings(self) -> Iterator[Mapping]:
+        """Paddings of the destination's element that align it. Those that keep its outer terms as
+        they are come first, and of each kind the smallest."""
+        unit = 8 * self.alignment // math.gcd(8 * self.alignment, dtypes.bits_of(self.dtype))
+        terms, unplaced = self.dst_element.terms, replace(self, _redirected=None)
+        texts = tuple(term.text for term in terms)
+        for outer in dict.fromkeys([texts, tuple(map(_unpadded, texts))]):
+            options, found = [], []
+            for count in range(1, len(texts) + 1):
+                size = math.prod(forms.size_of(term.digits) for term in terms[-count:])
+                inner = f"[{', '.join(texts[-count:])}]" if count > 1 else texts[-1]
+                options += [
+                    [*outer[:-count], f"{each} # {-(-size // unit) * unit}"]
+                    for each in dict.fromkeys([_unpadded(inner), inner])
+                ]
+            for option in [*options, [*outer, f"1 # {unit}"]]:
+                with contextlib.suppress(Error):
+                    candidate = as_mapping(", ".join(option), dict(self.dst.axes))
+                    found += [candidate] * (unplaced._with_element(candidate)._fault is None)
+            yield from sorted(found, key=lambda each: each.size)
+
+    @cached_property
+    def _advice(self) -> tuple[Mapping | None, str]:
+        """The first padding that passes as a move, if any does, and what to do in words."""
+        obstacles = []
+        for padded in self._paddings():
+            try:
+                if self._with_element(padded)._fault is None:
+                    return padded, f"The destination's element m![{padded.body}] passes."
+            except Error as error:
+                reason = " ".join(str(error).split("\n- "))
+                obstacles.append(f"Padding to m![{padded.body}] aligns it, but fails too. {reason}")
+        return None, obstacles[0] if obstacles else "Keep the source's innermost terms innermost."
+
     def _remedy(self) -> Mapping | None:
-        """The smallest padding of the destination's element, of a few, that passes."""
-        element, unit = (
-            self.dst_element,
-            8 * self.alignment // math.gcd(8 * self.alignment, dtypes.bits_of(self.dtype)),
-        )
-        texts, options = [term.text for term in element.terms], []
-        for count in range(1, len(texts) + 1):
-            size = math.prod(forms.size_of(term.digits) for term in element.terms[-count:])
-            inner = f"[{', '.join(texts[-count:])}]" if count > 1 else texts[-1]
-            bare = (
-                inner.rpartition(" #")[0]
-                if count == 1 and inner.rpartition(" ")[0].endswith(("#", "}"))
-                else inner
-            )
-            options += [
-                [*texts[:-count], f"{each} # {-(-size // unit) * unit}"]
-                for each in dict.fromkeys([bare, inner])
-            ]
-        options.append([*texts, f"1 # {unit}"])
-        found = []
-        for option in options:
-            with contextlib.suppress(Error):
-                candidate = as_mapping(", ".join(option), dict(self.dst.axes))
-                found += [candidate] * (self._with_element(candidate)._fault is None)
-        return min(found, key=lambda each: each.size, default=None)
+        return self._advice[0] if self._fault else None
 
     def _verdict(self) -> str:
         """Empty if it passes."""
-        if self._fault is None:
-            return ""
-        remedy = self._remedy()
-        way = (
-            f"The destination's element m![{remedy.body}] passes."
-            if remedy
-            else "Keep the source's innermost terms innermost."
-        )
-        return f"{self._fault.text} {way}"
+        return f"{self._fault.text} {self._advice[1]}" if self._fault else ""
 
     def __repr__(self) -> str:
         state = (

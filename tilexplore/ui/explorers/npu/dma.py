@@ -93,7 +93,7 @@ class DmaExplorer(Explorer):
         return opened if packet is None else opened.changed({"packet": packet})
 
     def declared(self, pending: Entries) -> list[Control]:
-        is_mendable, last = bool(self.value._fault and self.value._remedy()), self.value.packets - 1
+        is_mendable, last = self.value._remedy() is not None, self.value.packets - 1
         return [
             Control("text", "text", "destination element", self.text, change=self._edit),
             Control(
@@ -114,8 +114,11 @@ class DmaExplorer(Explorer):
         return dataclasses.replace(self.of(dma._with_element(element)), text=text)
 
     def _mend(self, entries: Entries) -> "DmaExplorer":
-        remedy = entries["fix"] and self.value._fault and self.value._remedy()
-        return self.of(self.value._with_element(remedy)) if remedy else self
+        if not (entries["fix"] and self.value._fault):
+            return self
+        if (remedy := self.value._remedy()) is None:
+            raise Error(f"No padding mends this transfer. {self.value._verdict()}")
+        return self.of(self.value._with_element(remedy))
 
     def scene(self) -> Scene:
         dma = self.value
