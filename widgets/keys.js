@@ -3,7 +3,9 @@
 /** @typedef {HTMLInputElement | HTMLTextAreaElement} Box */
 
 const PAUSE_MS = 1000;
-const EDITING = /^([ACVXYZ]|Arrow\w+|Backspace|Delete|Home|End|Insert)$/;
+const BOXES = "textarea, input[type=number]";
+const EDITING = /^([ACVXYZ]|Backspace|Delete|Insert)$/;
+const MOVING = /^(Arrow\w+|Home|End)$/;
 
 /** A letter goes by its key code, as in Jupyter: on a Russian keyboard, Ctrl+Z has the key "я". @param {KeyboardEvent} event */
 const nameOf = ({ key, keyCode }) =>
@@ -11,13 +13,15 @@ const nameOf = ({ key, keyCode }) =>
 
 /**
  * Jupyter would take the arrows, cut the cell on "x", and undo the cell's text on Ctrl+Z.
- * It keeps the chords that edit nothing, such as those that run and save.
+ * It keeps the chords that edit nothing, such as those that run and save. Those that move a
+ * text cursor are its too, where there is no such cursor.
  * @param {KeyboardEvent} event
  */
 function isOwn(event) {
   const name = nameOf(event);
   const isChord = (event.ctrlKey || event.metaKey) && !event.getModifierState?.("AltGraph");
   if (name === "Enter") return !isChord && !event.shiftKey && !event.altKey;
+  if (isChord && MOVING.test(name)) return /** @type {Element} */ (event.target).matches(BOXES);
   return !isChord || (EDITING.test(name) && !(name === "C" && event.shiftKey));
 }
 
@@ -48,7 +52,10 @@ class History {
   /** @param {boolean} back */
   step(back) {
     const [from, to] = back ? [this.undo, this.redo] : [this.redo, this.undo];
-    const [now, value] = [this.box.value, from.pop()];
+    const now = this.box.value;
+    // Enter, or a key that the box ignores, was noted too, and changed nothing.
+    while (from.at(-1) === now) from.pop();
+    const value = from.pop();
     if (value === undefined) return;
     to.push(now);
     [this.box.value, this.last] = [value, { kind: "", time: 0 }];
@@ -68,7 +75,7 @@ const histories = new WeakMap();
 /** @param {EventTarget | null} target */
 function historyOf(target) {
   const box = /** @type {Box} */ (target);
-  if (!box.matches("textarea, input[type=number]") || box.readOnly) return undefined;
+  if (!box.matches(BOXES) || box.readOnly) return undefined;
   if (!histories.has(box)) histories.set(box, new History(box));
   return histories.get(box);
 }
@@ -81,8 +88,37 @@ function claim(event) {
 }
 window.addEventListener("keydown", claim, true);
 
+/**
+ * Keys go where the focus is. The root takes it on a click beside the controls, and from a
+ * control that is disabled or taken away; else it would fall to the cell or the page.
+ * @param {HTMLElement} root
+ */
+function holdFocus(root) {
+  root.tabIndex = -1;
+  /** @type {Element | null} */
+  let held = null;
+  const recover = () => {
+    if (!held || (held.isConnected && !held.matches(":disabled"))) return;
+    if (held.matches(":focus") || document.activeElement === document.body) {
+      root.focus({ preventScroll: true });
+    }
+    held = null;
+  };
+  root.addEventListener("focusin", ({ target }) => (held = /** @type {Element} */ (target)));
+  // A control also loses focus just before it is taken away, so wait to see which this is.
+  root.addEventListener("focusout", () =>
+    queueMicrotask(() => {
+      recover();
+      if (!held?.matches(":focus")) held = null;
+    }),
+  );
+  const changes = { subtree: true, childList: true, attributeFilter: ["disabled"] };
+  new MutationObserver(recover).observe(root, changes);
+}
+
 /** @param {HTMLElement} root */
 export function claimKeys(root) {
+  holdFocus(root);
   root.addEventListener("keydown", (event) => {
     if (!isOwn(event)) return;
     event.stopPropagation();

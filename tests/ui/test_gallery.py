@@ -54,10 +54,15 @@ def test_every_explorer_answers_the_keyboard(page):
 
 @pytest.mark.browser
 def test_plain_keys_are_claimed_before_notebook_7_sees_them(page):
-    grid = page.locator(".tx-overlay").first
-    for key, is_claimed in (("x", True), ("Control+ArrowRight", False)):
-        grid.press(key)
-        assert (grid.get_attribute("data-lm-suppress-shortcuts") is not None) == is_claimed
+    grid, box = page.locator(".tx-overlay").first, page.locator(".tx textarea").first
+    for target, key, is_claimed in (
+        (grid, "x", True),
+        (grid, "Control+ArrowRight", False),
+        (grid, "Control+z", True),
+        (box, "Control+ArrowRight", True),
+    ):
+        target.press(key)
+        assert (target.get_attribute("data-lm-suppress-shortcuts") is not None) == is_claimed
 
 
 @pytest.mark.parametrize("name", gallery.PICTURES)

@@ -1,5 +1,7 @@
 """Work in a plain JupyterLab is not lost: to undo, to a restart, or to a kernel that fills up."""
 
+import re
+
 import nbformat
 import pytest
 from playwright.sync_api import expect
@@ -67,6 +69,54 @@ def test_editing_keys_act_on_the_typing_and_never_on_the_cell(lab, browser):
         assert page.evaluate(f"{NOTEBOOK}.model.cells.get(0).sharedModel.source") == source
         box.press("Shift+Enter")
         expect(box).to_have_value("(4,8):(8,1)")
+
+
+def test_undo_stays_in_the_explorer_wherever_its_focus_goes(lab, browser):
+    source = "import tilexplore as tx; tx.bank_conflicts('f16[64,64]', 'ldmatrix.x4')"
+    cells = ["", "tx.explore('(4,8):(8,1)')", "tx.explore(tx.kernels.matmul, (64, 64), (64, 64))"]
+    with lab.notebook(browser, cells, width=1366, height=2200) as page:
+        page.locator(".jp-Cell .cm-content").first.press_sequentially(source)
+        run_all(page, 3)
+        banks, layout, tiling = page.locator(".tx").all()
+
+        def expect_focus_in(widget):
+            page.keyboard.press("Control+z")
+            assert widget.evaluate("(root) => root.contains(document.activeElement)")
+            assert page.evaluate(f"{NOTEBOOK}.model.cells.get(0).sharedModel.source") == source
+
+        banks.locator(".tx-facts li").first.click()
+        expect_focus_in(banks)
+        banks.get_by_role("button", name="Apply").click()
+        expect(banks.locator(TEXT)).to_have_value(re.compile("Sw<"))
+        expect_focus_in(banks)
+        tiling.get_by_role("button", name="Sweep").click()
+        tiling.get_by_role("button", name="Stop").click()
+        expect(tiling.get_by_role("button", name="Stop")).to_have_count(0)
+        expect_focus_in(tiling)
+
+        bits = layout.locator("[data-control=bits] input[type=number]")
+        for key in ("ControlOrMeta+a", "2", "Enter"):
+            bits.press(key)
+        expect(layout.locator(TEXT)).to_have_value(re.compile("Sw<2"))
+        bits.press("Control+z")
+        expect(layout.locator(TEXT)).to_have_value("(4,8):(8,1)")
+
+        layout.locator(TEXT).fill("f32[8,16] Mesh(x=2, y=4) P(None, y)")
+        expect(layout).to_contain_text("8 devices")
+        page.keyboard.press("Control+z")
+        expect(layout).to_contain_text("32 cells")
+
+
+def test_a_deleted_cell_comes_back_live(lab, browser):
+    cells = ["import gc, tilexplore as tx", "display(tx.layout('2:1'))", "gc.collect();"]
+    with lab.notebook(browser, cells, **SCREEN) as page:
+        run_all(page, 1)
+        page.evaluate(f"{NOTEBOOK}.activeCellIndex = 1")
+        command(page, "notebook:delete-cell")
+        expect(page.locator(".tx")).to_have_count(0)
+        run_cell(page, 1)
+        command(page, "notebook:undo-cell-action")
+        retype(page.locator(".tx"), "(3,5):(1,3)", "15 cells")
 
 
 def test_pictures_outlast_their_kernel_and_say_that_it_is_gone(lab, browser):

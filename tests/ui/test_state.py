@@ -211,3 +211,32 @@ def test_an_array_for_any_control_is_refused(name):
 def test_a_timeline_opens_at_its_start(name):
     controls = opened(gallery.PICTURES[name]).declared({})
     assert not any(each.value for each in controls if each.kind == "timeline")
+
+
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        "axes![A = 3, B = 5]; m![B, A]",
+        "f32[8,16] Mesh(x=2, y=4) P(None, y)",
+        "tensor<16x8xf32, #ttg.blocked<{sizePerThread = [1, 1], threadsPerWarp = [4, 8], "
+        "warpsPerCTA = [1, 1], order = [1, 0]}>>",
+    ],
+)
+def test_a_paste_of_another_notation_stays_in_the_box_and_can_be_taken_back(pasted):
+    session = session_of("(8,32):(32,1)", dtype="f16")
+    before = pictured(session.scene)
+    session.enter({"text": pasted})
+    assert (shown(session)["text"], session.error) == (pasted, "")
+    assert pictured(session.scene) == pictured(session_of(pasted).scene)
+    session.enter({"text": "(8,:"})
+    assert session.error and shown(session)["text"] == "(8,:"
+    session.enter({"text": "(8,32):(32,1)"})
+    assert not session.error and pictured(session.scene) == before
+
+
+def test_the_box_follows_the_controls_of_what_was_pasted():
+    session = session_of("(8,32):(32,1)")
+    session.enter({"text": "f32[8,16] Mesh(x=2, y=4) P(None, y)"})
+    session.enter({"spec": "P(x)"})
+    assert tx.layout(shown(session)["text"]) == session.value
+    assert session.value == tx.layout("f32[8,16] Mesh(x=2, y=4) P(x)")

@@ -22,7 +22,7 @@ class Session:
     def apply(self, entries: Entries) -> None:
         """All of the entries or, if that raises, none. Whatever else goes wrong ends a job."""
         try:
-            self._show(suited(self.explorer.changed(entries)), entries)
+            self._show(suited(self.explorer.changed(entries), self.explorer), entries)
         except Error:
             raise
         except BaseException:

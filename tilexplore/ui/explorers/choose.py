@@ -49,6 +49,7 @@ from tilexplore.ui.explorers.npu.dma import DmaExplorer
 from tilexplore.ui.explorers.npu.hierarchy import AllocatorExplorer, HierarchyExplorer
 from tilexplore.ui.explorers.npu.mapping import MappingExplorer
 from tilexplore.ui.explorers.operation import OperationExplorer
+from tilexplore.ui.explorers.pasted import Pasted
 from tilexplore.ui.explorers.quantization.explorer import QuantizationExplorer
 from tilexplore.ui.explorers.tensor_map import TensorMapExplorer
 from tilexplore.ui.explorers.tiling.explorer import TilingExplorer
@@ -199,8 +200,8 @@ def explorer_for(*objects: Any, **options: Any) -> Explorer:
     return explorer
 
 
-def suited(explorer: Explorer) -> Explorer:
-    """New text may be of another kind, such as a layout in registers for one in memory."""
+def suited(explorer: Explorer, before: Explorer) -> Explorer:
+    """New text may be of another kind than `before`, such as a layout in registers."""
     if not isinstance(explorer, LayoutExplorer | FragmentExplorer) or explorer.value is None:
         return explorer
     entry = _entry([explorer.value], {"color": "offset"})
@@ -208,5 +209,5 @@ def suited(explorer: Explorer) -> Explorer:
         return explorer
     other: Explorer = entry.explorer.of(explorer.value)
     if isinstance(other, LayoutExplorer | FragmentExplorer):
-        other = dataclasses.replace(other, edited=explorer.edited)
-    return other
+        return dataclasses.replace(other, edited=explorer.edited)
+    return Pasted(other, explorer.edited, before.before if isinstance(before, Pasted) else before)

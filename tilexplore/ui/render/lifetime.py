@@ -17,6 +17,7 @@ CALLS_KEPT = 4
 
 _on_screen: set[Any] = set()
 # A cell's output stays in the notebook while no page has it open, until the cell runs again.
+# That of a deleted cell stays too, as undo or a paste can bring it back at any time.
 _by_cell: dict[str, list[Any]] = {}
 # For each widget whose callback shows explorers: its latest calls, and what each showed.
 _by_callback: dict[str, deque[tuple[str, list[Any]]]] = {}
@@ -73,11 +74,9 @@ def _is_open(widget: Any) -> bool:
 
 
 def _release_replaced(_: Any) -> None:
-    """Before a cell runs: let go of its last output, and those of cells deleted since."""
-    metadata = _request().get("metadata", {})
-    for cell in [metadata.get("cellId"), *metadata.get("deletedCells", ())]:
-        for widget in _by_cell.pop(cell, ()):
-            _forget(_shell(), widget)
+    """Before a cell runs, let go of its last output."""
+    for widget in _by_cell.pop(_request().get("metadata", {}).get("cellId"), ()):
+        _forget(_shell(), widget)
 
 
 def _forget(ipython: Any, widget: Any) -> None:
