@@ -19,7 +19,7 @@ from tilexplore.maps.swizzle import Swizzle, Swizzled
 from tilexplore.notation import composed, read
 
 
-def _operand(value: Any) -> tuple[Map, Layout, Callable[[Layout], Map]]:
+def _operand(value: object) -> tuple[Map, Layout, Callable[[Layout], Map]]:
     """The map, the layout to act on, and how to put the result in that layout's place."""
     m = read.as_map(value)
     if not m.size:
@@ -38,7 +38,7 @@ def _plain(m: Map, role: str) -> Layout:
     return Layout(layout.shape, layout.stride)
 
 
-def _tiler(value: Any, depth: int = 0) -> Tiler:
+def _tiler(value: object, depth: int = 0) -> Tiler:
     if isinstance(value, str):
         value = read.tiler(value)
     if isinstance(value, tuple | list):
@@ -51,12 +51,12 @@ def _tiler(value: Any, depth: int = 0) -> Tiler:
     return Layout(integer(value, "A tiler that is no layout, text or list", least=1), 1)
 
 
-def _numbers(value: Any, what: str, least: int | None = None) -> Any:
+def _numbers(value: object, what: str, least: int | None = None) -> Any:
     value = read.tiler(value) if isinstance(value, str) else value
     return tree.transform(lambda leaf: integer(leaf, what, least=least), value)
 
 
-def coalesce(a: Any, profile: Any = None) -> Map:
+def coalesce(a: object, profile: object = None) -> Map:
     """The same function of a flat index, in the fewest modes. A profile keeps modes apart.
 
     >>> print(coalesce("(3,1,4):(2,9,6)"), coalesce("(3,(4,5)):(8,(1,4))", (1, 1)))
@@ -67,7 +67,7 @@ def coalesce(a: Any, profile: Any = None) -> Map:
     return Derivation("coalesce", m, layout, markers).mark(rebuild(basic.coalesce(layout, markers)))
 
 
-def composition(a: Any, b: Any) -> Map:
+def composition(a: object, b: object) -> Map:
     """The map R with R(c) = A(B(c)) and B's shape. Refused where no such layout results.
 
     >>> print(composition("(6,10):(10,1)", "4:3"))
@@ -85,7 +85,7 @@ def composition(a: Any, b: Any) -> Map:
     return Derivation("composition", m, layout, tiler).mark(rebuild(result))
 
 
-def complement(a: Any, size: Any = None) -> Map:
+def complement(a: object, size: object = None) -> Map:
     """The increasing layout that fills A's gaps and repeats A up to `size` (default: its cosize).
 
     >>> print(complement("3:4", 36))
@@ -97,7 +97,7 @@ def complement(a: Any, size: Any = None) -> Map:
     return Derivation("complement", layout, layout, total).mark(basic.complement(layout, total))
 
 
-def right_inverse(a: Any) -> Map:
+def right_inverse(a: object) -> Map:
     """The longest R that CuTe finds with A(R(i)) = i. It is `1:0` if A never reaches 1.
 
     >>> print(right_inverse("(6,10):(10,1)"))
@@ -106,7 +106,7 @@ def right_inverse(a: Any) -> Map:
     return _inverse("right_inverse", a)
 
 
-def left_inverse(a: Any) -> Map:
+def left_inverse(a: object) -> Map:
     """An R with A(R(A(i))) = A(i), so R(A(i)) = i if A is injective.
 
     >>> print(left_inverse("(3,2):(1,4)"))
@@ -115,7 +115,7 @@ def left_inverse(a: Any) -> Map:
     return _inverse("left_inverse", a)
 
 
-def _inverse(name: str, a: Any) -> Map:
+def _inverse(name: str, a: object) -> Map:
     m = read.as_map(a)
     if isinstance(m, Swizzle):
         return m
@@ -139,7 +139,7 @@ def _unswizzle_first(m: Swizzled, inverse: Map, name: str) -> Map:
     return composed.after(inverse, Swizzled(Layout(size), swizzle))
 
 
-def _divide(style: str, a: Any, tile: Any) -> Map:
+def _divide(style: str, a: object, tile: object) -> Map:
     m, layout, rebuild = _operand(a)
     tiler = _tiler(tile)
 
@@ -157,7 +157,7 @@ def _divide(style: str, a: Any, tile: Any) -> Map:
     return Derivation(f"{style}_divide", m, layout, tiler).mark(rebuild(result))
 
 
-def logical_divide(a: Any, tiler: Any) -> Map:
+def logical_divide(a: object, tiler: object) -> Map:
     """Cut A into (tile, rest), or each mode into its own. The last tile may overhang A.
 
     >>> print(logical_divide("(6,10):(10,1)", (2, 5)))
@@ -166,22 +166,22 @@ def logical_divide(a: Any, tiler: Any) -> Map:
     return _divide("logical", a, tiler)
 
 
-def zipped_divide(a: Any, tiler: Any) -> Map:
+def zipped_divide(a: object, tiler: object) -> Map:
     """`logical_divide`, grouped as ((tile modes), (rest modes))."""
     return _divide("zipped", a, tiler)
 
 
-def tiled_divide(a: Any, tiler: Any) -> Map:
+def tiled_divide(a: object, tiler: object) -> Map:
     """`logical_divide`, grouped as ((tile modes), rest modes...)."""
     return _divide("tiled", a, tiler)
 
 
-def flat_divide(a: Any, tiler: Any) -> Map:
+def flat_divide(a: object, tiler: object) -> Map:
     """`logical_divide`, grouped as (tile modes..., rest modes...)."""
     return _divide("flat", a, tiler)
 
 
-def _product(style: str, a: Any, b: Any) -> Map:
+def _product(style: str, a: object, b: object) -> Map:
     m, layout, rebuild = _operand(a)
     if not isinstance(m, Layout | Swizzled) or isinstance(layout.origin, tuple):
         layout = _plain(m, "What a product repeats")
@@ -196,7 +196,7 @@ def _product(style: str, a: Any, b: Any) -> Map:
     return Derivation(f"{style}_product", m, layout, tiler).mark(rebuild(result))
 
 
-def logical_product(a: Any, b: Any) -> Map:
+def logical_product(a: object, b: object) -> Map:
     """Repeat A in the pattern B, as (A, copies).
 
     >>> print(logical_product("(2,2):(4,1)", "6:1"))
@@ -205,26 +205,26 @@ def logical_product(a: Any, b: Any) -> Map:
     return _product("logical", a, b)
 
 
-def zipped_product(a: Any, b: Any) -> Map:
+def zipped_product(a: object, b: object) -> Map:
     """`logical_product`, grouped as ((A's modes), (copy modes))."""
     return _product("zipped", a, b)
 
 
-def tiled_product(a: Any, b: Any) -> Map:
+def tiled_product(a: object, b: object) -> Map:
     """`logical_product`, grouped as ((A's modes), copy modes...)."""
     return _product("tiled", a, b)
 
 
-def flat_product(a: Any, b: Any) -> Map:
+def flat_product(a: object, b: object) -> Map:
     """`logical_product`, grouped as (A's modes..., copy modes...)."""
     return _product("flat", a, b)
 
 
-def blocked_product(a: Any, b: Any) -> Map:
+def blocked_product(a: object, b: object) -> Map:
     """Copies of A side by side: mode i is (A's mode i, copies along i)."""
     return _product("blocked", a, b)
 
 
-def raked_product(a: Any, b: Any) -> Map:
+def raked_product(a: object, b: object) -> Map:
     """Copies of A interleaved: mode i is (copies along i, A's mode i)."""
     return _product("raked", a, b)

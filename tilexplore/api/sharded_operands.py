@@ -14,7 +14,7 @@ from tilexplore.notation import sharding
 Objection = Callable[[Sharded], str | None]
 
 
-def watch(operand: Any, objection: Objection, *, is_on_a_mesh: bool = False) -> None:
+def watch(operand: object, objection: Objection, *, is_on_a_mesh: bool = False) -> None:
     """Refuse an operand that is split, if there is an objection to how.
 
     Under jit, automatic mesh axes are settled only by the compiler, which can warn but not raise.
@@ -46,10 +46,10 @@ def _mapped_axes(array: Any) -> list[Any]:
     return found
 
 
-def _warn_when_compiled(array: Any, hidden: int, objection: Objection) -> None:
+def _warn_when_compiled(array: jax.Array, hidden: int, objection: Objection) -> None:
     shape, dtype = array.shape, array.dtype
 
-    def settled(chosen: Any) -> None:
+    def settled(chosen: object) -> None:
         if isinstance(chosen, NamedSharding) and len(chosen.spec) <= hidden + len(shape):
             own = PartitionSpec(*tuple(chosen.spec)[hidden:])
             found = sharding.from_sharding(NamedSharding(chosen.mesh, own), shape, dtype)
@@ -59,7 +59,7 @@ def _warn_when_compiled(array: Any, hidden: int, objection: Objection) -> None:
     jax.debug.inspect_array_sharding(array, callback=settled)
 
 
-def require_whole(operand: Any, name: str) -> None:
+def require_whole(operand: object, name: str) -> None:
     watch(
         operand,
         lambda found: (

@@ -6,7 +6,7 @@ A request is served in phases of 128 bytes' worth of lanes. NVIDIA documents the
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -169,8 +169,8 @@ class BankConflicts(Shown):
 
 
 def bank_conflicts(
-    byte_addresses: Any,
-    access: Any = None,
+    byte_addresses: object,
+    access: object = None,
     *,
     bytes_per_lane: int | None = None,
     store: bool = False,

@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tilexplore import online
 from tilexplore.display import Shown
@@ -16,7 +17,7 @@ from tilexplore.errors import Error, brief, integer, integers
 from tilexplore.gpu import fragments
 from tilexplore.gpu.banks import BankConflicts, bank_conflicts
 from tilexplore.gpu.fragments import COL, ROW
-from tilexplore.maps.arrays import Ints, namespace, open_grid
+from tilexplore.maps.arrays import Array, Ints, namespace, open_grid
 from tilexplore.maps.base import Map
 from tilexplore.maps.layout import Layout
 from tilexplore.maps.threads import Fragment
@@ -39,7 +40,7 @@ class Whitebox:
     lanes: int
 
     @classmethod
-    def of(cls, shape: Any, name: Any, lanes: Any = 32) -> "Whitebox":
+    def of(cls, shape: object, name: object, lanes: object = 32) -> "Whitebox":
         sides, count = integers(shape, "An extent", least=1), integer(lanes, "lanes", least=1)
         if not isinstance(name, str) or name not in ROWS_PER_LANE:
             raise Error(f'A lane layout is "contiguous" or "split_rows", not {brief(name)}.')
@@ -90,7 +91,7 @@ class Whitebox:
         """Of the shuffles in a row reduction, in order."""
         return [self.sharing >> n for n in range(1, self.sharing.bit_length())]
 
-    def reduction(self, registers: Any, monoid: str) -> Iterator[Any]:
+    def reduction(self, registers: Array, monoid: str) -> Iterator[Array]:
         """Each lane's result for each of its rows: alone, after each shuffle, once broadcast."""
         xp, lane = namespace(registers), np.arange(self.lanes)
         held = getattr(registers.reshape(self.lanes, self.height, self.width), monoid)(axis=2)
@@ -120,7 +121,7 @@ class BounceTile(Shown):
     # The copy that a write has left behind, if any.
     _stale: str | None
 
-    def __init__(self, values: Any, layout: str = "contiguous", *, lanes: int = 32) -> None:
+    def __init__(self, values: ArrayLike, layout: str = "contiguous", *, lanes: int = 32) -> None:
         box = Whitebox.of(values, layout, lanes) if isinstance(values, tuple) else None
         array = np.zeros(box.shape, np.float32) if box else as_array(values, "A bounce tile")
         box = box or Whitebox.of(array.shape, layout, lanes)
@@ -142,7 +143,7 @@ class BounceTile(Shown):
         )
         return tile
 
-    def _with(self, **changes: Any) -> "BounceTile":
+    def _with(self, **changes: object) -> "BounceTile":
         tile = object.__new__(BounceTile)
         vars(tile).update(vars(self) | changes)
         return tile
@@ -174,43 +175,45 @@ class BounceTile(Shown):
                 f"The {copy} copy of this tile is stale, as the {other} copy was written after it. "
                 f"Sync first: tile = tile.{other}_to_{copy}()."
             )
-        return (self._cmma if copy == CMMA else self._fragment).copy()
+        current: Array = (self._cmma if copy == CMMA else self._fragment).copy()
+        return current
 
     @property
-    def cmma(self) -> Any:
+    def cmma(self) -> Array:
         """The tensor core's copy, as a matrix. Which lane has which cell is hidden."""
         return self._current_copy(CMMA)
 
     @property
-    def fragment(self) -> Any:
+    def fragment(self) -> Array:
         """By (lane, register)."""
         return self._current_copy(FRAGMENT)
 
     @property
-    def shared(self) -> Any:
+    def shared(self) -> Array:
         """The flat, row-major slot. It is current only just after a sync."""
         if self._stale:
             self._current_copy(self._stale)
-        return self._shared.copy()
+        slot: Array = self._shared.copy()
+        return slot
 
     def conflicts(self) -> BankConflicts:
         """Of the lanes' reading the slot, an element at a time."""
         slot = Layout(self.shape, (self.shape[1], 1), dtype=self._cmma.dtype)
         return bank_conflicts(slot, self.layout, bytes_per_lane=self._cmma.dtype.itemsize)
 
-    def _operand(self, given: Any, shape: tuple[int, ...], what: str) -> Any:
+    def _operand(self, given: object, shape: tuple[int, ...], what: str) -> Any:
         array = as_array(given, what)
         if array.shape not in (shape, ()):
             raise Error(f"{what} must have shape {shape} for this tile, but has {array.shape}.")
         return namespace(array).broadcast_to(array, shape)
 
-    def _in_cmma(self, values: Any) -> "BounceTile":
+    def _in_cmma(self, values: Array) -> "BounceTile":
         return self._with(_cmma=values.astype(self._cmma.dtype), _stale=FRAGMENT)
 
-    def _in_lanes(self, registers: Any) -> "BounceTile":
+    def _in_lanes(self, registers: Array) -> "BounceTile":
         return self._with(_fragment=registers.astype(self._cmma.dtype), _stale=CMMA)
 
-    def copy_from(self, values: Any) -> "BounceTile":
+    def copy_from(self, values: ArrayLike) -> "BounceTile":
         """Load `cmma` from a matrix."""
         return self._in_cmma(self._operand(values, self.shape, "The matrix"))
 
@@ -219,7 +222,7 @@ class BounceTile(Shown):
 
     init_zero = fill_zero
 
-    def mma(self, a: Any, b: Any) -> "BounceTile":
+    def mma(self, a: "ArrayLike | BounceTile", b: "ArrayLike | BounceTile") -> "BounceTile":
         """Add `a @ b` to `cmma`. Either may be a bounce tile, whose `cmma` is used."""
         a, b = (
             each.cmma if isinstance(each, BounceTile) else as_array(each, "A factor")
@@ -259,18 +262,21 @@ class BounceTile(Shown):
         stale = None if destination is self else FRAGMENT
         return destination._with(_shared=slot, _cmma=slot.reshape(self.shape), _stale=stale)
 
-    def _reduced(self, monoid: str) -> Any:
+    def _reduced(self, monoid: str) -> Array:
         *_, held = self._box.reduction(self.fragment.astype(self._accumulator_dtype), monoid)
-        return held[:: self._box.sharing].T.ravel()
+        rows: Array = held[:: self._box.sharing].T.ravel()
+        return rows
 
-    def row_max(self) -> Any:
+    def row_max(self) -> Array:
         """One value per row: each lane reduces its own cells, and shuffles do the rest."""
         return self._reduced("max")
 
-    def row_sum(self) -> Any:
+    def row_sum(self) -> Array:
         return self._reduced("sum")
 
-    def _by_row(self, function: Callable[[Any, Any], Any], given: Any, what: str) -> "BounceTile":
+    def _by_row(
+        self, function: Callable[[Array, Array], Array], given: object, what: str
+    ) -> "BounceTile":
         rows = self._operand(given, self.shape[:1], what).astype(self._accumulator_dtype)
         return self._in_lanes(
             function(
@@ -279,14 +285,14 @@ class BounceTile(Shown):
             )
         )
 
-    def exp_diff(self, top: Any) -> "BounceTile":
+    def exp_diff(self, top: ArrayLike) -> "BounceTile":
         """exp of each cell less its row's `top`."""
         return self._by_row(online.exp_diff, top, "top")
 
-    def rowwise_scale(self, factors: Any) -> "BounceTile":
+    def rowwise_scale(self, factors: ArrayLike) -> "BounceTile":
         return self._by_row(lambda cell, factor: cell * factor, factors, "factors")
 
-    def scale_and_mask(self, scale: Any, mask: Any = None) -> "BounceTile":
+    def scale_and_mask(self, scale: ArrayLike, mask: ArrayLike | None = None) -> "BounceTile":
         """Where the matrix `mask` is False, a cell becomes minus infinity."""
         scaled = self.rowwise_scale(scale)
         if mask is None:
@@ -302,12 +308,12 @@ class BounceTile(Shown):
     def softmax(
         self,
         destination: "BounceTile",
-        top: Any = -np.inf,
-        total: Any = 0.0,
+        top: ArrayLike = -np.inf,
+        total: ArrayLike = 0.0,
         *,
-        scale: Any = 1.0,
-        mask: Any = None,
-    ) -> tuple["BounceTile", Any, Any, Any]:
+        scale: ArrayLike = 1.0,
+        mask: ArrayLike | None = None,
+    ) -> tuple["BounceTile", Array, Array, Array]:
         """One online step on the scores in `cmma`.
 
         Gives the destination with the weights, the new `top` and `total`, and the rescale factor.

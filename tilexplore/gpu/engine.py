@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import jax
 import numpy as np
+from jax.typing import DTypeLike
 
 from tilexplore import dtypes, machines
 from tilexplore.display import Shown
@@ -18,7 +19,7 @@ from tilexplore.errors import Error, brief, integer, integers
 from tilexplore.gpu import rules
 from tilexplore.gpu.rules import Descriptor
 from tilexplore.maps import arrays, tree
-from tilexplore.maps.arrays import Index
+from tilexplore.maps.arrays import Index, Mask
 from tilexplore.maps.base import Map
 from tilexplore.maps.fit import fit_layout
 from tilexplore.maps.layout import Layout
@@ -68,7 +69,7 @@ def describe(
     swizzle: Any,
     fill: Any,
     strides_bytes: Any = None,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     address: int = 0,
     interleave_bytes: int | None = None,
     l2_promotion_bytes: int | None = None,
@@ -119,7 +120,7 @@ def describe(
     return data, Descriptor(*fields, *options, machines.machine(machine))  # type: ignore[call-arg]
 
 
-def read_coords(coords: Any, count: int, what: str) -> list[Index]:
+def read_coords(coords: object, count: int, what: str) -> list[Index]:
     """Concrete ones as Python integers."""
     listed = [arrays.as_index(at, what) for at in moves.entries(coords)]
     if len(listed) != count or any(map(np.ndim, listed)):
@@ -145,7 +146,7 @@ class Checks:
                 (value >= low) & (value <= min(high, 2**31 - 1)), f"{what} must be {low} to {high}."
             )
 
-    def hold(self, holds: Any, rule: str) -> None:
+    def hold(self, holds: Mask, rule: str) -> None:
         arrays.report(holds, rule)
         self.traced.append(holds)
 
@@ -167,7 +168,7 @@ class Checks:
                 f"Use {last - last % granule} or {rules.round_up(last, granule)}."
             )
 
-    def verdict(self, what: str) -> Any:
+    def verdict(self, what: str) -> Mask | None:
         """A mask for the whole copy, or None if nothing is in doubt."""
         rules.refuse(what, self.broken)
         return functools.reduce(operator.and_, self.traced) if self.traced else None
@@ -260,7 +261,9 @@ def require_modelled(descriptor: Descriptor, *, shared: bool = False) -> None:
         )
 
 
-def fetch(data: View, descriptor: Descriptor, cells: Sequence[Index], legal: Any) -> jax.Array:
+def fetch(
+    data: View, descriptor: Descriptor, cells: Sequence[Index], legal: Mask | None
+) -> jax.Array:
     require_modelled(descriptor)
     return data.load(tuple(cells), checked=True, mask=legal, fill=descriptor.fill_value)
 

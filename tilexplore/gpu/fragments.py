@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+
+from jax.typing import DTypeLike
 
 from tilexplore import dtypes
 from tilexplore.errors import Error, brief, integer, integers
+from tilexplore.maps.arrays import Extents
 from tilexplore.maps.base import Map
 from tilexplore.maps.layout import Layout
 from tilexplore.maps.strides import Basis, merge
@@ -153,12 +155,17 @@ def _named(text: str, operand: str, dtype: str | None) -> Fragment:
     return Fragment(values.with_dtype(element), shape, lanes, (name, operand))
 
 
-def is_name(value: Any) -> bool:
+def is_name(value: object) -> bool:
     return isinstance(value, str) and len(value) < 200 and bool(_INSTRUCTION.fullmatch(value))
 
 
 def fragment(
-    source: Any, operand: str = "c", *, dtype: Any = None, shape: Any = None, lanes: int = 32
+    source: object,
+    operand: str = "c",
+    *,
+    dtype: DTypeLike | None = None,
+    shape: Extents | None = None,
+    lanes: int = 32,
 ) -> Map:
     """The map from (register, lane, warp) to a cell of a tile.
 
@@ -178,5 +185,5 @@ def fragment(
         return Fragment(layout(source, dtype=dtype), tile, integer(lanes, "lanes", least=1))
     if str(operand).lower() not in ("a", "b", "c", "d") or shape is not None:
         raise Error(f'{source} takes operand "a", "b" or "c", and no shape; got {brief(operand)}.')
-    text, part = source.strip().lower(), str(operand).lower().replace("d", "c")
+    text, part = str(source).strip().lower(), str(operand).lower().replace("d", "c")
     return _named(text, part, dtypes.optional_name(dtype))

@@ -13,7 +13,7 @@ from tilexplore.gpu import engine, rules
 from tilexplore.gpu.engine import Checks, Engine
 from tilexplore.gpu.rules import Descriptor
 from tilexplore.maps import arrays, tree
-from tilexplore.maps.arrays import Index
+from tilexplore.maps.arrays import Extents, Index
 from tilexplore.maps.layout import Layout
 from tilexplore.maps.strides import Basis
 from tilexplore.views.step import Step, fits
@@ -113,7 +113,7 @@ class Column:
             carry = arrays.where(past < 0, 0, 1 + past // count)
         return [start[0] + carry, *found[::-1]]
 
-    def load(self, data: View, coords: Any, offsets: Any) -> jax.Array:
+    def load(self, data: View, coords: object, offsets: object) -> jax.Array:
         spatial, checks = len(self.lower), Checks([], [])
         start = engine.read_coords(coords, spatial + 2, "The coordinates")
         shifts = engine.read_coords(offsets, spatial, "The offsets")
@@ -194,13 +194,13 @@ class Im2colMap(Engine):
 
     def __init__(
         self,
-        array: Any,
+        array: object,
         *,
-        lower: Any,
-        upper: Any,
+        lower: Extents,
+        upper: Extents,
         channels_per_pixel: int = 8,
         pixels_per_column: int = 16,
-        element_strides: Any = None,
+        element_strides: Extents | None = None,
         swizzle: int | str | None = None,
         fill: str = "zero",
         **tensor: Any,
@@ -223,12 +223,12 @@ class Im2colMap(Engine):
     @classmethod
     def from_convolution(
         cls,
-        array: Any,
-        kernel: Any,
+        array: object,
+        kernel: Extents,
         *,
-        stride: Any = 1,
+        stride: Extents = 1,
         padding: Any = 0,
-        dilation: Any = 1,
+        dilation: Extents = 1,
         channels_per_pixel: int | None = None,
         pixels_per_column: int = 16,
         swizzle: int | str | None = None,
@@ -286,11 +286,11 @@ class Im2colMap(Engine):
         """(N, output spatial...): the pixels that the columns run through."""
         return self._plan.output_shape
 
-    def load(self, coords: Any, offsets: Any) -> jax.Array:
+    def load(self, coords: object, offsets: object) -> jax.Array:
         """The (pixels, channels) tile that starts at `coords`, each pixel moved by `offsets`."""
         return self._plan.load(self.data, coords, offsets)
 
-    def store(self, *_: Any) -> jax.Array:
+    def store(self, *_: object) -> jax.Array:
         raise Error(
             "An im2col map is read-only, as its patches overlap. Store through a TensorMap."
         )
@@ -309,7 +309,7 @@ class Im2colMap(Engine):
         )
 
 
-def per_axis(value: Any, count: int, name: str) -> tuple[int, ...]:
+def per_axis(value: object, count: int, name: str) -> tuple[int, ...]:
     values = integers(value, f"A convolution's {name}", least=1)
     if len(values) not in (1, count):
         raise Error(f"{name}={values} must be one number, or one for each of {count} spatial axes.")

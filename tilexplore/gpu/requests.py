@@ -23,14 +23,14 @@ IDLE = -1
 CELLS = 2**20
 
 
-def read_width(value: Any) -> int:
+def read_width(value: object) -> int:
     width = integer(value, "bytes_per_lane")
     if width not in WIDTHS:
         raise Error(f"A lane moves 1, 2, 4, 8 or 16 bytes at once, not {width}.")
     return width
 
 
-def read_addresses(given: Any, width: int) -> Ints:
+def read_addresses(given: object, width: int) -> Ints:
     """One request, with IDLE for lanes given as None or left out."""
     listed = given.tolist() if hasattr(given, "tolist") and not arrays.is_traced(given) else given
     if not isinstance(listed, list | tuple | range) or not 0 < len(listed) <= WARP:
@@ -98,7 +98,7 @@ class Tile:
     base: int
 
     @classmethod
-    def of(cls, source: Any) -> "Tile":
+    def of(cls, source: object) -> "Tile":
         m = as_map(source)
         if is_held(m):
             raise Error(
@@ -126,7 +126,7 @@ class Tile:
     def addresses(self, pattern: Pattern) -> Ints | None:
         return pattern.addresses(self.offsets, self.bits, self.base)
 
-    def pattern(self, access: Any, width: int | None) -> Pattern:
+    def pattern(self, access: object, width: int | None) -> Pattern:
         """With no width, rows and columns move an element per lane, and fragments all they can."""
         held = None if isinstance(access, str) and access in DIRECTIONS else read_holder(access)
         if isinstance(held, Fragment) and held.matrices:
@@ -145,7 +145,7 @@ class Tile:
                 for cells in (
                     [_fragment_cells(held, self.shape, count)]
                     if held
-                    else _sweeps(access, self.shape, count)
+                    else _sweeps(str(access), self.shape, count)
                 ):
                     if cells is not None and self.addresses(Pattern(cells, each)) is not None:
                         return Pattern(cells, each)
@@ -179,7 +179,7 @@ class Tile:
         )
 
 
-def read_holder(access: Any) -> Map:
+def read_holder(access: object) -> Map:
     is_text = isinstance(access, str) and "#" in access
     held = (
         fragments.fragment(access)
@@ -257,7 +257,7 @@ class Requests:
     access: Any = None
 
     @classmethod
-    def of(cls, source: Any, access: Any, width: int | None) -> "Requests":
+    def of(cls, source: object, access: object, width: int | None) -> "Requests":
         if access is None and not isinstance(source, str | Map):
             width = read_width(16 if width is None else width)
             return cls(read_addresses(source, width), width)

@@ -2,7 +2,6 @@
 touches."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -32,7 +31,7 @@ def _distinct(addresses: Ints, size: int) -> Ints:
 
 
 def coalescing(
-    byte_addresses: Any, access: Any = None, *, bytes_per_lane: int | None = None
+    byte_addresses: object, access: object = None, *, bytes_per_lane: int | None = None
 ) -> Coalescing:
     """Takes what `bank_conflicts` takes. Of a pattern's requests it gives the least efficient.
 

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from tilexplore.errors import Error, integer
 from tilexplore.gpu import banks
@@ -104,10 +103,10 @@ def ranked(tile: Tile, patterns: Sequence[tuple[Pattern, bool]]) -> list[Suggest
 
 
 def suggest_layouts(
-    layout: Any,
+    layout: object,
     *,
-    write: Any = "rows",
-    read: Any = "columns",
+    write: object = "rows",
+    read: object = "columns",
     write_bytes_per_lane: int | None = None,
     read_bytes_per_lane: int | None = None,
     count: int = 5,
@@ -127,7 +126,7 @@ def suggest_layouts(
     return ranked(tile, patterns)[: integer(count, "count", least=1)]
 
 
-def _pattern(tile: Tile, access: Any, width: int | None) -> Pattern:
+def _pattern(tile: Tile, access: object, width: int | None) -> Pattern:
     """A layout whose padding breaks the vectors can still be mended, so try a dense one too."""
     try:
         return tile.pattern(access, width)

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+from numpy.typing import ArrayLike
 
 from tilexplore.errors import Error, integers
 from tilexplore.gpu import engine, rules
 from tilexplore.gpu.engine import Checks, Engine
 from tilexplore.gpu.rules import Descriptor
 from tilexplore.maps import arrays
-from tilexplore.maps.arrays import Index
+from tilexplore.maps.arrays import Extents, Index, Mask
 from tilexplore.views import access
 from tilexplore.views.view import View
 
@@ -49,7 +50,7 @@ class Box:
         """The tensor coordinates of these cells of the tile."""
         return [at + n * step for at, n, step in zip(start, tile, self.steps, strict=True)]
 
-    def checked(self, coords: Any, *, store: bool) -> tuple[list[Index], Any]:
+    def checked(self, coords: object, *, store: bool) -> tuple[list[Index], Mask | None]:
         start, checks = engine.read_coords(coords, len(self.box), "The coordinates"), Checks([], [])
         checks.start(self.descriptor, start)
         for axis, at in enumerate(start if store else ()):
@@ -61,13 +62,13 @@ class Box:
             checks.broken.append(f"{packing} with {swizzle} only stores. Load with swizzle=128.")
         return start, checks.verdict("This store" if store else "This load")
 
-    def load_box(self, data: View, coords: Any) -> jax.Array:
+    def load_box(self, data: View, coords: object) -> jax.Array:
         start, legal = self.checked(coords, store=False)
         return engine.fetch(
             data, self.descriptor, self.cells(start, arrays.open_grid(self.tile_shape)), legal
         )
 
-    def store_box(self, data: View, coords: Any, tile: Any) -> jax.Array:
+    def store_box(self, data: View, coords: object, tile: ArrayLike) -> jax.Array:
         start, legal = self.checked(coords, store=True)
         engine.require_modelled(self.descriptor)
         tile = tile.read() if isinstance(tile, View) else access.as_array(tile, "A tile")
@@ -94,11 +95,11 @@ class TensorMap(Engine):
 
     def __init__(
         self,
-        array: Any,
-        box: Any,
+        array: object,
+        box: Extents,
         *,
         swizzle: int | str | None = None,
-        element_strides: Any = None,
+        element_strides: Extents | None = None,
         fill: str = "zero",
         **tensor: Any,
     ) -> None:
@@ -116,11 +117,11 @@ class TensorMap(Engine):
     def box(self) -> tuple[int, ...]:
         return self._plan.box
 
-    def load(self, coords: Any) -> jax.Array:
+    def load(self, coords: object) -> jax.Array:
         """The tile whose first cell is at `coords`. Cells outside the tensor get the fill."""
         return self._plan.load_box(self.data, coords)
 
-    def store(self, coords: Any, tile: Any) -> jax.Array:
+    def store(self, coords: object, tile: ArrayLike) -> jax.Array:
         """The new array, with `tile` at `coords`. Cells past the tensor's end are dropped."""
         return self._plan.store_box(self.data, coords, tile)
 

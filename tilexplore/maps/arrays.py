@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import jax
@@ -17,17 +18,22 @@ from tilexplore.errors import Error, TooLarge, brief, integer
 
 Index: TypeAlias = Any
 Ints: TypeAlias = NDArray[np.int64]
+Array: TypeAlias = jax.Array | NDArray[Any]
+# One truth for all cells, or one for each.
+Mask: TypeAlias = bool | np.bool_ | Array
+# A number for each axis. A lone one may stand for a list of one.
+Extents: TypeAlias = int | Sequence[int]
 
 
-def is_traced(*values: Any) -> bool:
+def is_traced(*values: object) -> bool:
     return any(isinstance(value, jax.core.Tracer) for value in values)
 
 
-def namespace(*values: Any) -> Any:
+def namespace(*values: object) -> ModuleType:
     return jnp if any(isinstance(value, jax.Array) for value in values) else np
 
 
-def where(condition: Any, a: Index, b: Index) -> Index:
+def where(condition: Mask, a: Index, b: Index) -> Index:
     if isinstance(condition, bool):
         return a if condition else b
     return namespace(condition, a, b).where(condition, a, b)
@@ -51,7 +57,7 @@ def check_jax_range(magnitude: int, what: object) -> None:
         )
 
 
-def as_index(value: Any, what: str = "A coordinate") -> Index:
+def as_index(value: object, what: str = "A coordinate") -> Index:
     """A Python int, or an array of the widest index type, so that no product overflows."""
     if not isinstance(value, np.ndarray | jax.Array):
         return integer(value, what)
@@ -80,7 +86,7 @@ def to_jax_index(value: Index) -> jax.Array:
     return jnp.asarray(value, dtype=int)
 
 
-def common_shape(values: Sequence[Any], what: str) -> tuple[int, ...]:
+def common_shape(values: Sequence[object], what: str) -> tuple[int, ...]:
     shapes = [getattr(value, "shape", ()) for value in values]
     try:
         return np.broadcast_shapes(*shapes)
@@ -88,7 +94,7 @@ def common_shape(values: Sequence[Any], what: str) -> tuple[int, ...]:
         raise Error(f"{what} must broadcast together, but have shapes {brief(shapes)}.") from None
 
 
-def first_where(condition: Any, values: Sequence[Index]) -> tuple[int, ...] | None:
+def first_where(condition: Mask, values: Sequence[Index]) -> tuple[int, ...] | None:
     """The concrete `values` at the first place where `condition` holds."""
     if not np.any(condition):
         return None
@@ -96,12 +102,12 @@ def first_where(condition: Any, values: Sequence[Index]) -> tuple[int, ...] | No
     return tuple(int(value.flat[np.argmax(condition)]) for value in values)
 
 
-def report(holds: Any, rule: str) -> None:
+def report(holds: Mask, rule: str) -> None:
     """Tell `checkify` of a rule about traced values. Without `checkify` this costs nothing."""
     checkify.debug_check(jnp.all(holds), rule.replace("{", "{{").replace("}", "}}"))
 
 
-def open_grid(extents: Sequence[int], xp: Any = np) -> tuple[Index, ...]:
+def open_grid(extents: Sequence[int], xp: ModuleType = np) -> tuple[Index, ...]:
     """Every coordinate, as one thin array per axis. They broadcast to the whole grid."""
     rank = len(extents)
     return tuple(

@@ -12,12 +12,13 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from jax.typing import DTypeLike
 
 from tilexplore import limits
 from tilexplore.display import Shown
 from tilexplore.errors import Error, TooLarge, integer
 from tilexplore.maps import arrays, coordinates, tables, tree
-from tilexplore.maps.arrays import Index, Ints
+from tilexplore.maps.arrays import Index, Ints, Mask
 from tilexplore.maps.tables import Preimage
 from tilexplore.maps.text import Line, point
 from tilexplore.maps.tree import Tree
@@ -32,8 +33,8 @@ class Image(NamedTuple):
     outputs: tuple[Index, ...]
     status: Index = LIVE
 
-    def differs(self, other: "Image") -> Any:
-        unequal = self.status != other.status
+    def differs(self, other: "Image") -> Mask:
+        unequal: Mask = self.status != other.status
         for left, right in zip(self.outputs, other.outputs, strict=True):
             unequal = unequal | ((self.status == LIVE) & (left != right))
         return unequal
@@ -100,7 +101,7 @@ class Map(Shown, ABC):
     def pack(self, outputs: Sequence[Any]) -> Any:
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
-    def __getitem__(self, key: Any) -> "Map":
+    def __getitem__(self, key: object) -> "Map":
         """Slice by mode: `m[:, 2]`, `m[2:6, ::-1]`, or `m[(None, 1), :]` inside a nested mode."""
         from tilexplore.maps.slicing import slice_map  # built from the subclasses of Map
 
@@ -129,7 +130,7 @@ class Map(Shown, ABC):
     def __str__(self) -> str:
         return self.notation or repr(self)
 
-    def with_dtype(self, dtype: Any) -> Self:
+    def with_dtype(self, dtype: DTypeLike | None) -> Self:
         return dataclasses.replace(self, dtype=dtype)  # type: ignore[type-var]
 
     @property
@@ -192,7 +193,7 @@ class Map(Shown, ABC):
         which, found = tables.match(outputs, targets)
         return Preimage(which, tree.split(live[found], self.extents))
 
-    def coordinates(self, *output: Any) -> list[tuple[int, ...]]:
+    def coordinates(self, *output: object) -> list[tuple[int, ...]]:
         """All coordinates that reach an offset (or an output tuple), in flat order."""
         target = tree.leaves(tree.transform(lambda x: integer(x, "An offset"), output))
         if len(target) != len(self.outputs):

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from jax.typing import DTypeLike
 
 from tilexplore import limits
 from tilexplore.errors import Error, TooLarge
@@ -122,7 +123,7 @@ class Chain(Map):
             which = which[found]
         return Preimage(which, coords)
 
-    def with_dtype(self, dtype: Any) -> Self:
+    def with_dtype(self, dtype: DTypeLike | None) -> Self:
         last = max((n for n, stage in enumerate(self.stages) if not stage.unbounded), default=0)
         stages = (
             *self.stages[:last],

@@ -112,7 +112,7 @@ def _composed_at(a: Layout, b: Layout, flat: Any) -> dict[Path, Any]:
     return _values([d for path, at in indices.items() for d in _digits(_mode(a, path), at)])
 
 
-def _mismatches(truth: dict[Path, Any], claim: dict[Path, Any], flat: Ints) -> Ints:
+def _mismatches(truth: dict[Path, Ints | int], claim: dict[Path, Ints | int], flat: Ints) -> Ints:
     wrong = np.zeros(flat.shape, bool)
     for path in truth.keys() | claim.keys():
         wrong |= truth.get(path, 0) != claim.get(path, 0)

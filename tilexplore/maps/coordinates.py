@@ -8,14 +8,16 @@ import numpy as np
 from tilexplore import limits
 from tilexplore.errors import Error, brief, integer
 from tilexplore.maps import arrays, tree
-from tilexplore.maps.arrays import Index
+from tilexplore.maps.arrays import Index, Mask
 from tilexplore.maps.tree import Tree
 
 if TYPE_CHECKING:
     from tilexplore.maps.base import Map
 
 
-def read(m: "Map", given: Sequence[Any], named: Mapping[str, Any]) -> tuple[tuple[Index, ...], Any]:
+def read(
+    m: "Map", given: Sequence[object], named: Mapping[str, object]
+) -> tuple[tuple[Index, ...], Mask]:
     """One index per input, and which are in range. Concrete ones out of range are refused."""
     coordinate = tree.transform(arrays.as_index, _by_position(m, given, named))
     entries = tree.leaves(coordinate)
@@ -61,7 +63,7 @@ def read(m: "Map", given: Sequence[Any], named: Mapping[str, Any]) -> tuple[tupl
     return coords, in_range
 
 
-def _by_position(m: "Map", given: Sequence[Any], named: Mapping[str, Any]) -> Tree:
+def _by_position(m: "Map", given: Sequence[object], named: Mapping[str, object]) -> Tree:
     if named or (not given and "lane" in m.input_names):
         if given or not named.keys() <= set(m.input_names):
             raise Error(
@@ -77,14 +79,14 @@ def _by_position(m: "Map", given: Sequence[Any], named: Mapping[str, Any]) -> Tr
     return tuple(given) if within else given[0]
 
 
-def read_axis(axis: Any, rank: int) -> int:
+def read_axis(axis: object, rank: int) -> int:
     number = integer(axis, "An axis")
     if not -rank <= number < rank:
         raise Error(f"There is no axis {number} among {rank}. Use {-rank} to {rank - 1}.")
     return number % rank
 
 
-def expand_key(key: Any, rank: int, counted: int) -> list[Any]:
+def expand_key(key: object, rank: int, counted: int) -> list[Any]:
     """A NumPy-style key, `counted` of whose entries take an axis, with `...` written out."""
     entries = list(key) if isinstance(key, tuple) else [key]
     dots = [place for place, entry in enumerate(entries) if entry is Ellipsis]
@@ -107,7 +109,7 @@ def read_slice(entry: slice, extent: int) -> range:
     return run if len(run) > 1 else range(run.start, run.start + 1) if run else range(0)
 
 
-def read_position(entry: Any, extent: int) -> int:
+def read_position(entry: object, extent: int) -> int:
     """A NumPy-style integer index: -1 is the last."""
     at = integer(entry, "An index")
     if not -extent <= at < extent:

@@ -33,7 +33,7 @@ def coordinate_line(m: Map, coords: Sequence[Index]) -> Line:
     return Line("coordinate", joined(", ", named))
 
 
-def explanation(m: Map, given: Sequence[Any], named: Mapping[str, Any]) -> Explanation:
+def explanation(m: Map, given: Sequence[object], named: Mapping[str, object]) -> Explanation:
     coords, _ = coordinates.read(m, given, named)
     if not all(isinstance(at, int) for at in coords):
         raise Error("explain follows one coordinate, but got arrays. Give plain integers.")

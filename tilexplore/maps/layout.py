@@ -1,12 +1,13 @@
 """CuTe's layout: a nested shape, and a stride for each of its leaves."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax.typing import DTypeLike
 
 from tilexplore import dtypes, limits
 from tilexplore.errors import Error, brief, integer
@@ -62,7 +63,7 @@ class Layout(Map):
         stride: Tree = None,
         *,
         origin: Tree = 0,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
         base_bytes: int = 0,
     ):
         shape = tree.transform(lambda extent: integer(extent, "An extent", least=0), shape)
@@ -235,7 +236,7 @@ class Layout(Map):
 
     @cached_property
     def bounds(self) -> tuple[tuple[int, int], ...]:
-        def end(output: int, pick: Any) -> int:
+        def end(output: int, pick: Callable[[int, int], int]) -> int:
             reaches = (pick(term.reach, 0) for term in self.terms if term.output == output)
             return int(self.start[output] + sum(reaches))
 

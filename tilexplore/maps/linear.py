@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from jax.typing import DTypeLike
 from numpy.typing import NDArray
 
 from tilexplore import dtypes, limits
 from tilexplore.errors import Error, brief, integers, label
 from tilexplore.maps import arrays, tree
-from tilexplore.maps.arrays import Index, Ints
+from tilexplore.maps.arrays import Extents, Index, Ints
 from tilexplore.maps.base import OFFSET, Image, Map, dims
 from tilexplore.maps.tables import Preimage
 from tilexplore.maps.text import Line, Number, joined, point
@@ -56,7 +57,13 @@ class LinearLayout(Map):
     xor_linear = True
     may_pad = False
 
-    def __init__(self, bases: Mapping[str, Sequence[Any]], target: Any, *, dtype: Any = None):
+    def __init__(
+        self,
+        bases: Mapping[str, Sequence[Extents]],
+        target: Any,
+        *,
+        dtype: DTypeLike | None = None,
+    ):
         named = isinstance(target, Mapping)
         extents = integers(list(target.values()) if named else target, "An extent of the target")
         names = (
@@ -140,7 +147,7 @@ class LinearLayout(Map):
     def outputs(self) -> tuple[str, ...]:
         return tuple(name for name, _ in self._target)
 
-    def with_dtype(self, dtype: Any) -> Self:
+    def with_dtype(self, dtype: DTypeLike | None) -> Self:
         return type(self)(self.bases, dict(self._target), dtype=dtype)
 
     def _contributions(self, coords: Sequence[Index]) -> list[list[Index]]:

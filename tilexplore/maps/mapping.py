@@ -259,7 +259,7 @@ class Sliding(Map):
     def outputs(self) -> tuple[str, ...]:
         return self.choices.outputs
 
-    def __call__(self, /, *position: Any, **named: Any) -> list[dict[str, int]]:
+    def __call__(self, /, *position: object, **named: object) -> list[dict[str, int]]:
         at = integer((*position, *named.values(), None)[0], "A position")
         if not 0 <= at < self.size:
             raise Error(f"Position {brief(at)} is out of range: {self} has {self.size:,}.")

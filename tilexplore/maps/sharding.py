@@ -1,10 +1,9 @@
 """A tensor dealt out over a mesh of devices: from a device and a place in its block to a cell."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,7 @@ MeshAxes = tuple[tuple[str, int], ...]
 Spec = tuple[tuple[str, ...], ...]
 
 
-def checked_mesh(axes: Any) -> MeshAxes:
+def checked_mesh(axes: Iterable[tuple[str, int]]) -> MeshAxes:
     found = tuple((name, integer(size, f"Mesh axis {name}", least=1)) for name, size in axes)
     names = [name for name, _ in found]
     are_words = all(isinstance(name, str) and name.isprintable() for name in names)

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 from tilexplore.errors import Error, brief
 from tilexplore.maps import coordinates, strides, tree
@@ -41,14 +40,14 @@ def _with_zero_outputs(m: Map, outputs: int) -> Map:
     return m.moved((0,) * outputs) if isinstance(m, Layout) and len(m.outputs) < outputs else m
 
 
-def slice_map(m: Map, key: Any) -> Map:
+def slice_map(m: Map, key: object) -> Map:
     layout, rebuild = front(m)
     counted = sum(entry is not Ellipsis for entry in (key if isinstance(key, tuple) else [key]))
     entries = coordinates.expand_key(key, len(m.extents), counted)
     kept: list[Layout] = []
     moves = strides.origin_terms(layout.origin)
 
-    def cut(mode: Layout, entry: Any) -> bool:
+    def cut(mode: Layout, entry: object) -> bool:
         """False if what remains of the mode has no strides of its own."""
         if isinstance(entry, tuple | list):
             if len(entry) != len(mode.extents):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from tilexplore import limits
 from tilexplore.errors import Error, integer
@@ -36,7 +36,7 @@ Stride: TypeAlias = int | Basis
 Leaf: TypeAlias = tuple[int, Stride]
 
 
-def read_stride(value: Any) -> Stride:
+def read_stride(value: object) -> Stride:
     if isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,19}(@[0-9]{1,19})+", value):
         scale, *path = map(int, value.split("@"))
         value = Basis(scale, tuple(reversed(path)))

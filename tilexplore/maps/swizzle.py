@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+from jax.typing import DTypeLike
 
 from tilexplore import dtypes, limits
 from tilexplore.errors import Error, brief, integer, is_among
@@ -115,7 +116,7 @@ class Swizzle(Map):
                 groups.append((Number(value, top - bottom, role),))
         return joined(" ", groups)
 
-    def with_dtype(self, dtype: Any) -> Self:
+    def with_dtype(self, dtype: DTypeLike | None) -> Self:
         if dtype is not None:
             raise Error(
                 f"{self} alone has no elements. Give the dtype with a layout: {self} o 0 o L."
@@ -241,7 +242,7 @@ class Swizzled(Map):
     def over(self, layout: Map) -> "Swizzled":
         return dataclasses.replace(self, layout=layout)
 
-    def with_dtype(self, dtype: Any) -> Self:
+    def with_dtype(self, dtype: DTypeLike | None) -> Self:
         return dataclasses.replace(self, layout=self.layout.with_dtype(dtype))
 
     @property

@@ -1,11 +1,11 @@
 """Answers found by listing every cell: what any map falls back on."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from tilexplore.maps.arrays import Index, Ints, ragged_range
+from tilexplore.maps.arrays import Index, Ints, Mask, ragged_range
 
 
 class Preimage(NamedTuple):
@@ -17,11 +17,11 @@ class Preimage(NamedTuple):
     which: Ints
     coords: tuple[Ints, ...]
 
-    def keep(self, chosen: Any) -> "Preimage":
+    def keep(self, chosen: Mask) -> "Preimage":
         return Preimage(self.which[chosen], tuple(at[chosen] for at in self.coords))
 
 
-def masked(values: Index, live: Any, shape: tuple[int, ...]) -> Ints:
+def masked(values: Index, live: Mask, shape: tuple[int, ...]) -> Ints:
     """A full array that the caller may change, masked only if some cell is padding."""
     whole = isinstance(values, np.ndarray) and values.shape == shape and values.flags.owndata
     full: Ints = values if whole else np.broadcast_to(values, shape).astype(np.int64)

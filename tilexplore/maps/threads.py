@@ -3,7 +3,9 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
+
+from jax.typing import DTypeLike
 
 from tilexplore.errors import Error
 from tilexplore.maps import tree
@@ -81,7 +83,7 @@ class Fragment(Map):
         result = point(self.apply(coords).outputs, "result")
         return [*renamed, Line("to", (f"counting down the columns of {self.target}: ", *result))]
 
-    def with_dtype(self, dtype: Any) -> Self:
+    def with_dtype(self, dtype: DTypeLike | None) -> Self:
         return dataclasses.replace(self, values=self.values.with_dtype(dtype))
 
     @property

@@ -5,9 +5,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from jax.typing import DTypeLike
 
 from tilexplore import dtypes, limits
 from tilexplore.errors import Error, brief
@@ -155,7 +156,7 @@ class XlaLayout(Map):
     def magnitude(self) -> int:
         return max([self.allocated, *self.shape])
 
-    def with_dtype(self, dtype: Any) -> Self:
+    def with_dtype(self, dtype: DTypeLike | None) -> Self:
         if dtype is None or dtypes.name_of(dtype) == self.dtype:
             return self
         name = dtypes.name_of(dtype)

@@ -5,12 +5,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 
 _EXTREMES: dict[str, Any] = {"max": jax.lax.pmax, "min": jax.lax.pmin}
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2))
-def _extreme(own: jax.Array, monoid: str, names: tuple[str, ...]) -> Any:
+def _extreme(own: jax.Array, monoid: str, names: tuple[str, ...]) -> jax.Array:
     """JAX gives pmax no derivative, and on a CPU it loses NaN."""
     best = _EXTREMES[monoid](own, names)
     has_nan = _EXTREMES["max"](jnp.isnan(own).astype("uint8"), names)
@@ -18,7 +19,9 @@ def _extreme(own: jax.Array, monoid: str, names: tuple[str, ...]) -> Any:
 
 
 @_extreme.defjvp
-def _shared_by_winners(monoid: str, names: tuple[str, ...], primals: Any, tangents: Any) -> Any:
+def _shared_by_winners(
+    monoid: str, names: tuple[str, ...], primals: tuple[jax.Array], tangents: tuple[jax.Array]
+) -> tuple[jax.Array, jax.Array]:
     best = _extreme(*primals, monoid, names)
     wins = (primals[0] == best).astype(best.dtype)
     weight = wins / jnp.maximum(jax.lax.psum(wins, names), 1)
@@ -36,8 +39,8 @@ def merged(own: jax.Array, monoid: str, names: tuple[str, ...]) -> Any:
     return _EXTREMES[monoid](wide, names).astype(own.dtype)
 
 
-def merge_bytes(cells: int, dtype: Any, monoid: str, devices: int) -> int:
+def merge_bytes(cells: int, dtype: DTypeLike, monoid: str, devices: int) -> int:
     """What each device sends, and receives. An all-reduce is modelled as two trips round a ring."""
     has_flag = monoid in ("max", "min") and jnp.issubdtype(dtype, jnp.floating)
-    size: int = cells * (dtype.itemsize + has_flag)
+    size: int = cells * (jnp.dtype(dtype).itemsize + has_flag)
     return size * (devices - 1) if monoid == "prod" else -(-2 * size * (devices - 1) // devices)

@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -18,6 +18,11 @@ from tilexplore.maps import arrays, tree
 from tilexplore.maps.sharding import Sharded, check_spec
 from tilexplore.notation import sharding
 
+# A real mesh, or the sizes of an imagined one.
+MeshLike: TypeAlias = Mesh | AbstractMesh | Mapping[str, int]
+# An entry of a partition spec.
+MeshNames: TypeAlias = str | tuple[str, ...] | None
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -27,7 +32,7 @@ class Placement:
     named: tuple[tuple[str, tuple[str, ...]], ...]
 
     @classmethod
-    def of(cls, mesh: Any, axes: Mapping[str, Any]) -> "Placement":
+    def of(cls, mesh: MeshLike, axes: Mapping[str, MeshNames]) -> "Placement":
         sizes = sharding.mesh_axes(mesh)
         named = tuple((axis, sharding.names_in(entry)) for axis, entry in axes.items())
         check_spec(tuple(entry for _, entry in named), sizes)

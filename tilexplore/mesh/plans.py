@@ -29,6 +29,7 @@ from tilexplore.mesh import collectives, locality, merging
 from tilexplore.mesh.placement import Placement
 from tilexplore.mesh.shares import is_narrow
 from tilexplore.notation.sharding import names_in
+from tilexplore.views.view import View
 
 
 class MeshPlan(ABC):
@@ -43,7 +44,7 @@ class MeshPlan(ABC):
             arrays.check_jax_range(self.whole.sizes[axis], f"Axis {axis}")
 
     @abstractmethod
-    def on_device(self, *inputs: Any) -> tuple[Sequence[jax.Array], Any]:
+    def on_device(self, *inputs: jax.Array | View) -> tuple[Sequence[jax.Array], jax.Array | int]:
         """From a device's blocks of the inputs to those of the results, and a count of faults."""
 
     @abstractmethod
@@ -81,7 +82,7 @@ class MeshPlan(ABC):
             own = (tuple(n for n in names_in(e) if n in mesh.explicit_axes) or None for e in spec)
             return jax.reshard(array, NamedSharding(mesh, PartitionSpec(*own)))
 
-        def run(*inputs: Any) -> Any:
+        def run(*inputs: jax.Array | View) -> Any:
             return mapped(*(map(typed, inputs, specs) if mesh.explicit_axes else inputs))
 
         return jax.jit(run)
@@ -125,11 +126,11 @@ class Split(MeshPlan):
         )
         return found
 
-    def on_device(self, *inputs: Any) -> tuple[Sequence[jax.Array], Any]:
+    def on_device(self, *inputs: jax.Array | View) -> tuple[Sequence[jax.Array], jax.Array | int]:
         placement = self.placement
         names = {level: placement.names(axis) for axis, level in self.levels.items()}
         given = {each.name: x for (each, _), x in zip(self.whole.inputs, inputs, strict=True)}
-        old = {name: x for name, x in given.items() if name in self.from_zero}
+        old = {name: jnp.asarray(x) for name, x in given.items() if name in self.from_zero}
         for name, x in old.items():
             given[name] = jnp.zeros(x.shape, jnp.float32 if name in self.wide else x.dtype)
         outputs, faults = lowering.lower(self.local, names, self.wide)(*given.values())

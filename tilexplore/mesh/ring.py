@@ -47,7 +47,14 @@ class Ring(MeshPlan):
             )
         self.wide = exact(dtypes.numpy_dtype(self.operands[0].dtype))
 
-    def _block(self, q: Any, k: Any, v: Any, *, causal: bool = False) -> Traced:
+    def _block(
+        self,
+        q: jax.Array | jax.ShapeDtypeStruct,
+        k: jax.Array | jax.ShapeDtypeStruct,
+        v: jax.Array | jax.ShapeDtypeStruct,
+        *,
+        causal: bool = False,
+    ) -> Traced:
         """One device's queries against one block of keys. Gives an unrounded output, and lse."""
         shape = next(each.shape for each in self.operands if each.name == "out")
         options = {**self.keywords, "causal": causal, "out": jax.ShapeDtypeStruct(shape, self.wide)}
@@ -61,18 +68,18 @@ class Ring(MeshPlan):
         ring = numbers.transpose([ordered.index(name) for name in self.names]).ravel().tolist()
         return jax.lax.ppermute(blocks, ordered, list(zip(ring, ring[1:] + ring[:1], strict=True)))
 
-    def _if_visible(self, step: Any, work: Callable[[Any], Any], state: Any) -> Any:
+    def _if_visible(self, step: jax.Array, work: Callable[[Any], Any], state: Any) -> Any:
         """After `step` passes a device holds the keys from that many places back, or wrapped."""
         if not self.is_causal:
             return work(state)
         return jax.lax.cond(step <= jax.lax.axis_index(self.names), work, lambda same: same, state)
 
-    def _forward(self, q: Any, k: Any, v: Any) -> tuple[jax.Array, jax.Array]:
-        def attended(blocks: Any, *, causal: bool = False) -> SoftmaxState:
+    def _forward(self, q: jax.Array, k: jax.Array, v: jax.Array) -> tuple[jax.Array, jax.Array]:
+        def attended(blocks: Sequence[jax.Array], *, causal: bool = False) -> SoftmaxState:
             out, lse = self._block(q, *blocks, causal=causal)._run()
             return SoftmaxState(lse, jnp.isfinite(lse).astype(lse.dtype), out)
 
-        def turn(carry: Any, step: Any) -> Any:
+        def turn(carry: Any, step: jax.Array) -> Any:
             blocks = self._passed_on(carry[1])
             state = self._if_visible(step, lambda seen: seen.merge(attended(blocks)), carry[0])
             return (state, blocks), None
@@ -85,7 +92,9 @@ class Ring(MeshPlan):
         """The blocks go round again, each with its gradient, so that none has to be kept."""
         ((q, k, v), (out, lse)), (d_out, d_lse) = saved, cotangents
 
-        def added(blocks: Any, sums: Any, *, causal: bool = False) -> Any:
+        def added(
+            blocks: Sequence[jax.Array], sums: Sequence[jax.Array], *, causal: bool = False
+        ) -> list[jax.Array]:
             (own, own_lse), pull = jax.vjp(
                 lambda *operands: self._block(*operands, causal=causal)._run(), q, *blocks
             )
@@ -95,7 +104,7 @@ class Ring(MeshPlan):
             parts = pull((weight[..., None] * d_out, d_own_lse))
             return [total + each.astype(self.wide) for total, each in zip(sums, parts, strict=True)]
 
-        def turn(carry: Any, step: Any) -> Any:
+        def turn(carry: Any, step: jax.Array) -> Any:
             (dq, *others), blocks = carry
             others, blocks = self._passed_on((others, blocks))
             sums = self._if_visible(step, functools.partial(added, blocks), [dq, *others])
@@ -108,7 +117,7 @@ class Ring(MeshPlan):
         return tuple(total.astype(each.dtype) for total, each in zip(sums, (q, k, v), strict=True))
 
     def on_device(self, *inputs: Any) -> tuple[Sequence[jax.Array], Any]:
-        def kept(*operands: Any) -> Any:
+        def kept(*operands: jax.Array) -> Any:
             results = self._forward(*operands)
             return results, (operands, results)
 

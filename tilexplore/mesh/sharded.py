@@ -23,7 +23,7 @@ from tilexplore.language.tracebacks import with_short_traceback
 from tilexplore.machines import INTERCONNECT, Machine
 from tilexplore.maps import arrays
 from tilexplore.maps.sharding import Sharded
-from tilexplore.mesh.placement import Placement
+from tilexplore.mesh.placement import MeshLike, MeshNames, Placement
 from tilexplore.mesh.plans import MeshPlan, Split
 from tilexplore.mesh.ring import Ring
 from tilexplore.mesh.transfers import Transfer
@@ -42,11 +42,11 @@ class MeshKernel:
     _method: type[MeshPlan]
 
     @with_short_traceback
-    def __call__(self, *operands: Any, **keywords: Any) -> Any:
+    def __call__(self, *operands: object, **keywords: object) -> Any:
         return self.trace(*operands, **keywords)._run()
 
     @with_short_traceback
-    def trace(self, *operands: Any, **keywords: Any) -> "MeshTraced":
+    def trace(self, *operands: object, **keywords: object) -> "MeshTraced":
         whole, key = self._kernel.trace(*operands, **keywords), (self._method, self._placement)
         if whole._destinations:
             raise Error(
@@ -97,7 +97,7 @@ class MeshTraced:
         sent = [f"sends {count:,} bytes: {what}" for what, count in self._plan.exchanges.items()]
         return "\n  ".join([repr(self._call.kernel), *lines, *(sent or ["sends nothing"])])
 
-    def _device(self, device: Any) -> int:
+    def _device(self, device: int | None) -> int:
         chosen = self._plan.busiest if device is None else integer(device, "device", least=0)
         if chosen >= (count := self._plan.placement.mesh.size):
             raise Error(f"device={chosen}, but the mesh has devices 0 to {count - 1}.")
@@ -162,7 +162,7 @@ class MeshTraced:
         return whole._returned(outputs)
 
 
-def shard(kernel: Kernel, mesh: Any, /, **axes: str | tuple[str, ...]) -> MeshKernel:
+def shard(kernel: Kernel, mesh: MeshLike, /, **axes: str | tuple[str, ...]) -> MeshKernel:
     """Run a kernel on a mesh, with some of its axes shared out: `shard(matmul, mesh, m="x")`.
 
     >>> import tilexplore as tx
@@ -178,7 +178,7 @@ def shard(kernel: Kernel, mesh: Any, /, **axes: str | tuple[str, ...]) -> MeshKe
     return MeshKernel(kernel, Placement.of(mesh, axes), Split)
 
 
-def ring_attention(mesh: Any, /, ring: Any, **axes: str | tuple[str, ...]) -> MeshKernel:
+def ring_attention(mesh: MeshLike, /, ring: MeshNames, **axes: str | tuple[str, ...]) -> MeshKernel:
     """Attention with its queries and keys both shared out along the mesh axis `ring`.
 
     `axes` may also share out the key heads `h`, and the batch axes `batch0` and so on.

@@ -71,14 +71,14 @@ class Transfer(Shown):
         return f"{total} in {count:,} message{'s' * (count > 1)}; no device receives over {most}."
 
 
-def as_sharded(given: Any, shape: Any = None, dtype: Any = None) -> Sharded:
+def as_sharded(given: object, shape: Any = None, dtype: Any = None) -> Sharded:
     found = layout(given, shape, dtype)
     if not isinstance(found, Sharded):
         raise Error(f"{found} is no sharding. Give a NamedSharding, an array on a mesh, or text.")
     return found
 
 
-def transfer(source: Any, target: Any, *, shape: Any = None, dtype: Any = None) -> Transfer:
+def transfer(source: object, target: object, *, shape: Any = None, dtype: Any = None) -> Transfer:
     """Each is a NamedSharding, a sharded array, or text. The target takes the source's shape.
 
     >>> transfer("f32[8,8] Mesh(x=4) P(x, None)", "Mesh(x=4) P(None, x)")

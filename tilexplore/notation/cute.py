@@ -63,10 +63,10 @@ class _Rules:
     def unknown(self, token: str) -> Any:
         return self.reading.value(parsing.unknown(token))
 
-    def group(self, *parts: Any) -> tuple[Any, ...]:
+    def group(self, *parts: object) -> tuple[object, ...]:
         return parts
 
-    def tiler(self, *parts: Any) -> list[Any]:
+    def tiler(self, *parts: object) -> list[object]:
         return list(parts)
 
     def whole(self) -> None:

@@ -3,6 +3,7 @@
 import math
 import operator
 import re
+from collections.abc import Callable
 from collections.abc import Mapping as Names
 from typing import Any, NamedTuple
 
@@ -80,7 +81,7 @@ class Rules:
     Each rule for a mapping gives its list of terms. `used` collects the axes that it names.
     """
 
-    def __init__(self, names: Names[str, Any]) -> None:
+    def __init__(self, names: Names[str, object]) -> None:
         self.sizes = {
             name: integer(value, f"The size of {name}", least=1)
             for name, value in names.items()
@@ -129,7 +130,7 @@ class Rules:
         return size
 
     @staticmethod
-    def _arithmetic(function: Any, a: int, b: int) -> int:
+    def _arithmetic(function: Callable[[int, int], int], a: int, b: int) -> int:
         result = function(a, b) if b or function not in (operator.floordiv, operator.mod) else -1
         if not 0 <= result <= limits.MAGNITUDE:
             raise Error("this constant is negative, too large, or divided by 0.")
@@ -258,7 +259,7 @@ class Rules:
         return Mapping(tuple(term for term, _ in entries), self._axes())(position)
 
 
-def read(reading: Reading, names: Names[str, Any] | None = None, start: str = "start") -> Any:
+def read(reading: Reading, names: Names[str, object] | None = None, start: str = "start") -> Any:
     if len(re.findall(r"[/%=#*+-]", reading.source.text)) > limits.LEAVES:
         raise Error(
             f"A mapping's text may have {limits.LEAVES} operators. Leave out what it does not use."
@@ -268,7 +269,7 @@ def read(reading: Reading, names: Names[str, Any] | None = None, start: str = "s
     return result.with_dtype(reading.dtype) if reading.dtype else result
 
 
-def _text(text: Any, names: Names[str, Any]) -> Reading:
+def _text(text: object, names: Names[str, object]) -> Reading:
     if not isinstance(text, str):
         raise Error(f'A mapping is text, such as "A / 4, B # 8", not {brief(text)}.')
     if lower := [name for name in names if not re.fullmatch(r"[A-Z]\w*", name)]:
@@ -276,7 +277,7 @@ def _text(text: Any, names: Names[str, Any]) -> Reading:
     return Reading(clean(text, is_mapping=True))
 
 
-def mapping(text: str, /, **names: Any) -> Mapping | Sliding:
+def mapping(text: str, /, **names: object) -> Mapping | Sliding:
     """Read an NPU mapping: from a position in a buffer to a cell, or to None for padding.
 
     >>> p = mapping("A / 4, B # 8, A % 4", A=16, B=5)
@@ -289,7 +290,7 @@ def mapping(text: str, /, **names: Any) -> Mapping | Sliding:
     return found
 
 
-def index(text: str, /, **names: Any) -> dict[str, int] | None:
+def index(text: str, /, **names: object) -> dict[str, int] | None:
     """The cell that an `i![...]` names.
 
     >>> index("i![A / 4: 3, A % 4: 1]", A=16)
@@ -299,7 +300,7 @@ def index(text: str, /, **names: Any) -> dict[str, int] | None:
     return cell
 
 
-def as_mapping(given: Any, names: Names[str, Any] | None = None) -> Mapping:
+def as_mapping(given: Any, names: Names[str, object] | None = None) -> Mapping:
     m = given if isinstance(given, Mapping | Sliding) else mapping(given, **(names or {}))
     if isinstance(m, Sliding):
         raise Error(

@@ -55,7 +55,7 @@ class Reading:
             return self.dtype
         raise Error(f"The text says {stated}, but dtype={self.dtype!r}. Drop one of the two.")
 
-    def settle(self, parsed: lark.Tree[Any]) -> None:
+    def settle(self, parsed: lark.Tree[lark.Token]) -> None:
         """Give each `?` a value: from `shape` where it is an extent, else from `values`."""
         layouts = sorted(parsed.find_data("layout"), key=lambda node: node.meta.start_pos)
         written = [child for last in layouts[-1:] for child in last.children]
@@ -99,7 +99,7 @@ def _extents(node: Any) -> Tree:
     return unknown(node.children[0]) if node.data == "unknown" else 0
 
 
-def _is_unknown(token: Any) -> bool:
+def _is_unknown(token: object) -> bool:
     return isinstance(token, lark.Token) and token.type == "UNKNOWN"
 
 
@@ -114,7 +114,9 @@ def _parser(grammar: str, start: str) -> lark.Lark:
     return lark.Lark(grammar + COMMON, parser="lalr", start=start, propagate_positions=True)
 
 
-def parse(source: Source, grammar: str, example: str, start: str = "start") -> lark.Tree[Any]:
+def parse(
+    source: Source, grammar: str, example: str, start: str = "start"
+) -> lark.Tree[lark.Token]:
     parser = _parser(grammar, start)
     try:
         return parser.parse(source.text)

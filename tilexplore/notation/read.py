@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jax.sharding import NamedSharding
+from jax.typing import DTypeLike
 
 from tilexplore import dtypes
 from tilexplore.errors import Error, brief, integer, integers
@@ -20,7 +21,11 @@ _BARE_TUPLES = re.compile(r"\A\s*[(\[][-\d\s,()\[\]]*+(\Z|dtype|[a-z]+\d+\W*\Z)"
 
 
 def layout(
-    text_or_array: Any, shape: Any = None, dtype: Any = None, *, values: Sequence[int] | None = None
+    text_or_array: object,
+    shape: object = None,
+    dtype: DTypeLike | None = None,
+    *,
+    values: Sequence[int] | None = None,
 ) -> Map:
     """Read a layout in any notation, or take it from a live array.
 
@@ -54,7 +59,7 @@ def layout(
     return m
 
 
-def as_map(value: Any) -> Map:
+def as_map(value: object) -> Map:
     return value if isinstance(value, Map) else layout(value)
 
 
@@ -82,7 +87,7 @@ def _from_text(reading: Reading) -> Map:
     return result
 
 
-def _from_object(value: Any, reading: Reading) -> Map:
+def _from_object(value: object, reading: Reading) -> Map:
     if not isinstance(value, Map) and isinstance(own := getattr(value, "layout", None), Map):
         value = own  # that of a suggestion, or of a count of conflicts
     if isinstance(value, NamedSharding):

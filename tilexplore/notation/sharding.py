@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+import lark
 from jax.sharding import AbstractMesh, Mesh, NamedSharding
+from jax.typing import DTypeLike
 
 from tilexplore import dtypes
 from tilexplore.errors import Error, brief
@@ -49,13 +51,13 @@ class _Rules:
     def numbers(self, *tokens: str) -> tuple[int, ...]:
         return tuple(map(int, tokens))
 
-    def name(self, token: Any) -> str:
+    def name(self, token: lark.Token) -> str:
         return str(ast.literal_eval(str(token)) if token.type == "QUOTED" else token)
 
     def axis(self, name: str, size: str) -> tuple[str, int]:
         return name, int(size)
 
-    def entry(self, *parts: Any) -> tuple[Any, ...]:
+    def entry(self, *parts: object) -> tuple[object, ...]:
         return parts
 
     spec = tensor = entry
@@ -66,7 +68,13 @@ class _Rules:
     def ids(self, numbers: tuple[int, ...]) -> tuple[int, ...]:
         return numbers
 
-    def start(self, tensor: Any, mesh: MeshAxes, spec: Spec, ids: Any) -> Sharded:
+    def start(
+        self,
+        tensor: tuple[str | None, tuple[int, ...]] | None,
+        mesh: MeshAxes,
+        spec: Spec,
+        ids: tuple[int, ...] | None,
+    ) -> Sharded:
         dtype, shape = tensor or (None, _given_shape(self.reading.shape))
         element = self.reading.element_type(dtypes.optional_name(dtype and str(dtype)))
         return Sharded(shape, mesh, spec, element, ids or ())
@@ -88,7 +96,7 @@ def read_whole(reading: Reading) -> Sharded:
     return found
 
 
-def read_part(text: Any, part: str) -> Any:
+def read_part(text: object, part: str) -> Any:
     """The inside of a "mesh", such as `x=2, y=4`, or of a "spec", such as `x, None`."""
     if not isinstance(text, str):
         raise Error(f"The {part} is text, as in {EXAMPLE}, but got {brief(text)}.")
@@ -97,7 +105,7 @@ def read_part(text: Any, part: str) -> Any:
     return _read(Reading(clean(whole, is_labelled=False)), part)
 
 
-def mesh_axes(mesh: Any) -> MeshAxes:
+def mesh_axes(mesh: object) -> MeshAxes:
     if not isinstance(mesh, Mesh | AbstractMesh | Mapping):
         raise Error(
             f"{brief(mesh)} is not a mesh. Give a jax.sharding.Mesh, or sizes for an imagined one, "
@@ -111,13 +119,13 @@ def names_in(entry: Any) -> tuple[str, ...]:
     return () if entry is None else tuple(entry) if isinstance(entry, tuple | list) else (entry,)
 
 
-def from_sharding(sharding: NamedSharding, shape: Any, dtype: Any = None) -> Sharded:
+def from_sharding(sharding: NamedSharding, shape: Any, dtype: DTypeLike | None = None) -> Sharded:
     mesh, spec = sharding.mesh, sharding.spec
     if spec.unreduced:
         raise Error(f"Under {spec}, devices hold partial sums, and no cells. Reduce it first.")
     ids = tuple(mesh.device_ids.ravel().tolist()) if isinstance(mesh, Mesh) else ()
     entries = tuple(map(names_in, spec))
-    return Sharded(_given_shape(shape), mesh_axes(mesh), entries, dtype, ids)
+    return Sharded(_given_shape(shape), mesh_axes(mesh), entries, dtypes.optional_name(dtype), ids)
 
 
 def from_array(array: Any) -> Sharded | None:

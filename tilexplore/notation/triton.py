@@ -91,12 +91,12 @@ class _Rules:
     def no(self) -> bool:
         return False
 
-    def group(self, *parts: Any) -> tuple[Any, ...]:
+    def group(self, *parts: object) -> tuple[object, ...]:
         return parts
 
     field = group
 
-    def attribute(self, kind: str, *fields: tuple[str, Any]) -> Attribute:
+    def attribute(self, kind: str, *fields: tuple[str, object]) -> Attribute:
         return Attribute(kind.partition(".")[2], {str(name): value for name, value in fields})
 
     def typed(self, written: str, attribute: Attribute, *rest: Any) -> Map:

@@ -1,7 +1,5 @@
 """The calls that take any map, or any text that `tx.layout` reads."""
 
-from typing import Any
-
 from tilexplore.maps.base import Map
 from tilexplore.maps.chain import checked_chain
 from tilexplore.maps.compare import Equivalence, compare
@@ -9,7 +7,7 @@ from tilexplore.maps.explain import Explanation, explanation
 from tilexplore.notation.read import as_map
 
 
-def chain(*maps: Any) -> Map:
+def chain(*maps: object) -> Map:
     """One map after another. The first acts first, and gives the shape.
 
     >>> chain("(4,2):(1@1,1@0)", "(2,4):(4,1)")(3, 1)
@@ -18,7 +16,7 @@ def chain(*maps: Any) -> Map:
     return checked_chain(list(map(as_map, maps)))
 
 
-def equivalent(a: Any, b: Any) -> Equivalence:
+def equivalent(a: object, b: object) -> Equivalence:
     """Whether two maps agree at every flat index; if not, the first coordinate that differs.
 
     >>> equivalent("(2,4):(1,2)", "8:1")
@@ -29,7 +27,7 @@ def equivalent(a: Any, b: Any) -> Equivalence:
     return compare(as_map(a), as_map(b))
 
 
-def explain(m: Any, /, *coordinate: Any, **named: Any) -> Explanation:
+def explain(m: object, /, *coordinate: object, **named: object) -> Explanation:
     """The arithmetic that takes one coordinate through a map, stage by stage.
 
     >>> explain("(5,(2,3)):(6,(3,1))", 2, 3)

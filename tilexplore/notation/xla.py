@@ -43,7 +43,7 @@ class _Rules:
     def unknown(self, token: str) -> Any:
         return self.reading.value(parsing.unknown(token))
 
-    def group(self, *parts: Any) -> tuple[Any, ...]:
+    def group(self, *parts: object) -> tuple[object, ...]:
         return parts
 
     tiles = group

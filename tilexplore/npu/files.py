@@ -1,7 +1,6 @@
 """A placed tensor's bytes in a safetensors file, with a dimension for each term."""
 
 import os
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ def stored_as(placed: Placement) -> tuple[tuple[int, ...], str]:
     return (placed.whole.size // 2,) if shape[-1] % 2 else (*shape[:-1], shape[-1] // 2), "u8"
 
 
-def read(path: Any, name: Any, placed: Placement) -> bytes:
+def read(path: str | os.PathLike[str], name: str | None, placed: Placement) -> bytes:
     array, (shape, dtype) = load_tensor(path, name), stored_as(placed)
     if not isinstance(array, np.ndarray) or (array.shape, dtypes.name_of(array.dtype)) != (
         shape,
@@ -35,7 +34,9 @@ def read(path: Any, name: Any, placed: Placement) -> bytes:
     return array.tobytes()
 
 
-def write(path: Any, name: str, placed: Placement, data: bytes, *, overwrite: bool) -> None:
+def write(
+    path: str | os.PathLike[str], name: str, placed: Placement, data: bytes, *, overwrite: bool
+) -> None:
     import safetensors.numpy
 
     file = files.path_of(path)

@@ -1,7 +1,6 @@
 """Gather and scatter: rows of a table, chosen by a tensor of indices."""
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +9,7 @@ import numpy as np
 from tilexplore import limits
 from tilexplore.errors import Error
 from tilexplore.maps import arrays
+from tilexplore.maps.arrays import Array
 from tilexplore.maps.pieces import name_of, uncovered
 from tilexplore.notation.mapping import as_mapping
 from tilexplore.npu import storage
@@ -69,7 +69,7 @@ def looked_up(table: Placement, index: Placement, other: Placement) -> tuple[str
 
 def rows_of(
     values: jax.Array, table: Placement, index: Placement, axis: str
-) -> tuple[jax.Array, Any]:
+) -> tuple[jax.Array, Array]:
     """The row that each index names, and whether it names one."""
     shape = dict(zip(table.whole.outputs, table.whole.tensor_shape, strict=True))
     count, bits = shape[axis], math.prod(shape.values()) // shape[axis] * table.bits

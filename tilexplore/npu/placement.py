@@ -18,7 +18,7 @@ from tilexplore.notation.mapping import as_mapping
 HALVES = ("first", "second")
 
 
-def tier_of(machine: Machine, name: Any) -> Tier:
+def tier_of(machine: Machine, name: str) -> Tier:
     if not isinstance(name, str) or name not in machine.tiers:
         raise Error(f"{machine.name} has no tier {brief(name)}. It has {', '.join(machine.tiers)}.")
     return machine.tiers[name]
@@ -62,7 +62,7 @@ class Placement:
         dtype: str,
         options: Names[str, Any],
         source: "Placement | None" = None,
-        half: Any = None,
+        half: str | None = None,
     ) -> "Placement":
         """A level that is left out is as in the `source`, or else 1."""
         tier = tier_of(machine, name)

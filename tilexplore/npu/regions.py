@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -52,7 +51,9 @@ def _with_tile(
     return None
 
 
-def tiled(placed: Placement, term: Any, length: Any, kind: int) -> tuple[Placement, int, int]:
+def tiled(
+    placed: Placement, term: object, length: int | None, kind: int
+) -> tuple[Placement, int, int]:
     """With holes of this kind; and the term's stride in the whole buffer, and its extent."""
     wanted = as_mapping(term, dict(placed.known))
     length = None if length is None else integer(length, "A tile's length", least=1)

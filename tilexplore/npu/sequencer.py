@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from jax.typing import DTypeLike
 
 from tilexplore import dtypes
 from tilexplore.errors import Error, flag
@@ -202,7 +204,7 @@ class Sequencer:
         """Each of the hardware's limits that these loops pass."""
         return list(self._excesses())
 
-    def cycles(self, dtype: Any) -> int:
+    def cycles(self, dtype: DTypeLike) -> int:
         """A model: one read a cycle, of the largest size that divides an access."""
         bits = dtypes.bits_of(dtype)
         read = next(
@@ -211,7 +213,9 @@ class Sequencer:
         return math.prod(size for size, _ in self.loops) * bits // read
 
 
-def sequence(buffer: Any, time: Any, packet: Any, write: bool = False) -> Sequencer:
+def sequence(
+    buffer: str | Mapping, time: str | Mapping, packet: str | Mapping, write: bool = False
+) -> Sequencer:
     """The loops that read a buffer as a stream of packets, or write it from one.
 
     >>> from tilexplore import mapping

@@ -8,9 +8,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from tilexplore import dtypes, limits
 from tilexplore.maps import arrays
+from tilexplore.maps.arrays import Mask
 from tilexplore.maps.base import LIVE
 from tilexplore.maps.mapping import Mapping
 
@@ -55,12 +57,12 @@ def _bits(values: jax.Array) -> jax.Array:
     )
 
 
-def _typed(bits: jax.Array, dtype: Any) -> jax.Array:
+def _typed(bits: jax.Array, dtype: DTypeLike) -> jax.Array:
     return bits if bits.dtype == dtype else jax.lax.bitcast_convert_type(bits, dtype)
 
 
 @jax.custom_jvp
-def chosen(values: jax.Array, index: jax.Array, live: Any) -> jax.Array:
+def chosen(values: jax.Array, index: jax.Array, live: Mask) -> jax.Array:
     """Padding is given zero bits."""
     found = _bits(values).ravel().at[index].get(mode="clip")
     return _typed(jnp.where(live, found, jnp.zeros_like(found)), values.dtype)

@@ -1,17 +1,22 @@
 """`Tensor`: data in one tier of an NPU, and the moves that keep what it means."""
 
 import dataclasses
+import os
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
+from numpy.typing import ArrayLike
 
 from tilexplore import dtypes, machines
 from tilexplore.display import Shown
 from tilexplore.errors import Error, brief, integers, is_among
+from tilexplore.machines import Machine
 from tilexplore.maps import arrays
+from tilexplore.maps.arrays import Array
 from tilexplore.maps.digits import TOP
 from tilexplore.maps.mapping import Mapping
 from tilexplore.npu import files, indirect, regions, rules, storage
@@ -23,7 +28,11 @@ from tilexplore.views import access
 
 
 def _placement(
-    tier: str, dtype: Any, machine: Any, half: Any, options: dict[str, Any]
+    tier: str,
+    dtype: DTypeLike | None,
+    machine: str | Machine,
+    half: str | None,
+    options: dict[str, object],
 ) -> Placement:
     name = dtypes.name_of(dtype)
     if dtypes.bits_of(name) in (2, 6) or jax.dtypes.canonicalize_dtype(
@@ -54,13 +63,13 @@ class Tensor(Shown):
 
     def __init__(
         self,
-        array: Any,
+        array: ArrayLike | None,
         tier: str = "host",
         *,
-        dtype: Any = None,
-        machine: Any = "RNGD",
+        dtype: DTypeLike | None = None,
+        machine: str | Machine = "RNGD",
         half: str | None = None,
-        **options: Any,
+        **options: object,
     ) -> None:
         values = None if array is None else access.as_array(array, "The array")
         if values is not None:
@@ -84,13 +93,13 @@ class Tensor(Shown):
     @classmethod
     def frombytes(
         cls,
-        data: Any,
+        data: object,
         tier: str = "host",
         *,
-        dtype: Any,
-        machine: Any = "RNGD",
+        dtype: DTypeLike,
+        machine: str | Machine = "RNGD",
         half: str | None = None,
-        **options: Any,
+        **options: object,
     ) -> "Tensor":
         """From bytes in physical order, padding included."""
         placed = _placement(tier, dtype, machine, half, options)
@@ -102,7 +111,13 @@ class Tensor(Shown):
 
     @classmethod
     def from_safetensors(
-        cls, path: Any, name: str | None, tier: str = "host", *, dtype: Any, **options: Any
+        cls,
+        path: str | os.PathLike[str],
+        name: str | None,
+        tier: str = "host",
+        *,
+        dtype: DTypeLike,
+        **options: Any,
     ) -> "Tensor":
         placed = cls(None, tier, dtype=dtype, **options)._placed
         return cls.frombytes(files.read(path, name, placed), tier, dtype=dtype, **options)
@@ -116,7 +131,7 @@ class Tensor(Shown):
         vars(tensor).update(_data=children[0], _chain=chain)
         return tensor
 
-    def _with(self, data: Any, placed: Placement | None = None) -> "Tensor":
+    def _with(self, data: jax.Array | None, placed: Placement | None = None) -> "Tensor":
         return Tensor.tree_unflatten((*self._chain[:-1], placed or self._placed), [data])
 
     @property
@@ -174,10 +189,14 @@ class Tensor(Shown):
             raise Error("This tensor is traced, so it has no bytes yet. Return it from jit first.")
         return np.asarray(self.data).tobytes()
 
-    def to_safetensors(self, path: Any, name: str, *, overwrite: bool = False) -> None:
+    def to_safetensors(
+        self, path: str | os.PathLike[str], name: str, *, overwrite: bool = False
+    ) -> None:
         files.write(path, name, self._placed, self.tobytes(), overwrite=overwrite)
 
-    def _target(self, tier: str, engine: Any, half: Any, options: dict[str, Any]) -> Placement:
+    def _target(
+        self, tier: str, engine: str | None, half: str | None, options: dict[str, object]
+    ) -> Placement:
         source = self._placed
         chosen = rules.engine_for(source, str(tier), engine)
         return dataclasses.replace(
@@ -194,23 +213,23 @@ class Tensor(Shown):
         return Tensor.tree_unflatten((*self._chain, target), [data])
 
     def to(
-        self, tier: str, *, engine: str | None = None, half: str | None = None, **options: Any
+        self, tier: str, *, engine: str | None = None, half: str | None = None, **options: object
     ) -> "Tensor":
         """The same tensor in another tier or layout. A level that is left out stays, or is 1."""
         return self._moved(self._target(tier, engine, half, options))
 
-    def reshape(self, **options: Any) -> "Tensor":
+    def reshape(self, **options: object) -> "Tensor":
         """The same bytes under other names."""
         old = self._placed
         new = Placement.of(old.machine, old.name, old.dtype, options, old, old.half)
         regions.check_reshape(old, new)
         return Tensor.tree_unflatten((dataclasses.replace(new, address=old.address),), [self._data])
 
-    def tile(self, term: Any, length: int, start: Any = 0) -> "Tile":
+    def tile(self, term: str | Mapping, length: int, start: int | Array = 0) -> "Tile":
         """A view of `length` positions of one axis or digit, from position `start`."""
         return Tile(self, ()).tile(term, length, start)
 
-    def gather(self, index: "Tensor", tier: str = "dm", **options: Any) -> "Tensor":
+    def gather(self, index: "Tensor", tier: str = "dm", **options: object) -> "Tensor":
         """Rows of this table. Indices in its own tier are byte offsets, and in `tier` rows."""
         index = self._given(index)
         table = dataclasses.replace(
@@ -286,7 +305,7 @@ class Tensor(Shown):
         )
 
     @staticmethod
-    def _given(given: Any) -> "Tensor":
+    def _given(given: object) -> "Tensor":
         if not isinstance(given, Tensor | Tile):
             raise Error(
                 f"This takes a placed tensor, from tx.npu.Tensor, but got {brief(given, 50)}."

@@ -9,6 +9,7 @@ import numpy as np
 
 from tilexplore.errors import Error, brief, integer
 from tilexplore.maps import arrays
+from tilexplore.maps.arrays import Array
 from tilexplore.maps.base import LIVE
 from tilexplore.maps.digits import BOTTOM, TOP
 from tilexplore.maps.mapping import Mapping
@@ -42,7 +43,7 @@ class Tile:
             origin, is_inside = origin + start * stride, is_inside & fits
         return placed, origin, is_inside
 
-    def tile(self, term: Any, length: int, start: Any = 0) -> "Tile":
+    def tile(self, term: str | Mapping, length: int, start: int | Array = 0) -> "Tile":
         if not self._base._placed.tier.units:
             raise Error(f"A tensor in {self._base.tier} has no views. Move it to the device first.")
         at = arrays.as_index(start, "A tile's start")

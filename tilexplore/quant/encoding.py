@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +11,7 @@ import ml_dtypes
 import numpy as np
 
 from tilexplore import dtypes
+from tilexplore.maps.arrays import Array
 from tilexplore.quant.grid import Grid
 from tilexplore.quant.packed import Packed, level_of, power_of_two
 from tilexplore.quant.scheme import Scheme
@@ -41,7 +43,7 @@ class Encoder:
     x: Any
     xp: Any
 
-    def over_block(self, name: str, values: Any) -> Any:
+    def over_block(self, name: str, values: Array) -> Any:
         return getattr(self.xp, name)(values, axis=tuple(range(1, values.ndim, 2)), keepdims=True)
 
     def finite(self) -> Any:
@@ -56,19 +58,19 @@ class Encoder:
     def either(self, test: Any, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:
         return (yes if test else no)() if self.xp is np else jax.lax.cond(test, yes, no)
 
-    def divided(self, values: Any, divisor: Any) -> Any:
+    def divided(self, values: Any, divisor: Array | float) -> Any:
         """XLA would multiply by the rounded inverse of a divisor that many values share."""
         divisor = self.xp.asarray(divisor, "float32")
         return values / (
             divisor if self.xp is np else self.xp.where(values == values, divisor, values)
         )
 
-    def inverse(self, scale: Any) -> Any:
+    def inverse(self, scale: Array) -> Any:
         # Without the inner choice, XLA turns 1 / (a / b) into b / a.
         inverse = 1 / self.xp.where(scale == 0, np.float32("inf"), scale)
         return self.xp.where(self.xp.isfinite(inverse), inverse, 0)
 
-    def stored(self, ideal: Any, direction: int = 0) -> Any:
+    def stored(self, ideal: Array, direction: int = 0) -> Any:
         """In the scale's type: the nearest, or the next above (1) or below (-1). It saturates."""
         xp, dtype, most = self.xp, dtypes.numpy_dtype(self.scheme.scale), self.scheme.largest_scale
         near = xp.clip(ideal, -most, most).astype(dtype)
@@ -79,11 +81,11 @@ class Encoder:
         outward = (ideal > 0) == (direction > 0)
         return xp.where(is_short, xp.where(outward, bits + 1, bits - 1), bits).view(dtype)
 
-    def widened(self, narrow: Any) -> Any:
+    def widened(self, narrow: Array) -> Any:
         """Without the barrier, XLA may drop a cast down and the cast back up."""
         return (narrow if self.xp is np else jax.lax.optimization_barrier(narrow)).astype("float32")
 
-    def nearest(self, y: Any) -> Any:
+    def nearest(self, y: Array) -> Any:
         """The field of the nearest level. Ties go to even, or in a table to the lower level."""
         xp, scheme = self.xp, self.scheme
         y = xp.clip(y, *scheme.ends)
@@ -98,13 +100,13 @@ class Encoder:
         order = np.argsort(scheme.levels, kind="stable")
         return xp.asarray(order, "uint8")[self.rank(y, scheme.levels[order])]
 
-    def rank(self, y: Any, ascending: Any) -> Any:
+    def rank(self, y: Array, ascending: Array) -> Any:
         middles = ascending[:-1] / 2 + ascending[1:] / 2
         if len(middles) > 16:
             return self.xp.searchsorted(middles, y)
         return sum((y > middle).astype("uint8") for middle in middles)
 
-    def field(self, level: Any) -> Any:
+    def field(self, level: Array) -> Any:
         return (level.astype("int32") + self.scheme.bias) & (2**self.scheme.bits - 1)
 
     def reach(self) -> Any:
@@ -242,7 +244,7 @@ class Encoder:
         return best[0] * extreme
 
 
-def encode(tensor: Any, grid: Grid, xp: Any) -> Encoded:
+def encode(tensor: Array, grid: Grid, xp: ModuleType) -> Encoded:
     """A block that is not finite gets a scale of NaN. A scale that does not fit saturates."""
     scheme, offsets, whole = grid.scheme, None, None
     x = grid.blocked(grid.to_stored(tensor, xp), xp, "edge" if scheme.offset else "constant")

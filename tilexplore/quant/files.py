@@ -22,7 +22,7 @@ _AS_BITS = (
 )
 
 
-def _chosen(name: Any, names: Collection[str], path: Path) -> str:
+def _chosen(name: str | None, names: Collection[str], path: Path) -> str:
     if name is None and len(names) == 1:
         return next(iter(names))
     if isinstance(name, str) and name in names:
@@ -43,7 +43,7 @@ def _outdated_library(path: Path, what: str, library: str) -> Error:
     )
 
 
-def _safetensors(path: Path, name: Any) -> Any:
+def _safetensors(path: Path, name: str | None) -> Any:
     import safetensors
 
     try:
@@ -77,7 +77,7 @@ def _small_floats(path: Path, name: str, kind: str) -> Any:
     return data.view(dtypes.numpy_dtype(kind.lower().replace("_", ""))).reshape(entry["shape"])
 
 
-def _gguf(path: Path, name: Any) -> Any:
+def _gguf(path: Path, name: str | None) -> Any:
     import gguf
 
     try:
@@ -117,7 +117,7 @@ def _gguf(path: Path, name: Any) -> Any:
     return values
 
 
-def _npy(path: Path, name: Any) -> Any:
+def _npy(path: Path, name: str | None) -> Any:
     """The file's one tensor. It is copied: a map would change, or crash, with the file."""
     if name is not None:
         raise Error(f"{path.name} holds one array, with no name. Leave {brief(name)} out.")

@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from tilexplore import dtypes
 from tilexplore.errors import Error, brief, integer
-from tilexplore.maps.arrays import Index
+from tilexplore.maps.arrays import Array, Index
 from tilexplore.quant.scheme import Scheme
 
 
@@ -39,7 +40,7 @@ class Grid:
     axis: int
 
     @classmethod
-    def of(cls, scheme: "str | Scheme", shape: Sequence[int], axis: Any) -> "Grid":
+    def of(cls, scheme: "str | Scheme", shape: Sequence[int], axis: int) -> "Grid":
         chosen, number, rank = Scheme.named(scheme), integer(axis, "axis"), len(shape)
         if not -rank <= number < rank:
             raise Error(
@@ -120,16 +121,16 @@ class Grid:
         )
         return Place(_with(coords, self.along, word), slot * scheme.bits, scale)
 
-    def to_stored(self, tensor: Any, xp: Any) -> Any:
+    def to_stored(self, tensor: Array, xp: ModuleType) -> Array:
         return xp.moveaxis(tensor, self.axis, -1).ravel() if self.is_flat else tensor
 
-    def from_stored(self, stored: Any, xp: Any) -> Any:
+    def from_stored(self, stored: Array, xp: ModuleType) -> Any:
         if not self.is_flat:
             return stored
         lines = (*self.shape[: self.axis], *self.shape[self.axis + 1 :], self.shape[self.axis])
         return xp.moveaxis(stored.reshape(lines), -1, self.axis)
 
-    def blocked(self, stored: Any, xp: Any, mode: str = "constant") -> Any:
+    def blocked(self, stored: Array, xp: ModuleType, mode: str = "constant") -> Any:
         """As (block, cell, block, cell, ...), with ragged blocks padded."""
         pairs = list(zip(self.scales_shape, self.block, strict=True))
         widths = [
@@ -143,17 +144,17 @@ class Grid:
         )
         return padded.reshape([n for pair in pairs for n in pair])
 
-    def unblocked(self, blocks: Any) -> Any:
+    def unblocked(self, blocks: Array) -> Array:
         whole = blocks.reshape(
             [count * side for count, side in zip(self.scales_shape, self.block, strict=True)]
         )
         return whole[tuple(map(slice, self.stored))]
 
-    def spread(self, per_block: Any) -> Any:
+    def spread(self, per_block: Array) -> Array:
         """Ready to broadcast against `blocked`."""
         return per_block.reshape([n for count in self.scales_shape for n in (count, 1)])
 
-    def _slots(self, xp: Any) -> tuple[tuple[int, ...], Any]:
+    def _slots(self, xp: ModuleType) -> tuple[tuple[int, ...], Any]:
         """The packed axis as (group, slot, word), and the shift of each slot."""
         scheme, axis = self.scheme, self.along
         words = self.group // scheme.per_word if scheme.order == "split" else 1
@@ -169,7 +170,7 @@ class Grid:
             [slot * scheme.bits for slot in slots], dtypes.numpy_dtype(scheme.word)
         )
 
-    def pack(self, fields: Any, xp: Any) -> Any:
+    def pack(self, fields: Array, xp: ModuleType) -> Any:
         (shape, shifts), axis = self._slots(xp), self.along
         missing = self.words_shape[axis] * self.scheme.per_word - self.stored[axis]
         padded = (
@@ -181,7 +182,7 @@ class Grid:
             words = words | slots[slot] << shifts[slot]
         return words.astype(shifts.dtype).reshape(self.words_shape)
 
-    def unpack(self, words: Any, xp: Any) -> Any:
+    def unpack(self, words: Array, xp: ModuleType) -> Any:
         (shape, shifts), axis = self._slots(xp), self.along
         shifted = words.reshape(_with(shape, axis + 1, 1)) >> shifts.reshape(
             -1, *[1] * (len(shape) - axis - 2)

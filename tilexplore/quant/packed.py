@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -11,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tilexplore.maps import arrays
-from tilexplore.maps.arrays import Index
+from tilexplore.maps.arrays import Array, Index
 from tilexplore.quant.grid import Grid
 from tilexplore.quant.scheme import Scheme
 from tilexplore.views.decoded import Decoded
@@ -20,12 +21,12 @@ from tilexplore.views.decoded import Decoded
 HOST_CELLS = 2**18
 
 
-def power_of_two(exponent: Any) -> Any:
+def power_of_two(exponent: Array) -> Array:
     """Exactly, for -126 to 127."""
     return ((exponent + 127) << 23).astype("int32").view("float32")
 
 
-def level_of(fields: Any, scheme: Scheme, xp: Any) -> Any:
+def level_of(fields: Array, scheme: Scheme, xp: ModuleType) -> Any:
     if not scheme.is_integer:
         return xp.asarray(scheme.levels)[fields]
     half = 2 ** (scheme.bits - 1)
@@ -59,7 +60,7 @@ class Packed(Decoded):
             self.refuse_batch()
         return self
 
-    def scaled(self, levels: Any, pick: Callable[[Any], Any], xp: Any) -> Any:
+    def scaled(self, levels: Any, pick: Callable[[Any], Any], xp: ModuleType) -> Any:
         """`pick` lines an array of blocks up with the levels."""
         with np.errstate(all="ignore"):
             if self.grid.scheme.scale == "f8e8m0":
@@ -71,7 +72,7 @@ class Packed(Decoded):
             values = levels * (scale if self.tensor_scale is None else scale * self.tensor_scale)
             return values if self.offsets is None else values + pick(self.offsets).astype("float32")
 
-    def at(self, coords: Sequence[Index], xp: Any) -> Any:
+    def at(self, coords: Sequence[Index], xp: ModuleType) -> Any:
         grid, packed = self.grid, self._checked() if xp is jnp else self.on_host()
         word, shift, scale = grid.locate(coords)
         fields = (
@@ -104,7 +105,7 @@ class Packed(Decoded):
         )
         return Packed(words, scales, offsets, self.tensor_scale, part).decoded(jnp)  # type: ignore[no-any-return]
 
-    def decoded(self, xp: Any) -> Any:
+    def decoded(self, xp: ModuleType) -> Any:
         grid = self.grid
         levels = level_of(grid.blocked(grid.unpack(self.words, xp), xp), grid.scheme, xp)
         return grid.from_stored(grid.unblocked(self.scaled(levels, grid.spread, xp)), xp)
@@ -124,7 +125,7 @@ class Packed(Decoded):
         return bool(((sizes > 0) & (sizes < 2.0**-100)).any())
 
 
-def _look_up(array: Any, coords: Sequence[Index], xp: Any) -> Any:
+def _look_up(array: Array, coords: Sequence[Index], xp: ModuleType) -> Any:
     if xp is np:
         return array[tuple(coords)]
     return jnp.asarray(array).at[tuple(coords)].get(mode="clip", wrap_negative_indices=False)

@@ -5,10 +5,11 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tilexplore import dtypes
 from tilexplore.errors import Error, integers
-from tilexplore.maps.arrays import namespace
+from tilexplore.maps.arrays import Array, Extents, namespace
 from tilexplore.quant.grid import Grid
 from tilexplore.quant.packed import Packed
 from tilexplore.quant.scheme import Scheme
@@ -16,13 +17,13 @@ from tilexplore.views.access import as_array
 from tilexplore.views.view import View
 
 
-def _array(given: Any, name: str) -> Any:
+def _array(given: object, name: str) -> Array:
     array = as_array(given.read() if isinstance(given, View) else given, name)
     # JAX may take a NumPy array over, which its owner could then change.
     return array.copy() if isinstance(array, np.ndarray) else array
 
 
-def _shaped(array: Any, shape: tuple[int, ...], grid: Grid, name: str) -> Any:
+def _shaped(array: Array, shape: tuple[int, ...], grid: Grid, name: str) -> Array:
     """Axes of 1 may be missing. A flat array is in the order of the bytes."""
     ours, theirs = ([n for n in each if n != 1] for each in (shape, array.shape))
     if array.shape == shape or (ours == theirs and array.ndim != len(shape)):
@@ -32,7 +33,8 @@ def _shaped(array: Any, shape: tuple[int, ...], grid: Grid, name: str) -> Any:
     ):
         axis = grid.along
         lines = array.reshape(*shape[:axis], *shape[axis + 1 :], shape[axis])
-        return namespace(array).moveaxis(lines, -1, axis)
+        moved: Array = namespace(array).moveaxis(lines, -1, axis)
+        return moved
     raise Error(
         f"{grid.scheme.name or grid.scheme} of shape {grid.shape}, along axis {grid.axis}, has "
         f"{name} of shape {shape}, but got {array.shape}. Check shape= and axis=, or pass a "
@@ -40,7 +42,7 @@ def _shaped(array: Any, shape: tuple[int, ...], grid: Grid, name: str) -> Any:
     )
 
 
-def _typed(array: Any, dtype: str, name: str) -> Any:
+def _typed(array: Array, dtype: str, name: str) -> Any:
     """An integer of the same width is taken as the bits."""
     wanted = dtypes.numpy_dtype(dtype)
     is_bits = (
@@ -58,7 +60,13 @@ def _typed(array: Any, dtype: str, name: str) -> Any:
 
 
 def assemble(
-    values: Any, scales: Any, scheme: Any, shape: Any, axis: Any, offsets: Any, tensor_scale: Any
+    values: ArrayLike,
+    scales: ArrayLike,
+    scheme: str | Scheme,
+    shape: Extents | None,
+    axis: int,
+    offsets: ArrayLike | None,
+    tensor_scale: ArrayLike | None,
 ) -> Packed:
     scheme, values = Scheme.named(scheme), _array(values, "The values")
     is_unpacked = dtypes.name_of(values.dtype) == scheme.value
@@ -92,7 +100,7 @@ def assemble(
     else:
         words = _shaped(_typed(values, scheme.word, "words"), grid.words_shape, grid, "words")
 
-    def per_block(given: Any, name: str) -> Any:
+    def per_block(given: object, name: str) -> Any:
         return _shaped(
             _typed(_array(given, name), scheme.scale, name), grid.scales_shape, grid, name
         )

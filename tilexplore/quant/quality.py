@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilexplore.maps.arrays import Array
 from tilexplore.quant.packed import Packed
 
 # A value this little past the last level is there only because its scale was rounded.
@@ -22,7 +23,7 @@ class Quality(NamedTuple):
     clipped: Any
 
 
-def sqnr(original: Any, decoded: Any) -> float:
+def sqnr(original: Array, decoded: Array) -> float:
     signal, noise = (
         float(np.einsum("i,i->", x.ravel(), x.ravel(), dtype=float))
         for x in (original, decoded - original)
@@ -30,7 +31,7 @@ def sqnr(original: Any, decoded: Any) -> float:
     return 10 * math.log10(signal / noise) if noise else math.inf
 
 
-def quality(original: Any, decoded: Any, packed: Packed) -> Quality:
+def quality(original: Array, decoded: Array, packed: Packed) -> Quality:
     """All three are in NumPy."""
     grid = packed.grid
     one, other = (packed.scaled(np.float32(end), grid.spread, np) for end in grid.scheme.ends)

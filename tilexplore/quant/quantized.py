@@ -6,10 +6,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tilexplore import dtypes
 from tilexplore.errors import Error, integers
 from tilexplore.maps import arrays, tree
+from tilexplore.maps.arrays import Array, Extents
 from tilexplore.maps.layout import Layout
 from tilexplore.quant import parts, serial, slabs
 from tilexplore.quant.encoding import Encoded
@@ -37,14 +39,14 @@ class Quantized(View):
 
     def __init__(
         self,
-        values: Any,
-        scales: Any,
+        values: ArrayLike,
+        scales: ArrayLike,
         scheme: str | Scheme,
         *,
-        shape: Any = None,
+        shape: Extents | None = None,
         axis: int = -1,
-        offsets: Any = None,
-        tensor_scale: Any = None,
+        offsets: ArrayLike | None = None,
+        tensor_scale: ArrayLike | None = None,
     ) -> None:
         vars(self).update(
             vars(
@@ -55,7 +57,9 @@ class Quantized(View):
         )
 
     @staticmethod
-    def frombytes(data: Any, scheme: str | Scheme, shape: Any, *, axis: int = -1) -> "Quantized":
+    def frombytes(
+        data: object, scheme: str | Scheme, shape: Extents, *, axis: int = -1
+    ) -> "Quantized":
         return _as_quantized(
             serial.from_bytes(data, Grid.of(scheme, integers(shape, "An extent", least=0), axis))
         )
@@ -128,7 +132,7 @@ def _on_device(array: Any) -> Any:
     return array if isinstance(array, jax.Array) else jax.device_put(np.asarray(array))
 
 
-def _refuse(tensor: Any, encoded: Encoded) -> None:
+def _refuse(tensor: Array, encoded: Encoded) -> None:
     grid = encoded.packed.grid
     if not np.all(encoded.is_finite):
         with np.errstate(over="ignore"):
@@ -154,7 +158,7 @@ def _refuse(tensor: Any, encoded: Encoded) -> None:
         )
 
 
-def _tensor(x: Any) -> Any:
+def _tensor(x: ArrayLike) -> Any:
     tensor = as_array(x.read() if isinstance(x, View) else x, "The tensor")
     if jnp.issubdtype(tensor.dtype, jnp.complexfloating):
         raise Error(
@@ -163,7 +167,7 @@ def _tensor(x: Any) -> Any:
     return tensor
 
 
-def quantize(x: Any, scheme: str | Scheme, axis: int = -1) -> Quantized:
+def quantize(x: ArrayLike, scheme: str | Scheme, axis: int = -1) -> Quantized:
     """Encode a tensor in a named format or a scheme. Blocks and words run along `axis`."""
     tensor = _tensor(x)
     grid = Grid.of(scheme, tensor.shape, axis)
@@ -178,7 +182,7 @@ def quantize(x: Any, scheme: str | Scheme, axis: int = -1) -> Quantized:
     return _as_quantized(encoded.packed)
 
 
-def fake_quantize(x: Any, scheme: str | Scheme, axis: int = -1) -> jax.Array:
+def fake_quantize(x: ArrayLike, scheme: str | Scheme, axis: int = -1) -> jax.Array:
     """`x`, quantized and decoded again. Gradients pass straight through, as if nothing was done."""
     tensor = _tensor(x)
     is_float = jnp.issubdtype(tensor.dtype, jnp.floating)

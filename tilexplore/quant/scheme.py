@@ -21,7 +21,7 @@ RULES = ("up", "nearest", "mx", "ggml")
 _SHORT = {name[2:]: name for name in (*FLOATS, "f8e8m0")} | {"ue8m0": "f8e8m0", "ue4m3": "f8e4m3"}
 
 
-def _type(given: Any, known: tuple[str, ...], what: str) -> str:
+def _type(given: object, known: tuple[str, ...], what: str) -> str:
     name = _SHORT.get(str(given).lower()) or dtypes.name_of(given)
     if name not in known:
         raise Error(f"A scheme's {what} is one of {', '.join(known)}, not {brief(given)}.")

@@ -27,7 +27,7 @@ def _records(grid: Grid) -> int:
     return max(math.prod(grid.scales_shape), 1) if grid.scheme.inline else 1
 
 
-def _record(grid: Grid) -> np.dtype[Any]:
+def _record(grid: Grid) -> np.dtype[np.void]:
     """Each section of a record is one opaque field, which NumPy copies at once."""
     sizes = {
         name: math.prod(shape) * dtype.itemsize for name, (shape, dtype) in _sections(grid).items()

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tilexplore.maps.arrays import Array
 from tilexplore.quant.encoding import Encoded, encode
 from tilexplore.quant.grid import Grid
 from tilexplore.quant.packed import HOST_CELLS
@@ -20,7 +21,7 @@ ALIGNMENT = 64
 
 
 @functools.partial(jax.jit, static_argnums=1)
-def compiled(tensor: Any, grid: Grid) -> Encoded:
+def compiled(tensor: Array, grid: Grid) -> Encoded:
     return encode(tensor.astype("float32"), grid, jnp)
 
 
@@ -30,7 +31,7 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
     return raw[start : start + len(raw) - ALIGNMENT].view(dtype).reshape(shape)
 
 
-def encoded(tensor: Any, grid: Grid) -> Encoded:
+def encoded(tensor: Array, grid: Grid) -> Encoded:
     """For a concrete tensor."""
     if tensor.size <= HOST_CELLS:
         return encode(np.asarray(tensor).astype(np.float32), grid, np)
@@ -54,7 +55,7 @@ def _regridded(done: Encoded, grid: Grid) -> Encoded:
     return done._replace(packed=dataclasses.replace(done.packed, grid=grid))
 
 
-def _by_slabs(host: Any, grid: Grid) -> Encoded:
+def _by_slabs(host: Array, grid: Grid) -> Encoded:
     """A slab is whole blocks and whole words of the first axis."""
     unit = math.lcm(grid.block[0], grid.group if grid.axis == 0 else 1)
     rows = unit * max(2 * HOST_CELLS // (unit * math.prod(grid.shape[1:])), 1)

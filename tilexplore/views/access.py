@@ -8,11 +8,13 @@ import jax
 import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
+from jax.typing import DTypeLike
+from numpy.typing import ArrayLike
 
 from tilexplore import limits
 from tilexplore.errors import Error, brief, flag
 from tilexplore.maps import arrays, tables, tree
-from tilexplore.maps.arrays import Index
+from tilexplore.maps.arrays import Array, Index, Mask
 from tilexplore.maps.base import Map
 from tilexplore.maps.chain import Chain
 from tilexplore.maps.layout import Layout
@@ -21,7 +23,7 @@ from tilexplore.views.route import Route
 from tilexplore.views.step import gather
 
 
-def as_array(values: Any, what: str) -> Any:
+def as_array(values: object, what: str) -> Array:
     if isinstance(values, jax.Array) and not jnp.issubdtype(values.dtype, jax.dtypes.extended):
         return values
     try:
@@ -33,10 +35,11 @@ def as_array(values: Any, what: str) -> Any:
         raise Error(f"{what} must be numbers, in an array or a regular list, not {brief(values)}.")
     if np.ma.is_masked(values):
         raise Error(f"{what} is masked in places, and JAX has no masks. Use .filled(value) first.")
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+    native: Array = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+    return native
 
 
-def _check_fits(array: Any, dtype: Any, what: str) -> None:
+def _check_fits(array: Array, dtype: DTypeLike, what: str) -> None:
     """A cast between integer types wraps round, which would change the values."""
     integers = all(jnp.issubdtype(each, jnp.integer) for each in (array.dtype, dtype))
     if not integers or array.dtype == dtype or not array.size:
@@ -66,12 +69,12 @@ def as_buffer(buffer: Any, *, by_offset: bool) -> jax.Array:
     return jnp.asarray(array)
 
 
-def _kind(dtype: Any) -> int:
+def _kind(dtype: DTypeLike) -> int:
     kinds = (jnp.bool_, jnp.integer, jnp.floating, jnp.complexfloating)
     return next(rank for rank, kind in enumerate(kinds) if jnp.issubdtype(dtype, kind))
 
 
-def as_values(values: Any, dtype: Any, shape: tuple[int, ...], what: str) -> jax.Array:
+def as_values(values: Any, dtype: DTypeLike, shape: tuple[int, ...], what: str) -> jax.Array:
     """Cast to the buffer's dtype. They must broadcast to `shape`."""
     array = as_array(values.read() if hasattr(values, "_route") else values, what)
     if _kind(array.dtype) > _kind(dtype) and (
@@ -85,7 +88,7 @@ def as_values(values: Any, dtype: Any, shape: tuple[int, ...], what: str) -> jax
     return jnp.asarray(array.real.astype(dtype) if _kind(dtype) < 3 else array.astype(dtype))
 
 
-def _is_exact(array: Any, dtype: Any) -> bool:
+def _is_exact(array: Array, dtype: DTypeLike) -> bool:
     with np.errstate(invalid="ignore"):
         return bool(np.all(np.asarray(array).real.astype(dtype) == np.asarray(array)))
 
@@ -106,8 +109,8 @@ def check_size(shape: Sequence[int], stored: int) -> None:
 
 
 def _locate(
-    route: Route, stored: int, given: Any, checked: bool, mask: Any
-) -> tuple[list[Index], Any]:
+    route: Route, stored: int, given: object, checked: bool, mask: ArrayLike | None
+) -> tuple[list[Index], Mask]:
     """The given coordinates, made safe to follow, and which of them to use."""
     entries = given if isinstance(given, tuple) else (given,)
     shape, count, checked = route.shape, len(entries), flag(checked, "checked")
@@ -150,7 +153,7 @@ def _locate(
 
 
 def _full_coordinates(
-    route: Route, coords: list[Index], use: Any
+    route: Route, coords: list[Index], use: Mask
 ) -> tuple[list[Index], tuple[int, ...]]:
     """The coordinates with every axis that was left out, and the shape of the result."""
     rest = route.shape[len(coords) :]
@@ -158,7 +161,7 @@ def _full_coordinates(
     return full, np.broadcast_shapes(arrays.common_shape([*full, use], "Coordinates"), rest)
 
 
-def _offsets(route: Route, coords: list[Index], use: Any) -> tuple[Index, Any, tuple[int, ...]]:
+def _offsets(route: Route, coords: list[Index], use: Mask) -> tuple[Index, Mask, tuple[int, ...]]:
     full, shape = _full_coordinates(route, coords, use)
     if not math.prod(route.shape):
         return jnp.zeros(shape, int), False, shape
@@ -167,7 +170,12 @@ def _offsets(route: Route, coords: list[Index], use: Any) -> tuple[Index, Any, t
 
 
 def load(
-    buffer: jax.Array | Decoded, route: Route, given: Any, checked: bool, mask: Any, fill: Any
+    buffer: jax.Array | Decoded,
+    route: Route,
+    given: object,
+    checked: bool,
+    mask: ArrayLike | None,
+    fill: ArrayLike,
 ) -> Any:
     coords, use = _locate(route, buffer.size, given, checked, mask)
     if isinstance(buffer, Decoded):
@@ -178,7 +186,12 @@ def load(
 
 
 def store(
-    buffer: jax.Array, route: Route, given: Any, values: Any, checked: bool, mask: Any
+    buffer: jax.Array,
+    route: Route,
+    given: object,
+    values: object,
+    checked: bool,
+    mask: ArrayLike | None,
 ) -> jax.Array:
     coords, use = _locate(route, buffer.size, given, checked, mask)
     route.check_writable()
@@ -192,7 +205,7 @@ def store(
     return targets.set(values, mode="drop", wrap_negative_indices=False).reshape(buffer.shape)
 
 
-def _refuse_repeats(coords: list[Index], use: Any) -> None:
+def _refuse_repeats(coords: list[Index], use: Mask) -> None:
     used = [at[np.broadcast_to(use, at.shape)] for at in coords]
     if tables.count_distinct(used) < len(used[0]):
         rows, counts = np.unique(np.transpose(used), axis=0, return_counts=True)

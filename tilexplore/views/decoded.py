@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tilexplore.errors import Error
 from tilexplore.maps import arrays
-from tilexplore.maps.arrays import Index
+from tilexplore.maps.arrays import Index, Mask
 from tilexplore.views.route import Route
 
 
@@ -30,7 +32,7 @@ class Decoded:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def at(self, coords: Sequence[Index], xp: Any) -> Any:
+    def at(self, coords: Sequence[Index], xp: ModuleType) -> Any:
         raise NotImplementedError
 
     def box(self, starts: Sequence[Index], sizes: Sequence[int]) -> jax.Array | None:
@@ -47,7 +49,12 @@ class Decoded:
         )
 
     def through(
-        self, route: Route, coords: Sequence[Index], xp: Any, fill: Any, use: Any = True
+        self,
+        route: Route,
+        coords: Sequence[Index],
+        xp: ModuleType,
+        fill: ArrayLike,
+        use: Mask = True,
     ) -> Any:
         """The values at in-range coordinates of a view, or `fill` where `use` is False."""
         shape = arrays.common_shape([*coords, use], "Coordinates")
@@ -58,7 +65,7 @@ class Decoded:
         values = self.at(inner if live is True else [xp.where(live, at, 0) for at in inner], xp)
         return xp.broadcast_to(values if live is True else xp.where(live, values, fill), shape)
 
-    def read(self, route: Route, fill: Any) -> jax.Array:
+    def read(self, route: Route, fill: jax.Array) -> jax.Array:
         """A view with as many cells as the buffer is quicker to take from all of it, decoded."""
         if math.prod(route.shape) < self.size:
             return self.through(route, arrays.open_grid(route.shape, jnp), jnp, fill)  # type: ignore[no-any-return]

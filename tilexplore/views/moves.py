@@ -11,7 +11,7 @@ import numpy as np
 
 from tilexplore.errors import Error, brief, integer, integers
 from tilexplore.maps import arrays, coordinates, tree
-from tilexplore.maps.arrays import Index
+from tilexplore.maps.arrays import Array, Index
 from tilexplore.maps.layout import Layout
 from tilexplore.views.step import Step, affine
 
@@ -40,7 +40,7 @@ def _with_dynamic_origin(step: Step, start: Sequence[Index]) -> tuple[Step, Any]
     return step, (jnp if any(traced) else np).asarray([start[axis] for axis in moving], int)
 
 
-def _position(value: Any, extent: int, size: int) -> Index:
+def _position(value: object, extent: int, size: int) -> Index:
     """Where a run of `size` starts. It must lie within the axis."""
     at = arrays.as_index(value, "An origin")
     if np.ndim(at):
@@ -59,7 +59,7 @@ def _position(value: Any, extent: int, size: int) -> Index:
     return int(at)
 
 
-def index(shape: Shape, key: Any) -> tuple[Step, Any]:
+def index(shape: Shape, key: object) -> tuple[Step, Array | None]:
     given = key if isinstance(key, tuple) else (key,)
     counted = sum(entry is not None and entry is not Ellipsis for entry in given)
     axes: list[tuple[int, int | None, int]] = []
@@ -85,7 +85,7 @@ def index(shape: Shape, key: Any) -> tuple[Step, Any]:
     return _with_dynamic_origin(affine("slice", shape, axes), start)
 
 
-def window(shape: Shape, origin: Any, size: Any) -> tuple[Step, Any]:
+def window(shape: Shape, origin: object, size: object) -> tuple[Step, Array | None]:
     sizes, start = integers(size, "A slice's extent", least=0), entries(origin)
     if not len(sizes) == len(start) == len(shape):
         raise Error(
@@ -134,7 +134,7 @@ def broadcast(shape: Shape, new: Shape) -> Step:
     return affine("broadcast", shape, [(n, axis, 1) for n, axis in zip(new, sources, strict=True)])
 
 
-def pad(shape: Shape, widths: Any) -> Step:
+def pad(shape: Shape, widths: object) -> Step:
     given = tree.transform(lambda width: integer(width, "A pad width", least=0), widths)
     try:
         pairs = np.broadcast_to(np.array(given), (len(shape), 2)).tolist()
@@ -147,7 +147,7 @@ def pad(shape: Shape, widths: Any) -> Step:
     return affine("pad", shape, _whole(padded), [-before for before, _ in pairs])
 
 
-def windows(shape: Shape, size: Any, step: Any) -> Step:
+def windows(shape: Shape, size: object, step: object) -> Step:
     """Over the last axes. With no step they are tiles, and the last may overhang."""
     sizes = integers(size, "A tile's or window's extent", least=1)
     steps = sizes if step is None else integers(step, "A window's step", least=1)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ import numpy as np
 from tilexplore import limits
 from tilexplore.errors import Error
 from tilexplore.maps import arrays, tables, tree
-from tilexplore.maps.arrays import Index
+from tilexplore.maps.arrays import Array, Index, Mask
 from tilexplore.maps.base import Map
 from tilexplore.maps.chain import Chain
 from tilexplore.maps.layout import Layout
@@ -42,15 +43,17 @@ class Route:
     def is_traced(self) -> bool:
         return arrays.is_traced(*self.origins)
 
-    def then(self, step: Step, origin: Any = None) -> "Route":
+    def then(self, step: Step, origin: Array | None = None) -> "Route":
         return Route((*self.origins, origin), (*self.steps, step))
 
-    def follow(self, coords: Sequence[Index], xp: Any) -> tuple[Index, Any]:
+    def follow(self, coords: Sequence[Index], xp: ModuleType) -> tuple[Index, Mask]:
         """The buffer offsets of in-range coordinates, and whether each is a real element."""
         (offsets,), live = self.descend(coords, xp, 0)
         return offsets, live
 
-    def descend(self, coords: Sequence[Index], xp: Any, depth: int) -> tuple[Sequence[Index], Any]:
+    def descend(
+        self, coords: Sequence[Index], xp: ModuleType, depth: int
+    ) -> tuple[Sequence[Index], Mask]:
         """As `follow`, through all but the first `depth` steps."""
         if xp is jnp:
             self.check_range()
@@ -66,7 +69,7 @@ class Route:
         for step in self.steps:
             arrays.check_jax_range(max([step.map.magnitude, *step.source]), step.map)
 
-    def read(self, buffer: jax.Array, fill: Any) -> jax.Array:
+    def read(self, buffer: jax.Array, fill: jax.typing.ArrayLike) -> jax.Array:
         self.check_range()
         size = math.prod(self.shape)
         if not size:

@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 
 from tilexplore.maps import arrays
-from tilexplore.maps.arrays import Index
+from tilexplore.maps.arrays import Index, Mask
 from tilexplore.maps.base import LIVE, Map
 from tilexplore.maps.fit import fit_layout
 from tilexplore.maps.layout import Layout, Term
@@ -61,7 +61,7 @@ class Step:
         assert isinstance(self.map, Layout)
         return self.map.moved(tuple(map(int, self.shifts(origin))))
 
-    def take(self, array: jax.Array, origin: Any, fill: Any) -> jax.Array:
+    def take(self, array: jax.Array, origin: Any, fill: jax.typing.ArrayLike) -> jax.Array:
         """All of this stage's cells, given all of its source's."""
         array = array.reshape(self.source)
         if not self.source and not self.map.may_pad:
@@ -77,7 +77,9 @@ class Step:
             array = _unfold(array, axis, layout.ladder(axis)[::-1])
         return _arrange(array, layout)
 
-    def _window(self, array: jax.Array, axis: int, start: Index, size: int, fill: Any) -> jax.Array:
+    def _window(
+        self, array: jax.Array, axis: int, start: Index, size: int, fill: jax.typing.ArrayLike
+    ) -> jax.Array:
         if axis not in self.moving:
             return _resize(array, axis, start, size, fill)
         if self.inside:
@@ -88,7 +90,9 @@ class Step:
         return jnp.where(within.reshape((size,) + (1,) * (array.ndim - 1 - axis)), taken, fill)
 
 
-def gather(array: jax.Array, coords: Sequence[Index], live: Any, fill: Any) -> jax.Array:
+def gather(
+    array: jax.Array, coords: Sequence[Index], live: Mask, fill: jax.typing.ArrayLike
+) -> jax.Array:
     if not array.size:
         return jnp.broadcast_to(fill, arrays.common_shape([*coords, live], "Coordinates"))
     values: jax.Array = array.at[tuple(coords)].get(mode="clip", wrap_negative_indices=False)
@@ -99,7 +103,9 @@ def _as_layout(m: Map) -> Layout | None:
     return fit_layout(m) if isinstance(m, Layout) or m.separable else None
 
 
-def _resize(array: jax.Array, axis: int, start: int, size: int, fill: Any = 0) -> jax.Array:
+def _resize(
+    array: jax.Array, axis: int, start: int, size: int, fill: jax.typing.ArrayLike = 0
+) -> jax.Array:
     """Positions start to start + size of one axis, filled where the array has none."""
     extent = array.shape[axis]
     low, high = min(max(start, 0), extent), min(max(start + size, 0), extent)

@@ -7,11 +7,14 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
+from numpy.typing import ArrayLike, NDArray
 
 from tilexplore import dtypes
 from tilexplore.display import Shown
 from tilexplore.errors import Error, brief, integer, integers
 from tilexplore.maps import arrays, tree
+from tilexplore.maps.arrays import Array, Extents
 from tilexplore.maps.base import Map
 from tilexplore.maps.layout import Layout
 from tilexplore.notation.read import as_map
@@ -42,7 +45,7 @@ class View(Shown):
     # The plan of the tensor map under this view, if any, and how many steps lead up to it.
     _engine: tuple[Any, int] | None
 
-    def __init__(self, buffer: Any, m: Any = None, *, start: int = 0) -> None:
+    def __init__(self, buffer: Any, m: object = None, *, start: int = 0) -> None:
         m = None if m is None else as_map(m)
         buffer, engine = buffer._as_view() if hasattr(buffer, "_as_view") else buffer, None
         if isinstance(buffer, View):
@@ -68,7 +71,7 @@ class View(Shown):
         vars(view).update(buffer=children[0], _route=children[1], _engine=engine)
         return view
 
-    def _then(self, step: Step, origin: Any = None) -> "View":
+    def _then(self, step: Step, origin: Array | None = None) -> "View":
         return self.tree_unflatten(self._engine, (self.buffer, self._route.then(step, origin)))
 
     def _copied_by(self, plan: Any) -> "View":
@@ -102,23 +105,25 @@ class View(Shown):
         dtype = dtypes.optional_name(getattr(self.buffer, "dtype", None))
         return f"<View {dtype}{list(self.shape)}: {stages}>"
 
-    def __getitem__(self, key: Any) -> "View":
+    def __getitem__(self, key: object) -> "View":
         """NumPy's basic indexing. A JAX integer is a position, so it never counts from the end."""
         return self._then(*moves.index(self.shape, key))
 
     __iter__ = None
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+    def __array__(
+        self, dtype: npt.DTypeLike | None = None, copy: bool | None = None
+    ) -> NDArray[np.generic]:
         return np.array(self.read(), dtype)
 
-    def slice(self, origin: Any, shape: Any) -> "View":
+    def slice(self, origin: object, shape: Extents) -> "View":
         """A box of static `shape` at `origin`, which may be traced.
 
         A concrete box must lie inside. Of a traced one, what lies outside is padding.
         """
         return self._then(*moves.window(self.shape, origin, shape))
 
-    def transpose(self, *axes: Any) -> "View":
+    def transpose(self, *axes: Extents) -> "View":
         """Permute the axes; reverse them if none are given."""
         order = integers(axes[0] if len(axes) == 1 else axes, "An axis")
         return self._then(moves.transpose(self.shape, order or range(self.ndim)[::-1]))
@@ -127,7 +132,7 @@ class View(Shown):
     def T(self) -> "View":
         return self.transpose()
 
-    def reshape(self, *shape: Any) -> "View":
+    def reshape(self, *shape: Extents) -> "View":
         """Regroup the cells in row-major order. One extent may be -1."""
         new = moves.reshape(
             self.shape, integers(shape[0] if len(shape) == 1 else shape, "An extent")
@@ -135,18 +140,18 @@ class View(Shown):
         route = _stack(self._route, self.shape, new, 0, "reshape")
         return self.tree_unflatten(self._engine, (self.buffer, route))
 
-    def broadcast_to(self, shape: Any) -> "View":
+    def broadcast_to(self, shape: Extents) -> "View":
         return self._then(moves.broadcast(self.shape, integers(shape, "An extent", least=0)))
 
-    def pad(self, widths: Any) -> "View":
+    def pad(self, widths: object) -> "View":
         """Add padding, as `np.pad` would. It reads as `fill`, and writes to it are dropped."""
         return self._then(moves.pad(self.shape, widths))
 
-    def tile(self, shape: Any) -> "View":
+    def tile(self, shape: Extents) -> "View":
         """Cut the last axes into tiles: (..., counts..., shape...). Overhang is padding."""
         return self._then(moves.windows(self.shape, shape, None))
 
-    def windows(self, shape: Any, *, step: Any = 1) -> "View":
+    def windows(self, shape: Extents, *, step: Extents = 1) -> "View":
         """Slide a window over the last axes: (..., positions..., shape...)."""
         return self._then(moves.windows(self.shape, shape, 1 if step is None else step))
 
@@ -155,7 +160,7 @@ class View(Shown):
         access.check_lines(self._route, self.buffer.size, integer(width, "A line's width", least=1))
         return self.tile(width)
 
-    def read(self, *, fill: Any = None) -> jax.Array:
+    def read(self, *, fill: ArrayLike | None = None) -> jax.Array:
         """The whole array. Padding reads as `fill`: by default 0, or a tensor map's own."""
         access.check_size(self.shape, self.buffer.size)
         fill = access.as_values(self._fill(fill), self.dtype, (), "fill")
@@ -163,12 +168,17 @@ class View(Shown):
             return self.buffer.read(self._route, fill)
         return self._route.read(self._data(), fill)
 
-    def write(self, values: Any) -> jax.Array:
+    def write(self, values: ArrayLike) -> jax.Array:
         """The new buffer, with `values` in every cell of the view."""
         return self.store((), values)
 
     def load(
-        self, coords: Any, *, checked: bool = False, mask: Any = None, fill: Any = None
+        self,
+        coords: object,
+        *,
+        checked: bool = False,
+        mask: ArrayLike | None = None,
+        fill: ArrayLike | None = None,
     ) -> jax.Array:
         """The values at `coords`: one integer or array per leading axis, broadcast together.
 
@@ -180,26 +190,31 @@ class View(Shown):
         return values
 
     def store(
-        self, coords: Any, values: Any, *, checked: bool = False, mask: Any = None
+        self,
+        coords: object,
+        values: ArrayLike,
+        *,
+        checked: bool = False,
+        mask: ArrayLike | None = None,
     ) -> jax.Array:
         """The new buffer, with `values` at `coords`. What `load` would fill is dropped."""
         self._check_writable()
         return access.store(self._data(), self._route, coords, values, checked, mask)
 
-    def load_box(self, coords: Any) -> jax.Array:
+    def load_box(self, coords: object) -> jax.Array:
         """On a tensor map: the whole tile that starts where this coordinate of the view lands."""
         plan, base, start = self._box(coords)
         tile: jax.Array = plan.load_box(base, start)
         return tile
 
-    def store_box(self, coords: Any, tile: Any) -> jax.Array:
+    def store_box(self, coords: object, tile: ArrayLike) -> jax.Array:
         """On a TensorMap: the new array, with `tile` stored where `load_box` would read it."""
         self._check_writable()
         plan, base, start = self._box(coords)
         array: jax.Array = plan.store_box(base, start, tile)
         return array
 
-    def _box(self, coords: Any) -> tuple[Any, "View", Any]:
+    def _box(self, coords: object) -> tuple[Any, "View", Any]:
         start = [arrays.as_index(at) for at in moves.entries(coords)]
         if self._engine is None or len(start) != self.ndim:
             raise Error(
@@ -209,7 +224,7 @@ class View(Shown):
         plan, depth = self._engine
         return plan, self._first_steps(depth), self._route.climb(start, depth)
 
-    def _fill(self, given: Any) -> Any:
+    def _fill(self, given: ArrayLike | None) -> ArrayLike:
         usual = self._engine[0].descriptor.fill_value if self._engine else 0
         return usual if given is None else given
 
