@@ -1,5 +1,8 @@
 """Run and Sweep: they end, they are checked, and their results belong to what is on show."""
 
+import itertools
+import math
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -8,6 +11,7 @@ import tilexplore as tx
 from tests.core.kernel_helpers import normal
 from tests.lab import command, run_all
 from tests.ui.test_tiling import cards, words
+from tilexplore.ui.drawing import Dot, Label
 from tilexplore.ui.explorers.tiling import jobs
 
 
@@ -54,9 +58,32 @@ def test_a_sweep_never_crowns_a_wrong_tiling(reference):
     e = tx.explore(mean_square(reference), normal(4, 8), is_wrong=True)
     e.update(sweep=True)
     assert e.value.keywords["bk"] == 8
-    assert "2 of the 3 that were run are wrong" in words(e)
+    how = "are wrong or failed" if reference else "failed, or gave other results than bk=8"
+    winner, faults = e._session.scene.headline[-2:]
+    assert "best bk=8" in winner.text and not winner.is_bad
+    assert faults.text == f"2 of the 3 that were run {how}" and faults.is_bad
+    assert ("the reference" in words(e)) == bool(reference)
     e.update(is_wrong=False, sweep=True)
-    assert e.value.keywords["bk"] < 8 and "are wrong" not in words(e)
+    assert e.value.keywords["bk"] < 8 and "that were run" not in words(e)
+
+
+def test_a_wrong_run_gives_its_reason_in_the_headline():
+    e = tx.explore(mean_square(right), normal(4, 16), is_wrong=True)
+    e.update(run=True)
+    verdict = e._session.scene.headline[-1]
+    assert verdict.is_bad and "2 times the reference" in verdict.text
+
+
+def test_each_tiling_of_a_sweep_has_its_own_dot_between_ticks():
+    e = tx.explore(mean_square(right), normal(4, 8))
+    e.update(sweep=True)
+    chart = next(card for card in cards(e) if card.title == "Sweep")
+    dots = [each for each in chart.shapes if isinstance(each, Dot) and each.sets]
+    assert sorted(each.sets["bk"] for each in dots) == [2, 4, 8]
+    assert all(math.dist(a.at, b.at) >= 6 for a, b in itertools.combinations(dots, 2))
+    labels = [each.text for each in chart.shapes if isinstance(each, Label)]
+    assert all(sum(text.endswith(unit) for text in labels) >= 2 for unit in "B%")
+    assert {"best", "timed"} <= set(labels)
 
 
 def test_an_exception_in_the_reference_ends_the_job_and_names_its_line():

@@ -32,6 +32,35 @@ def test_a_cell_is_followed_from_its_device_into_memory():
     assert said(widget, 1000, 0, 0)["holds"] == "[4000:4004, 0:4096]"
 
 
+def test_a_device_is_named_and_marked_and_points_at_none_of_its_cells():
+    widget = tx.explore("f32[8,16] Mesh(x=2, y=4) P(None, y)", device=5)
+    scene = widget._session.scene
+    tensor, mesh = scene.panels[:2]
+    assert [fill(scene.name, n) for n in np.flatnonzero(tensor.cells == 1)] == [
+        "device 1",
+        "device 5",
+    ]
+    assert np.flatnonzero(mesh.cells == 5).tolist() == np.flatnonzero(mesh.marks).tolist() == [5]
+
+
+def test_a_sharding_has_a_box_for_its_whole_text():
+    widget = tx.explore("f32[8,16] Mesh(x=2, y=4) P(None, y)", device=5)
+    widget.update(text="Mesh(x=4) P(x)")
+    assert widget.value == tx.layout("f32[8,16] Mesh(x=4) P(x)") and widget.controls["device"] == 3
+    widget.update(shape="4, 4")
+    assert tx.layout(widget.controls["text"]) == widget.value
+    with pytest.raises(tx.Error, match="no sharding"):
+        widget.update(text="(4,4):(1,4)")
+
+
+def test_a_kernel_on_a_mesh_says_when_its_cost_is_a_bound():
+    sharded = tx.mesh.shard(tx.kernels.grouped_matmul, {"x": 2}, n="x")
+    widget = tx.explore(sharded, (8, 4), (2, 4, 4), jax.ShapeDtypeStruct((2,), "int32"), bn=2)
+    for view in ("mesh", "one device"):
+        widget.update(view=view)
+        assert any(each.text.startswith("at most") for each in widget._session.scene.headline)
+
+
 @pytest.mark.parametrize("shape", ["10", "1,1", "3,5,7", "1048576,1048576"])
 @pytest.mark.parametrize("mesh", ["x=1", "x=4", "z=2,x=3,y=5", "x=1024"])
 def test_any_sharding_and_transfer_draws(shape, mesh):

@@ -13,6 +13,7 @@ from tilexplore.api.arguments import Data
 from tilexplore.api.decorator import Kernel
 from tilexplore.api.traced import Call, Plan, Traced, parameters_of
 from tilexplore.ir.program import Program
+from tilexplore.ir.values import Value
 from tilexplore.views.view import View
 
 
@@ -62,8 +63,16 @@ class Inside:
     @property
     def deciding_shapes(self) -> list[str]:
         """The inputs that its tests and windows read, and that are bare shapes."""
-        program = self.program
-        needed = slicing.needed_for(program, [op.result for op in program.variables.values()])
+        return self._shapes_behind([op.result for op in self.program.variables.values()])
+
+    @property
+    def placing_shapes(self) -> list[str]:
+        """The inputs that the positions of its gathers come from, and that are bare shapes."""
+        accesses = (each for op, _ in self.program.ops for each in (*op.reads, op.writes))
+        return self._shapes_behind([each.positions for a in accesses for each in a.gathers])
+
+    def _shapes_behind(self, values: Sequence[Value]) -> list[str]:
+        program, needed = self.program, slicing.needed_for(self.program, values)
         read = {each.value for op, _ in program.ops if id(op) in needed for each in op.reads}
         given = zip(program.inputs, self.data, strict=True)
         return [each.name for (each, value), data in given if value in read and data is None]

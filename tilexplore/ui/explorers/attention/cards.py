@@ -149,7 +149,7 @@ def _verdict(
     if _is_right(steps, answer, size):
         luck = "" if rescales or not subtracts else " This row's max never rises; try another."
         luck = luck if subtracts else " Raise the scores until exp overflows."
-        return f"The last tile ops {number(end, 4)}, the exact answer.{luck}", "faint"
+        return f"The last tile leaves {number(end, 4)}, the exact answer.{luck}", "faint"
     why = (
         "exp has left the range of f32"
         if not subtracts

@@ -1,6 +1,5 @@
 """The two grids of a sharding: the tensor's blocks, and the mesh's devices."""
 
-import dataclasses
 import math
 from collections.abc import Sequence
 
@@ -13,10 +12,12 @@ from tilexplore.maps.text import Line, Number, Text, joined
 from tilexplore.ui import board, palette
 from tilexplore.ui.board import Board
 from tilexplore.ui.controls import Control
-from tilexplore.ui.scene import Axis, Handle, Mark, Panel
+from tilexplore.ui.scene import Axis, Mark, Panel
 
 # A lone axis that is longer than this wraps into rows.
 LONGEST = 32
+# On the chosen device. An outline would look like the pointer's.
+CHOSEN = Mark.FLAG
 
 
 def _grid(noun: str, names: Sequence[str], ticks: Sequence[Sequence[str]]) -> Board:
@@ -64,9 +65,10 @@ def mesh(m: Sharded, caption: str, devices: Ints, colors: Ints, chosen: int) -> 
     names, sizes = zip(*m.mesh, strict=True)
     position = tree.join(list(m.place(devices).values())[::-1], sizes[::-1])
     grid = _grid("position", names, [board.ticks(np.arange(size)) for size in sizes])
-    panel = grid.holding("Mesh", caption, [position], colors, [devices], address="position ")
-    corner = divmod(int(panel.cells[np.argmax(devices == chosen)]), panel.shape[1])
-    return dataclasses.replace(panel, handle=Handle(corner, (1, 1), (None, None)))
+    marks = np.where(devices == chosen, CHOSEN, Mark.NONE)
+    return grid.holding(
+        "Mesh", caption, [position], colors, [devices], marks=marks, address="position "
+    )
 
 
 def named(devices: Ints) -> Text:

@@ -129,7 +129,7 @@ class ShardingExplorer(Explorer):
             lines,
             [devices, *local],
             self._facts(),
-            {Mark.ALIAS: "replicated", "box": "the device shown inside"},
+            {Mark.ALIAS: "replicated", boards.CHOSEN: "the device shown inside"},
             # Items that share a cell are devices, unless the layout puts two cells in one slot.
             boards.named(devices) if len(np.unique(slots)) == len(slots) else (),
         )

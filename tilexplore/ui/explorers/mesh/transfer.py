@@ -137,7 +137,7 @@ class TransferExplorer(Explorer):
             lines,
             [devices],
             [repr(self.value).removesuffix(".")],
-            {"box": "the receiver"},
+            {boards.CHOSEN: "the receiver"},
             boards.named(devices),
             sections=[Section("The whole transfer", [self._chart(), self._bars()])],
         )

@@ -118,9 +118,7 @@ def footprint(cost: Cost) -> Card:
 
 
 def roofline(cost: Cost) -> Card:
-    caption = (
-        f"modelled on {cost.machine.name}: {figures.seconds(cost.seconds)}, {cost.bound}-bound"
-    )
+    caption = f"modelled on {cost.machine.name}: {at_most(cost, figures.seconds(cost.seconds))}"
     speed, computing = bandwidth(cost.machine, GLOBAL), cost.seconds_for["compute"]
     if not computing or not math.isfinite(speed):
         note = "No tx.dot runs, so there are no FLOPs to count, and memory alone sets the time."
@@ -131,7 +129,7 @@ def roofline(cost: Cost) -> Card:
     peak, reached = cost.flops / computing / 1e12, cost.flops / cost.seconds / 1e12
     ridge = peak * 1e12 / speed
     x = Scale(
-        min(0.5, cost.intensity), max(1000, 3 * ridge, cost.intensity), 38, WIDTH - 16, log=True
+        min(0.5, cost.intensity / 3), max(1000, 3 * ridge, cost.intensity), 38, WIDTH - 16, log=True
     )
     y = Scale(min(x.low * speed / 1e12, reached), 2 * peak, HEIGHT - 34, 14, log=True)
     roof = [(x(x.low), y(x.low * speed / 1e12)), (x(ridge), y(peak)), (x(x.high), y(peak))]

@@ -252,6 +252,8 @@ class TilingExplorer(Explorer):
             missing = " and ".join(self.parts.deciding_shapes)
             why = f"pass data for {missing}" if missing else "the data could not be followed"
             facts.append(f"an upper bound: {why}")
+        elif (bare := self.parts.placing_shapes) and not self.is_a_part:
+            facts.append(f"positions are not known: pass data for {' and '.join(bare)}")
         return facts
 
     def headline(self) -> list[Headline]:

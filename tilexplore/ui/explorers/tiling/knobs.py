@@ -1,9 +1,9 @@
 """Which keywords of a kernel are tile sizes, and the controls for them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from tilexplore.api.inside import inside
+from tilexplore.api.inside import Inside, inside
 from tilexplore.api.traced import Traced
 from tilexplore.ui.controls import Change, Control, Entries, switch, whole
 from tilexplore.ui.explorers.tiling import measuring
@@ -13,17 +13,26 @@ USUAL_LARGEST = 1024
 TAKEN = ("machine", "moment", "view", *measuring.NAMES)
 
 
+def _lowest(parts: Inside, name: str) -> int:
+    """0 if the kernel takes that, as for a padding. A count starts at 1."""
+    try:
+        parts.call.trace(**{name: 0})
+    except Exception:  # a kernel may refuse a setting in any way it likes
+        return 1
+    return 0
+
+
 @dataclass(frozen=True)
 class Knobs:
     """The keywords of a kernel that have controls.
 
     `stops` has the sizes on each tile slider, and `swept` those that leave the problem as it is.
-    Other numbers have a highest setting.
+    Other `numbers` have a range of settings.
     """
 
     stops: Mapping[str, tuple[int, ...]]
     swept: Mapping[str, tuple[int, ...]]
-    numbers: Mapping[str, int]
+    numbers: Mapping[str, range]
     switches: tuple[str, ...]
 
     @classmethod
@@ -34,7 +43,7 @@ class Knobs:
             if type(value) is not int or value < 0 or name not in parts.defaults:
                 continue
             if (extent := parts.extent_cut_by(name)) is None:
-                numbers[name] = max(8, 2 * value)
+                numbers[name] = range(_lowest(parts, name), max(8, 2 * value) + 1)
             else:
                 largest = max(min(2 * extent - 1, max(USUAL_LARGEST, 8 * value)), value, 2)
                 stops[name] = tuple(sorted({value, *(2**n for n in range(largest.bit_length()))}))
@@ -48,22 +57,24 @@ class Knobs:
     def controls(self, now: Entries, change: Change) -> list[Control]:
         """The kernel judges a number, so the box beside a slider takes any."""
 
-        def slider(name: str, group: str, high: int, stops: tuple[int, ...] = ()) -> Control:
+        def slider(
+            name: str, group: str, track: Sequence[int], stops: Sequence[int] = ()
+        ) -> Control:
             return Control(
                 "slider",
                 name,
                 name,
                 now[name],
                 group,
-                low=1 if stops else 0,
-                high=max(high, now[name]),
+                low=track[0],
+                high=max(track[-1], now[name]),
                 stops=stops,
                 change=change,
                 read=whole(name),
             )
 
         return [
-            *(slider(name, "tile sizes", stops[-1], stops) for name, stops in self.stops.items()),
-            *(slider(name, "settings", n) for name, n in self.numbers.items()),
+            *(slider(name, "tile sizes", stops, stops) for name, stops in self.stops.items()),
+            *(slider(name, "settings", track) for name, track in self.numbers.items()),
             *(switch(name, name, now[name], "settings", change) for name in self.switches),
         ]

@@ -101,4 +101,6 @@ class Plane:
 
 
 def plane_of(axes: Axes, ranges: tuple[range, range], height: float, width: float) -> Plane:
-    return Plane(axes, ranges, (text_width(axes[0] or "") + 11, 16, round(width), round(height)))
+    return Plane(
+        axes, ranges, (round(text_width(axes[0] or "")) + 11, 16, round(width), round(height))
+    )

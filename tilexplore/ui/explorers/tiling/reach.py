@@ -63,7 +63,7 @@ def hull(index: Index, fixed: Tiles) -> range:
 def _merged(rows: Ints, columns: Ints) -> Iterator[Box]:
     """Cells, as runs along a row. Rows that follow with the same run share its box.
 
-    >>> list(_merged(np.array([0, 0, 1, 1, 3]), np.array([4, 5, 5, 4, 4])))
+    >>> sorted(_merged(np.array([0, 0, 1, 1, 3]), np.array([4, 5, 5, 4, 4])))
     [Box(top=0, bottom=2, left=4, right=6), Box(top=3, bottom=4, left=4, right=5)]
     """
     width = int(columns.max(initial=0)) + 2  # with a gap, so that no run goes on in the next row

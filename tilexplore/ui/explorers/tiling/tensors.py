@@ -26,6 +26,8 @@ from tilexplore.ui.explorers.tiling.reach import Axes, Reach, Tiles
 OPERAND_SIDE, TILE_SIDE, THINNEST = 128, 84, 20
 # An axis gets this much room, whatever its scale, if it has so few tiles or data chooses along it.
 FEW_TILES, CHOSEN_SIDE = 8, 84
+# The width of a scalar on chip, which shows its number, and the characters in a caption.
+SCALAR_WIDTH, CAPTION = 44, 22
 # The opacity of what is touched at some time, and of what only may be.
 TINT, BOUND = 0.35, 0.14
 
@@ -41,6 +43,14 @@ class Use(NamedTuple):
 def _is_moved(index: Index) -> bool:
     """Whether a window takes its tiles off the grid."""
     return bool(index.window and index.window.shift != 0)
+
+
+def _counted(counts: Sequence[int], noun: str) -> str:
+    """
+    >>> _counted([4, 1], "tile"), _counted([1], "cell")
+    ('4×1 tiles', '1 cell')
+    """
+    return f"{'×'.join(map(str, counts))} {noun}{'s' * (list(counts) != [1])}"
 
 
 def _least(access: Access) -> float:
@@ -246,16 +256,16 @@ class Painter:
             if not index.is_aligned
         )
         others = [dim.axis for dim in value.dims if dim.axis not in shown and dim.extent > 1]
-        caption = f"{'×'.join(map(str, counts))} tiles" if outer else "not cut"
-        notes = [
-            *[f"a box is {'×'.join(map(str, each))} tiles"] * (max(each, default=1) > 1),
+        operand = self.program.operands[self.program.values.index(value)]
+        words = [
+            *([_counted(counts, "tile")] if outer else [] if ways else ["not cut"]),
             *ways,
-            *["updated in place"]
-            * self.program.operands[self.program.values.index(value)].is_updated,
+            *[f"for each {' '.join(others)}"] * bool(others),
+            *[f"one box = {_counted(each, 'tile')}"] * (max(each, default=1) > 1),
+            *["updated in place"] * operand.is_updated,
         ]
-        if ways and not outer:
-            caption = notes.pop(0)
-        return caption + f", for each {' '.join(others)}" * bool(others), notes
+        joined = 2 if len(", ".join(words[:2])) <= CAPTION else 1
+        return ", ".join(words[:joined]), words[joined:]
 
     def _target(self, value: Value, plane: Plane, cuts: Sequence[Cut]) -> Iterator[Shape]:
         """A click chooses a tile of an output, or of an input that is scattered to one."""
@@ -317,6 +327,7 @@ class Painter:
             dim.axis: range(first[dim.axis], first[dim.axis] + dim.length) for dim in value.dims
         }
         plane = self._plane(value, ranges, TILE_SIDE / longest if longest > 6 else 28)
+        plane = plane if value.dims else plane_of(plane.axes, plane.ranges, THINNEST, SCALAR_WIDTH)
         is_full = is_held and all(len(dim.cells(at)) == dim.length for dim in value.dims)
         shapes: list[Shape] = [] if is_full else [Boxes([plane.box], stroke="faint", dashed=True)]
         whole = Access.whole(value)
@@ -338,7 +349,7 @@ class Painter:
                 for access, color in self._now(value)
             ]
         size = "×".join(str(dim.allotted) for dim in value.dims) or "scalar"
-        size += " cells" * (len(value.dims) == 1)
+        size = _counted([value.dims[0].allotted], "cell") if len(value.dims) == 1 else size
         depth = value.stage.depth if value.stage else 1
         amount = f"{depth} × " * (depth > 1) + figures.capacity(value.allotted_bytes / depth)
         return plane.card(self._name(value), f"{size}, {amount}", shapes)
@@ -352,9 +363,11 @@ class Painter:
 
 
 def _bound(boxes: Sequence[Rectangle], color: str) -> list[Shape]:
-    """Cells that may be touched. Their edge is drawn where it would not be a mesh of dashes."""
-    edges = Boxes(boxes if len(boxes) <= FEW_TILES else [], stroke=color, dashed=True)
-    return [Boxes(boxes, color, opacity=BOUND), edges]
+    """Cells that may be touched, with one dashed edge round them all."""
+    left, top = (min(box[n] for box in boxes) for n in (0, 1))
+    right, bottom = (max(box[n] + box[n + 2] for box in boxes) for n in (0, 1))
+    edge = Boxes([(left, top, right - left, bottom - top)], stroke=color, dashed=True)
+    return [Boxes(boxes, color, opacity=BOUND), edge]
 
 
 def _bound_key(color: str, box: Rectangle) -> list[Shape]:
