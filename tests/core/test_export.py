@@ -208,6 +208,31 @@ def test_every_elementwise_primitive_exports():
     } | (set() if hasattr(lax, "log2") else {"log2"})
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "uint32", "int4"])
+def test_integer_primitives_give_xlas_bits_in_the_replay_and_in_a_file(dtype):
+    lax, room = jax.lax, ml_dtypes.iinfo(dtype)
+    functions = [lax.div, lax.rem, lax.shift_left, lax.shift_right_arithmetic]
+    functions += [
+        lambda a, b: lax.clamp(b, a, a + b),
+        lambda a, b: (a.astype("f4") * 9).astype(dtype),
+    ]
+    if dtype != "int4":
+        functions += [lax.shift_right_logical, lambda a, b: lax.population_count(a)]
+
+    @tx.kernel("i, j -> f i j")
+    def every(a, b, out):
+        for block in tx.parallel("f"):
+            for number, function in enumerate(functions):
+                with tx.when(block.index("f") == number):
+                    out[block] = tx.apply(function, a, b)
+
+    a, b = np.array([room.min, room.max, 0, 1, 6], dtype), np.array([0, 1, 3, 7], dtype)
+    traced, grid = every.trace(a, b, f=len(functions)), np.broadcast_arrays(a[:, None], b)
+    wanted = np.stack([function(*map(jnp.asarray, grid)) for function in functions]).tolist()
+    assert traced.replay().outputs["out"].tolist() == wanted
+    assert run_exported(traced).astype("i8").tolist() == wanted
+
+
 @pytest.mark.parametrize("swizzle", list(filter(None, tx.gpu.rules.SWIZZLES)))
 def test_a_swizzled_stage_lies_where_its_layout_says(swizzle):
     dims = [tx.ir.values.Dim(axis, n) for axis, n in (("m", 11), ("n", 70))]

@@ -21,6 +21,7 @@ BUFFERS = {
     "registers": lambda block, axes, dtype: block.zeros(axes, dtype),
     "shared": lambda block, axes, dtype: block.scratch(axes, dtype, pad=1),
     "swizzled": lambda block, axes, dtype: block.scratch(axes, dtype, swizzle=32),
+    "mapped": lambda block, axes, dtype: block.scratch(axes, dtype, layout="(6,5):(1,6)"),
     "global": None,
 }
 
@@ -44,6 +45,14 @@ def test_skipped_tiles_are_not_read_and_one_file_serves_all_data(dtype, most):
     traced = prefix_sums.trace(x, lengths, bk=3)
     assert_close(run_exported(traced, file), (x * (np.arange(10) < lengths[:, None])).sum(1))
     assert traced.cost().read_from["x"] == 4 * (3 + 9 + 10)
+
+
+def test_a_test_from_data_counts_as_0_or_1_in_a_window():
+    @tx.kernel("n, -> n")
+    def first(x, is_kept, out):
+        out[...] = x.within("n", 0, until=is_kept)
+
+    assert run_exported(first.trace(np.float32([5, 6]), np.True_)).tolist() == [5, 0]
 
 
 def through(home, dtype, write):
@@ -250,6 +259,18 @@ def test_a_listed_order_inside_a_ragged_tile_and_its_fixed_sizes():
     assert_close(run_exported(traced, file), x)
     assert file["kernels"].fixed_tile_sizes == {"run.bn": 2}
     assert "Fixed at export: n = 11." in file["kernels"].run.__doc__
+
+
+def test_a_long_order_fills_its_lines(tmp_path):
+    @tx.kernel("n -> n")
+    def kernel(x, out):
+        for block in tx.parallel("n").ordered(lambda number: number * 7 % 1000):
+            out[block] = x[block]
+
+    traced = kernel.trace(x := normal(1000))
+    lines = traced.export(tmp_path / "a.py").read_text().splitlines()
+    assert len(lines) < 500 and max(map(len, lines)) <= 100
+    assert_close(run_exported(traced), x)
 
 
 def test_argmax_and_argmin_give_the_first_best_or_the_first_nan():

@@ -59,8 +59,8 @@ class Accesses:
         """Part of a value: cells in memory, or an array in registers."""
         variable = self.scope.variables[value]
         if value in self.wholes:
-            index = [span.start if span.whole is None else span.whole for span in spans]
-            return call(code("_.part", self.wholes[value]), *index)
+            parts = (span.start if span.whole is None else span.whole for span in spans)
+            return call(code("_.part", self.wholes[value]), *parts)
         if value.tier == GLOBAL:
             axes = list(zip(spans, self._strides(value), strict=True))
             kept = [(span.length, stride) for span, stride in axes if span.whole is not None]

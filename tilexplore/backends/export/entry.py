@@ -121,11 +121,12 @@ class Entry:
     def _dims(self, operand: Operand) -> tuple[int | str, ...]:
         return self.general.shape or tuple(" ".join(group) for group in operand.groups)
 
-    def _shape(self, operand: Operand) -> list[Term]:
+    def _shape(self, operand: Operand) -> Sequence[Term | tuple[()]]:
+        """As the arguments of reshape."""
         return [
             dim if isinstance(dim, int) else math.prod(map(self.scope.size, dim.split()))
             for dim in self._dims(operand)
-        ]
+        ] or [()]
 
     def _doc(self, fixed: Mapping[str, int]) -> Statement:
         results = [
@@ -188,7 +189,7 @@ class Entry:
         self._tile_sizes()
         self._blocks()
         arrays = [
-            call(code("_.data.reshape", scope.variables[value]), *(self._shape(each) or [()]))
+            call(code("_.data.reshape", scope.variables[value]), *self._shape(each))
             for each, value in results
         ]
         arrays = [

@@ -8,7 +8,7 @@ from pathlib import Path
 from tilexplore import files
 from tilexplore.backends.export.entry import Entry, General
 from tilexplore.backends.export.printing import lines_of
-from tilexplore.backends.export.runtime.entries import Kernels
+from tilexplore.backends.export.runtime.entries import EntryPoint, Kernels
 from tilexplore.backends.export.support import global_names, support_for
 from tilexplore.backends.export.syntax import Body, Comment, Names, code, docstring, statement
 from tilexplore.errors import Error, brief, flag
@@ -28,7 +28,7 @@ def _text(body: Body) -> str:
 
 def _class_body(entries: Mapping[str, General]) -> Body:
     names = Names([*dir(Kernels), *Kernels.__annotations__, "memory", "tuning", "np", "ClassVar"])
-    table: dict[str, dict[str, object]] = {}
+    table: dict[str, EntryPoint] = {}
     sizes: dict[bool, dict[str, int]] = {True: {}, False: {}}
     methods: Body = []
     for wish, general in entries.items():
@@ -70,8 +70,7 @@ def source_of(entries: Mapping[str, General], stem: str, mode: str) -> str:
         f"support, and need only NumPy 2. {_USES[mode].format(name=name)}"
     )
     shebang = "#!/usr/bin/env python3\n" * bool(main)
-    text = f"{shebang}{_text([docstring(heading)])}\n{imports}\n{support}\n\n{own}\n\n"
-    return text + _stamp(text)
+    return f"{shebang}{_text([docstring(heading)])}\n{imports}\n{support}\n\n{own}"
 
 
 def _stamp(text: str) -> str:
@@ -86,16 +85,22 @@ def _is_unedited(file: Path) -> bool:
     return text in ("", before + _stamp(before))
 
 
-def write(
-    path: str | PathLike[str], entries: Mapping[str, General], mode: str, *, overwrite: bool
-) -> Path:
-    file = files.path_of(path)
-    text = source_of(entries, file.stem, mode)
+def write_stamped(file: Path, text: str, overwrite: bool, executable: bool = False) -> Path:
+    """End the text with its checksum. Only a file whose checksum holds is replaced unasked."""
     with files.writing(file):
         if not flag(overwrite, "overwrite") and file.exists() and not _is_unedited(file):
             raise Error(
                 f"{file} exists, and is not an export as tilexplore left it. Choose another name, "
                 "or replace it with overwrite=True."
             )
-    files.write(file, text.encode(), executable=bool(_MAINS[mode]))
+    text = f"{text.rstrip()}\n\n\n"
+    files.write(file, (text + _stamp(text)).encode(), executable=executable)
     return file
+
+
+def write(
+    path: str | PathLike[str], entries: Mapping[str, General], mode: str, *, overwrite: bool
+) -> Path:
+    file = files.path_of(path)
+    text = source_of(entries, file.stem, mode)
+    return write_stamped(file, text, overwrite, executable=bool(_MAINS[mode]))

@@ -1,101 +1,76 @@
-"""Statements as lines of text, broken only inside brackets, where that cannot change them."""
+"""Statements as lines of text. Black breaks those that are too long."""
 
 import ast
-import io
-import itertools
+import functools
+import re
 import textwrap
-import tokenize
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from tilexplore.backends.export.syntax import Body, Comment, Statement
 
 WIDTH, INDENT = 100, "    "
+# However deep a line is, it has this much room.
+_NARROWEST = 40
 
 
 class Line(NamedTuple):
+    """A line of generated code, with the marks of its statement."""
+
     text: str
     marks: Sequence[Hashable] = ()
 
 
-def _outermost(text: str) -> Iterator[tuple[str, int]]:
-    """The tokens outside all brackets, and those brackets, each with where it starts."""
-    depth = 0
-    for token in tokenize.generate_tokens(io.StringIO(text).readline):
-        depth -= token.string in (")", "]", "}")
-        if not depth and token.string.strip():
-            yield token.string, token.start[1]
-        depth += token.string in ("(", "[", "{")
+def _wrapped(text: str, room: int) -> list[str]:
+    printable = "".join(each if each.isprintable() else " " for each in text)
+    return textwrap.wrap(printable, max(room, _NARROWEST))
 
 
-def _pieces(text: str, ends: Sequence[int]) -> list[str]:
-    found = (text[start:stop].strip() for start, stop in itertools.pairwise([0, *ends, None]))
-    return list(filter(None, found))
+def _docstring(text: str, indent: str) -> list[str]:
+    room = WIDTH - len(indent) - 6
+    first, *rest = (row for line in text.split("\n") for row in _wrapped(line, room) or [""])
+    rows = [first, *(indent + row if row else "" for row in rest), *[indent] * bool(rest)]
+    module = ast.Module([ast.Expr(ast.Constant("\n".join(rows)))], [])
+    return (indent + ast.unparse(module)).split("\n")
 
 
-def _broken(text: str, indent: str, *, is_inside: bool = False) -> list[str]:
-    if len(indent + text) <= WIDTH:
-        return [indent + text]
-    tokens = list(_outermost(text))
-    for symbols, after in ((",", 1), ("| &", 0), ("< <= > >= == !=", 0), ("+ -", 0), ("* @ /", 0)):
-        ends = [
-            at + after
-            for token, at in tokens
-            if at and token in symbols.split() and text[at + len(token) :][:1] == " "
-        ]
-        if is_inside and ends:
-            items = _pieces(text + "," * (after and not text.endswith(",")), ends)
-            if max(map(len, items)) <= 14:
-                count = max((WIDTH - len(indent)) // (max(map(len, items)) + 1), 1)
-                items = [" ".join(items[n : n + count]) for n in range(0, len(items), count)]
-            return [line for item in items for line in _broken(item, indent, is_inside=True)]
-    pairs = [(a + 1, b) for (opening, a), (_, b) in itertools.pairwise(tokens) if opening in "([{"]
-    start, stop = max(pairs, key=lambda pair: pair[1] - pair[0], default=(0, 0))
-    if stop - start < 4:
-        return [indent + text]
-    return [
-        indent + text[:start],
-        *_broken(text[start:stop], indent + INDENT, is_inside=True),
-        indent + text[stop:],
-    ]
+def _table_rows(row: str, room: int) -> list[str]:
+    """Black leaves a string whole, so that of a `syntax.table` is broken here."""
+    if not (found := re.fullmatch(r'( *)"([\d ]+)"(,?)', row)):
+        return [row]
+    indent, numbers, comma = found.groups()
+    *rows, last = _wrapped(numbers, room - len(indent) - 3)
+    return [*(f'{indent}"{each} "' for each in rows), f'{indent}"{last}"{comma}']
 
 
-def printable(text: str) -> str:
-    return "".join(each if each.isprintable() else " " for each in text)
+@functools.lru_cache(maxsize=1024)
+def _formatted(text: str, room: int) -> list[str]:
+    import black  # which is slow to import
+
+    rows = black.format_str(text, mode=black.Mode(line_length=room)).splitlines()
+    return [part for row in rows for part in _table_rows(row, room)]
 
 
 def _own_lines(each: Statement, indent: str) -> list[str]:
-    node = each.node
-    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-        room = WIDTH - len(indent) - 6
-        rows = [
-            row
-            for line in str(node.value.value).split("\n")
-            for row in textwrap.wrap(printable(line), room) or [""]
-        ]
-        text = "\n".join([rows[0], *(indent + row if row else "" for row in rows[1:])])
-        text += f"\n{indent}" * (len(rows) > 1)
-        return (indent + ast.unparse(ast.Module([ast.Expr(ast.Constant(text))], []))).split("\n")
-    rows = ast.unparse(node).split("\n")
-    lines: list[str] = []
-    for row in rows if each.body is None else rows[:-1]:
-        value = node.test if isinstance(node, ast.If) else getattr(node, "value", None)
-        before, spelt, after = row.rpartition(ast.unparse(value)) if value else (row, "", "")
-        is_long = len(indent + row) > WIDTH
-        if is_long and isinstance(value, ast.BinOp | ast.Compare):
-            inner = _broken(spelt, indent + INDENT, is_inside=True)
-            lines += [f"{indent}{before}(", *inner, f"{indent}){after}"]
-        elif not is_long and isinstance(value, ast.Tuple) and value.elts[1:]:
-            lines.append(indent + before + spelt[1:-1])
-        else:
-            lines += _broken(row, indent)
-    return lines
+    node, room = each.node, max(WIDTH - len(indent), _NARROWEST)
+    value = node.value if isinstance(node, ast.Expr | ast.Assign | ast.Return) else None
+    if isinstance(node, ast.Expr) and isinstance(value, ast.Constant):
+        return _docstring(str(value.value), indent)
+    text = ast.unparse(node)
+    rows = text.split("\n")
+    if max(map(len, rows)) > room:
+        rows = _formatted(text, room)
+    elif isinstance(value, ast.Tuple) and value.elts[1:]:  # which needs no brackets on one line
+        spelt = ast.unparse(value)
+        rows = [text.removesuffix(spelt) + spelt[1:-1]]
+    # A compound statement's node ends in a `pass`.
+    return [indent + row for row in (rows if each.body is None else rows[:-1])]
 
 
 def lines_of(body: Body, indent: str = "") -> Iterator[Line]:
     for each in body:
         if isinstance(each, Comment):
-            rows = textwrap.wrap(printable(each.text), max(WIDTH - len(indent) - 2, 40))
+            rows = _wrapped(each.text, WIDTH - len(indent) - 2)
             yield from (Line(row) for row in [f"{indent}# {row}" for row in rows] or [""])
             continue
         yield from (Line(text, each.marks) for text in _own_lines(each, indent))

@@ -99,8 +99,9 @@ def _evaluate(op: Evaluate, tiles: Tiles) -> None:
 def _read_scalar(op: ReadScalar, tiles: Tiles) -> None:
     scope, cell = tiles.scope, tiles.use(op.source)
     if op.variable.is_test:
-        cell = call("bool", cell) if tiles.may_change(op.source) else cell
-        scope.scalars[op.variable] = scope.bind(cell, "holds")
+        # An if statement takes NumPy's booleans as they are, but a range does not.
+        is_plain = op.variable not in tiles.in_ranges and not tiles.may_change(op.source)
+        scope.scalars[op.variable] = scope.bind(cell if is_plain else call("bool", cell), "holds")
     else:
         wish = f"{tiles.name_of(op.source).removesuffix('_tile')}_int"
         scope.scalars[op.variable] = scope.assign(call("as_position", cell), wish)

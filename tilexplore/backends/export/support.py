@@ -43,7 +43,8 @@ def _text(lines: list[str], node: ast.stmt) -> str:
     return "".join(lines[first - 1 : node.end_lineno])
 
 
-def _definitions(source: str) -> Iterator[Definition]:
+def definitions_in(source: str) -> Iterator[Definition]:
+    """Those at the top level of a module's text."""
     lines = source.splitlines(keepends=True)
     for node in ast.parse(source).body:
         if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Assign):
@@ -65,7 +66,7 @@ def _runtime() -> tuple[list[Definition], dict[str, tuple[str, str]]]:
     imports = {}
     for path in SOURCES:
         source = path.read_text("utf-8")
-        definitions += _definitions(source)
+        definitions += definitions_in(source)
         for node in ast.parse(source).body:
             if isinstance(node, ast.Import):
                 (alias,) = node.names

@@ -4,11 +4,12 @@ import ast
 import builtins
 import functools
 import keyword
+import operator
 import re
-import textwrap
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from types import EllipsisType
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -22,8 +23,10 @@ class Quoted(str):
         return usual if '"' in self or "'" in self else f'"{usual[1:-1]}"'
 
 
-def _operator(symbol: str, *, reflected: bool = False) -> Callable[["Code", Any], Any]:
-    def operate(self: "Code", other: Any) -> Any:
+def _operator(symbol: str, *, reflected: bool = False) -> Callable[["Code", object], Any]:
+    """The method gives a Code, or the number 0."""
+
+    def operate(self: "Code", other: object) -> Any:
         left, right = (other, self) if reflected else (self, other)
         is_plain = isinstance(other, int | np.integer)
         if (
@@ -36,13 +39,13 @@ def _operator(symbol: str, *, reflected: bool = False) -> Callable[["Code", Any]
             return self
         if is_plain and other == 0 and symbol == "*":
             return 0
-        if symbol == "+" and is_plain and other < 0:
+        if symbol == "+" and isinstance(other, int | np.integer) and other < 0:
             return self - -other
         inner = self.node
-        if symbol == "//" and is_plain and isinstance(inner, ast.BinOp):
+        if symbol == "//" and is_plain and not reflected and isinstance(inner, ast.BinOp):
             by = getattr(inner.right, "value", None)
             if isinstance(inner.op, ast.FloorDiv) and isinstance(by, int):
-                return Code(inner.left) // (by * other)
+                return Code(inner.left) // operator.mul(by, other)
         if other is True and symbol == "&":
             return self
         return code(f"_ {symbol} _", left, right)
@@ -81,7 +84,8 @@ class Code:
     __and__, __rand__ = _operator("&"), _operator("&", reflected=True)
     __or__, __ror__ = _operator("|"), _operator("|", reflected=True)
     __xor__, __rxor__ = _operator("^"), _operator("^", reflected=True)
-    __floordiv__, __mod__ = _operator("//"), _operator("%")
+    __floordiv__, __rfloordiv__ = _operator("//"), _operator("//", reflected=True)
+    __mod__ = _operator("%")
     __lshift__, __rshift__ = _operator("<<"), _operator(">>")
     __lt__, __le__, __gt__, __ge__ = map(_operator, ("<", "<=", ">", ">="))
     __eq__, __ne__ = _operator("=="), _operator("!=")
@@ -112,6 +116,8 @@ def node_of(value: object) -> ast.expr:
     value = value.item() if isinstance(value, np.generic | np.ndarray) else value
     if isinstance(value, int | float) and str(value).startswith("-"):
         return ast.UnaryOp(ast.USub(), ast.Constant(-value))
+    if not isinstance(value, str | int | float | EllipsisType | None):
+        raise TypeError(f"Generated code cannot hold a {type(value).__name__}.")
     return ast.Constant(Quoted(value) if isinstance(value, str) else value)
 
 
@@ -153,8 +159,8 @@ def call(function: str | Code, *arguments: object, **named: object) -> Code:
 
 
 def table(numbers: Iterable[int]) -> Code:
-    """An array of many integers, with a row of them to each line."""
-    return call("listed", *textwrap.wrap(" ".join(map(str, numbers)), 64))
+    """An array of many whole numbers. As a list, each would get a line of its own."""
+    return call("listed", " ".join(map(str, numbers)))
 
 
 def is_simple(value: object) -> bool:

@@ -7,6 +7,7 @@ from tilexplore.backends.export.accesses import Accesses
 from tilexplore.backends.export.scope import LONG
 from tilexplore.backends.export.syntax import Code, code
 from tilexplore.ir.elementwise import Formula
+from tilexplore.ir.expressions import variables_in
 from tilexplore.ir.ops import Definition, Load, Reduce
 from tilexplore.ir.values import Value, axes_of
 
@@ -15,13 +16,15 @@ class Tiles:
     """The tiles that have been computed so far: what the rule of an op works on.
 
     A tile that is `passing` gets no variable, and is written out where it is used. `marks` has the
-    ops whose code has gone into the present statement.
+    ops whose code has gone into the present statement, and `in_ranges` the scalars from data
+    that place a window.
     """
 
     def __init__(self, accesses: Accesses) -> None:
         self.accesses, self.scope, self.program = accesses, accesses.scope, accesses.scope.program
         self.passing: set[Value] = set()
         self.marks: list[Hashable] = []
+        self.in_ranges = variables_in(*(e for op, _ in self.program.ops for e in op.expressions))
         self._pending: dict[Value, tuple[Code, list[Hashable]]] = {}
         # Those whose expression may be a view of a buffer that changes.
         self._views: set[Value] = set()

@@ -5,12 +5,11 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
-from tilexplore.backends.export.runtime.entries import Kernels
-from tilexplore.backends.export.runtime.values import ValueReader, as_binary, as_text
+from tilexplore.backends.export.runtime.entries import EntryPoint, Kernels
+from tilexplore.backends.export.runtime.values import Result, ValueReader, as_binary, as_text
 
 FAILURES = (ArithmeticError, IndexError, MemoryError, OSError, TypeError, ValueError)
 
@@ -44,7 +43,9 @@ def load_tuning(kernels: Kernels, files: list[str]) -> None:
                 raise ValueError(f"{file}, line {number}: {error}") from None
 
 
-def timed_call(kernels: Kernels, entry: dict[str, Any], arguments: list[Any]) -> tuple[int, Any]:
+def timed_call(
+    kernels: Kernels, entry: EntryPoint, arguments: Sequence[Result]
+) -> tuple[int, Result]:
     """Microseconds, and the result."""
     start = time.perf_counter_ns()
     result = getattr(kernels, entry["name"])(*arguments)

@@ -1,7 +1,7 @@
 """What an entry point checks, and the class that holds them."""
 
 import math
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -15,13 +15,14 @@ DTYPES = {
 
 
 class Argument(NamedTuple):
-    """Each of `dims` is a number, the name of a size, or several names whose product it is.
+    """What an entry point was given, and the type that it must have.
 
+    Each of `dims` is a number, the name of a size, or several names whose product it is.
     An integer that is narrower than its element must lie `within` a range.
     """
 
     name: str
-    value: Any
+    value: np.ndarray | np.generic | float
     element: str
     dims: tuple[int | str, ...]
     within: range | None = None
@@ -30,7 +31,7 @@ class Argument(NamedTuple):
         value, dtype = self.value, DTYPES[self.element]
         wanted = f"{label} must be {''.join(f'[{dim}]' for dim in self.dims)}{self.element}"
         kinds: list[type] = [bool] if dtype.kind == "b" else [int, *[float] * (dtype.kind == "f")]
-        if not self.dims and type(value) in kinds:
+        if not self.dims and isinstance(value, int | float) and type(value) in kinds:
             if dtype.kind in "iu" and not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
                 raise TypeError(f"{wanted}, which cannot hold {value}.")
         elif type(value) is not np.ndarray and not isinstance(value, np.generic):
@@ -80,10 +81,23 @@ def require_multiple(outer: int, inner: int, axis: str) -> None:
         raise ValueError(f"On axis {axis}, tiles of {inner} must divide the tile of {outer}.")
 
 
-class Kernels:
-    """`tuning` sets tile sizes by name, and `memory` replaces the tables of spaces and copies."""
+class EntryPoint(TypedDict):
+    """A method's name, and its types as Futhark spells them. `output` joins the `outputs`."""
 
-    entry_points: ClassVar[dict[str, dict[str, Any]]]
+    name: str
+    inputs: list[str]
+    output: str
+    outputs: list[str]
+    attributes: list[str]
+
+
+class Kernels:
+    """The entry points of a file, as methods.
+
+    `tuning` sets tile sizes by name, and `memory` replaces the tables of spaces and copies.
+    """
+
+    entry_points: ClassVar[dict[str, EntryPoint]]
     tile_sizes: ClassVar[dict[str, int]]
     fixed_tile_sizes: ClassVar[dict[str, int]]
 
@@ -110,7 +124,7 @@ class Kernels:
         free = (full for full in meant if full not in held)
         self.tuning.update({full: int(value) or self.tile_sizes[full] for full in free})
 
-    def entry_named(self, name: str) -> dict[str, Any]:
+    def entry_named(self, name: str) -> EntryPoint:
         """A sole entry point is also "main"."""
         if name == "main" and len(self.entry_points) == 1:
             (name,) = self.entry_points

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ import numpy as np
 class Block:
     """A flat buffer in one space. An element counts as `bits` of traffic."""
 
-    def __init__(self, space: str, data: Any, bits: int = 0) -> None:
+    def __init__(self, space: str, data: np.ndarray, bits: int = 0) -> None:
         self.space, self.data = space, data.ravel()
         self.bits = bits or 8 * self.data.itemsize
 
@@ -26,28 +25,28 @@ class Cells:
         """The traffic of reading or writing them once."""
         return math.prod(self.sizes) * self.block.bits
 
-    def load(self) -> Any:
+    def load(self) -> np.ndarray:
         raise NotImplementedError
 
-    def store(self, values: Any) -> None:
+    def store(self, values: np.ndarray) -> None:
         raise NotImplementedError
 
 
 class Scattered(Cells):
-    """Each cell has its own offset."""
+    """Cells that each have their own offset."""
 
-    def __init__(self, block: Block, offsets: Any) -> None:
+    def __init__(self, block: Block, offsets: np.ndarray) -> None:
         self.block, self.offsets, self.sizes = block, offsets, np.shape(offsets)
 
-    def load(self) -> Any:
-        return self.block.data[self.offsets]
+    def load(self) -> np.ndarray:
+        return np.asarray(self.block.data[self.offsets])
 
-    def store(self, values: Any) -> None:
+    def store(self, values: np.ndarray) -> None:
         self.block.data[self.offsets] = values
 
 
 class Strided(Cells):
-    """Cell (i, j) is element `offset + i * strides[0] + j * strides[1]`."""
+    """Cells at even steps: (i, j) is element `offset + i * strides[0] + j * strides[1]`."""
 
     def __init__(
         self, block: Block, offset: int, sizes: tuple[int, ...], strides: tuple[int, ...]
@@ -71,10 +70,10 @@ class Strided(Cells):
             run *= size
         return True
 
-    def load(self) -> Any:
+    def load(self) -> np.ndarray:
         return self.view
 
-    def store(self, values: Any) -> None:
+    def store(self, values: np.ndarray) -> None:
         self.view[...] = values
 
     def part(self, *index: int | range) -> "Strided":
@@ -87,22 +86,22 @@ class Strided(Cells):
                 strides.append(stride)
         return Strided(self.block, offset, tuple(sizes), tuple(strides))
 
-    def picked(self, *coords: Any) -> Scattered:
+    def picked(self, *coords: np.ndarray) -> Scattered:
         terms = (at * stride for at, stride in zip(coords, self.strides, strict=True))
-        return Scattered(self.block, self.offset + sum(terms))
+        return Scattered(self.block, sum(terms, np.asarray(self.offset)))
 
 
 class Space:
     """One memory. Replace it with a subclass to count or log its traffic."""
 
-    def allocate(self, count: int, dtype: Any) -> Any:
+    def allocate(self, count: int, dtype: type[np.generic]) -> np.ndarray:
         """A flat array of zeros."""
         return np.zeros(count, dtype)
 
-    def read(self, cells: Cells) -> Any:
+    def read(self, cells: Cells) -> np.ndarray:
         return cells.load()
 
-    def write(self, cells: Cells, values: Any) -> None:
+    def write(self, cells: Cells, values: np.ndarray) -> None:
         cells.store(values)
 
 
@@ -122,7 +121,7 @@ def copy_cells(target: Cells, source: Cells) -> None:
 
 
 class Memory:
-    """`spaces` goes by name, and `copies` by (destination, source).
+    """The tables that all traffic goes through: `spaces` by name, `copies` by (target, source).
 
     A copy with no entry is a read and a write. Spaces that you replace start with no entries, so
     they see all their traffic.
@@ -139,13 +138,13 @@ class Memory:
         self.spaces = usual | (spaces or {})
         self.copies = {(to, of): copy_cells for to in usual for of in usual} | (copies or {})
 
-    def allocate(self, space: str, dtype: Any, count: int, bits: int = 0) -> Block:
+    def allocate(self, space: str, dtype: type[np.generic], count: int, bits: int = 0) -> Block:
         return Block(space, self.spaces[space].allocate(count, dtype), bits)
 
-    def read(self, cells: Cells) -> Any:
+    def read(self, cells: Cells) -> np.ndarray:
         return self.spaces[cells.block.space].read(cells)
 
-    def write(self, cells: Cells, values: Any) -> None:
+    def write(self, cells: Cells, values: np.ndarray) -> None:
         self.spaces[cells.block.space].write(cells, values)
 
     def copy(self, target: Cells, source: Cells) -> None:
@@ -155,7 +154,7 @@ class Memory:
             self.write(target, self.read(source))
 
 
-def read_once(memory: Memory, block: Block, offsets: Any) -> Any:
+def read_once(memory: Memory, block: Block, offsets: np.ndarray) -> np.ndarray:
     """An element that many cells share is read once."""
     distinct, places = np.unique(offsets, return_inverse=True)
     return memory.read(Scattered(block, distinct))[places].reshape(np.shape(offsets))

@@ -11,8 +11,8 @@ def tiles_of(whole: range, size: int, *, reverse: bool = False) -> Iterator[rang
         yield range(start, min(start + size, whole.stop))
 
 
-def listed(*rows: str) -> np.ndarray:
-    return np.array(" ".join(rows).split(), np.int64)
+def listed(numbers: str) -> np.ndarray:
+    return np.array(numbers.split(), np.int64)
 
 
 def in_order(

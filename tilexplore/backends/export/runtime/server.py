@@ -5,8 +5,8 @@ import math
 import os
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,17 +18,26 @@ from tilexplore.backends.export.runtime.commands import (
     whole_number,
 )
 from tilexplore.backends.export.runtime.entries import DTYPES, Kernels
-from tilexplore.backends.export.runtime.values import ValueReader, as_binary, split_type, type_of
+from tilexplore.backends.export.runtime.values import (
+    Result,
+    ValueReader,
+    as_binary,
+    split_type,
+    type_of,
+)
 
 
 class Server:
-    """`do_x` is the command x, and gives the lines of its reply. One that fails changes nothing."""
+    """The variables that a client has made, and the commands on them.
+
+    `do_x` is the command x, and gives the lines of its reply. One that fails changes nothing.
+    """
 
     def __init__(self, kernels: Kernels) -> None:
         self.kernels = kernels
-        self.variables: dict[str, Any] = {}
+        self.variables: dict[str, Result] = {}
 
-    def answer(self, line: str) -> list[Any]:
+    def answer(self, line: str) -> list[object]:
         if line.count('"') % 2:
             raise ValueError("Unterminated quotation")
         words = [quoted or bare for quoted, bare in re.findall(r'"([^"]*)"|([^\s"]+)', line)]
@@ -43,7 +52,7 @@ class Server:
             raise ValueError(f"Invalid argument count for {words[0]}: {error}") from None
         return list(command(*words[1:]) or ())
 
-    def variable(self, name: str, kind: str = "") -> Any:
+    def variable(self, name: str, kind: str = "") -> Result:
         if name not in self.variables:
             raise ValueError(f"Unknown variable: {name}")
         if kind not in ("", own := type_of(self.variables[name])):
@@ -55,9 +64,9 @@ class Server:
             if name in self.variables or name in names[:number]:
                 raise ValueError(f"Variable already exists: {name}")
 
-    def array_named(self, name: str) -> Any:
+    def array_named(self, name: str) -> np.ndarray:
         self.do_rank(type_of(self.variable(name)))
-        return self.variable(name)
+        return np.asarray(self.variable(name))
 
     def cell_of(self, name: str, words: tuple[str, ...]) -> tuple[int, ...]:
         shape, cell = self.array_named(name).shape, tuple(map(whole_number, words))
@@ -65,27 +74,27 @@ class Server:
             raise ValueError(f"Index {list(cell)} is out of bounds for shape {list(shape)}.")
         return cell
 
-    def do_entry_points(self) -> Any:
+    def do_entry_points(self) -> Iterable[str]:
         return self.kernels.entry_points
 
-    def do_types(self) -> Any:
+    def do_types(self) -> Iterable[str]:
         entries = self.kernels.entry_points.values()
         used = [kind for e in entries for kind in (*e["inputs"], *e["outputs"], e["output"])]
         return dict.fromkeys([*DTYPES, *used])
 
-    def do_inputs(self, entry: str) -> Any:
+    def do_inputs(self, entry: str) -> Iterable[str]:
         return self.kernels.entry_named(entry)["inputs"]
 
-    def do_outputs(self, entry: str) -> Any:
+    def do_outputs(self, entry: str) -> Iterable[str]:
         return self.kernels.entry_named(entry)["outputs"]
 
-    def do_output(self, entry: str) -> Any:
+    def do_output(self, entry: str) -> Iterable[str]:
         return [self.kernels.entry_named(entry)["output"]]
 
-    def do_attributes(self, entry: str) -> Any:
+    def do_attributes(self, entry: str) -> Iterable[str]:
         return self.kernels.entry_named(entry)["attributes"]
 
-    def do_call(self, name: str, *words: str) -> Any:
+    def do_call(self, name: str, *words: str) -> Iterable[str]:
         """One name for each result, or one for them all, and then the inputs."""
         entry = self.kernels.entry_named(name)
         count = len(words) - len(entry["inputs"])
@@ -94,7 +103,8 @@ class Server:
         self.require_unused(*words[:count])
         arguments = list(map(self.variable, words[count:], entry["inputs"]))
         microseconds, result = timed_call(self.kernels, entry, arguments)
-        self.variables.update(zip(words[:count], result if count > 1 else [result], strict=True))
+        results = result if count > 1 and isinstance(result, tuple) else [result]
+        self.variables.update(zip(words[:count], results, strict=True))
         return [f"runtime: {microseconds}"]
 
     def do_restore(self, file: str, *pairs: str) -> None:
@@ -132,56 +142,57 @@ class Server:
 
     do_pause_profiling = do_unpause_profiling = do_clear
 
-    def do_report(self) -> Any:
+    def do_report(self) -> Iterable[str]:
         return ['{"events": [], "memory": {}}']
 
     def do_set_tuning_param(self, name: str, value: str) -> None:
         self.kernels.tune(name, whole_number(value))
 
-    def do_tuning_params(self, entry: str) -> Any:
+    def do_tuning_params(self, entry: str) -> Iterable[str]:
         prefix = self.kernels.entry_named(entry)["name"] + "."
         return [name for name in self.kernels.tile_sizes if name.startswith(prefix)]
 
-    def do_tuning_param_class(self, name: str) -> Any:
+    def do_tuning_param_class(self, name: str) -> Iterable[str]:
         if not any(name in (full, full.partition(".")[2]) for full in self.kernels.tile_sizes):
             raise ValueError(f"Unknown tuning parameter: {name}")
         return ["tile_size"]
 
-    def do_fields(self, kind: str) -> Any:
+    def do_fields(self, kind: str) -> list[str]:
         if self.do_kind(kind) != ["record"]:
             raise ValueError(f"{kind} is not a tuple.")
         return [f"{number} {each}" for number, each in enumerate(kind[1:-1].split(", "))]
 
     def do_project(self, new: str, name: str, field: str) -> None:
         self.require_unused(new)
-        fields = self.do_fields(type_of(self.variable(name)))
+        if not isinstance(fields := self.variable(name), tuple):
+            raise TypeError(f"{type_of(fields)} is not a tuple.")
         if whole_number(field) >= len(fields):
             raise ValueError(f"{name} has {len(fields)} fields, so none is {field}.")
-        self.variables[new] = self.variable(name)[int(field)]
+        self.variables[new] = fields[int(field)]
 
-    def do_type(self, name: str) -> Any:
+    def do_type(self, name: str) -> Iterable[str]:
         return [type_of(self.variable(name))]
 
-    def do_kind(self, kind: str) -> Any:
+    def do_kind(self, kind: str) -> list[str]:
         is_tuple = kind.startswith("(") and kind.endswith(")")
         ranks = [split_type(each)[0] for each in (kind[1:-1].split(", ") if is_tuple else [kind])]
         return ["record" if is_tuple else "array" if ranks[0] else "primitive"]
 
-    def do_rank(self, kind: str) -> Any:
+    def do_rank(self, kind: str) -> list[int]:
         if self.do_kind(kind) != ["array"]:
             raise ValueError(f"{kind} is not an array type.")
         return [split_type(kind)[0]]
 
-    def do_elemtype(self, kind: str) -> Any:
+    def do_elemtype(self, kind: str) -> Iterable[str]:
         self.do_rank(kind)
         return [split_type(kind)[1]]
 
-    def do_shape(self, name: str) -> Any:
+    def do_shape(self, name: str) -> tuple[int, ...]:
         return self.array_named(name).shape
 
     def do_index(self, new: str, name: str, *cell: str) -> None:
         self.require_unused(new)
-        self.variables[new] = self.variable(name)[self.cell_of(name, cell)]
+        self.variables[new] = self.array_named(name)[self.cell_of(name, cell)]
 
     def do_new_array(self, new: str, kind: str, *words: str) -> None:
         self.require_unused(new)
@@ -202,7 +213,7 @@ class Server:
 def serve(kernels: Kernels) -> None:
     load_tuning(kernels, usual_flags().parse_args().tuning)
     server = Server(kernels)
-    reply: list[Any] = []
+    reply: list[object] = []
     while True:
         sys.stdout.buffer.write(os.fsencode("".join(f"{line}\n" for line in [*reply, "%%% OK"])))
         sys.stdout.buffer.flush()

@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -21,21 +20,21 @@ def row_major(sizes: tuple[int, ...], pad: int) -> tuple[tuple[int, ...], int]:
 
 
 def shared_tile(
-    memory: Memory, dtype: Any, sizes: tuple[int, ...], pad: int = 0, bits: int = 0
+    memory: Memory, dtype: type[np.generic], sizes: tuple[int, ...], pad: int = 0, bits: int = 0
 ) -> Strided:
     strides, count = row_major(sizes, pad)
     return Strided(memory.allocate("shared", dtype, count, bits), 0, sizes, strides)
 
 
 class Swizzled(Cells):
-    """Rows are cut into chunks of `width` elements, and `chunks` says where each one lies."""
+    """Cells whose rows are cut into chunks of `width`. `chunks` says where each one lies."""
 
-    def __init__(self, block: Block, chunks: Any, width: int, columns: int | range) -> None:
+    def __init__(self, block: Block, chunks: np.ndarray, width: int, columns: int | range) -> None:
         self.block, self.chunks, self.width = block, chunks, width
         self.columns = columns if isinstance(columns, range) else range(columns, columns + 1)
         self.sizes = chunks.shape[:-1] + (len(self.columns),) * isinstance(columns, range)
 
-    def _touched(self) -> tuple[Any, Any, slice]:
+    def _touched(self) -> tuple[np.ndarray, np.ndarray, slice]:
         """The block as chunks, those that hold these cells, and the cells' columns in them."""
         data, width, columns = self.block.data, self.width, self.columns
         first, skipped = divmod(columns.start, width)
@@ -45,11 +44,11 @@ class Swizzled(Cells):
             slice(skipped, skipped + len(columns)),
         )
 
-    def load(self) -> Any:
+    def load(self) -> np.ndarray:
         whole, touched, columns = self._touched()
         return whole.take(touched).view(self.block.data.dtype)[..., columns].reshape(self.sizes)
 
-    def store(self, values: Any) -> None:
+    def store(self, values: np.ndarray) -> None:
         whole, touched, columns = self._touched()
         held = whole.take(touched)
         cells = held.view(self.block.data.dtype)[..., columns]
@@ -60,7 +59,7 @@ class Swizzled(Cells):
         rows = [slice(at.start, at.stop) if isinstance(at, range) else at for at in index[:-1]]
         return Swizzled(self.block, self.chunks[tuple(rows)], self.width, index[-1])
 
-    def picked(self, *coords: Any) -> Scattered:
+    def picked(self, *coords: np.ndarray) -> Scattered:
         chunk, within = divmod(coords[-1], self.width)
         return Scattered(self.block, self.chunks[(*coords[:-1], chunk)] * self.width + within)
 
@@ -68,7 +67,7 @@ class Swizzled(Cells):
 @functools.lru_cache(maxsize=64)
 def swizzled_chunks(
     rows: tuple[int, ...], row_bytes: int, span: int, xors: tuple[tuple[int, int, int], ...]
-) -> tuple[Any, int, int]:
+) -> tuple[np.ndarray, int, int]:
     """Where each chunk lies, the bytes in one, and the bytes in all.
 
     A row wider than `span` bytes is cut into panels. Each (bits, base, shift) then XORs some bits
@@ -85,7 +84,7 @@ def swizzled_chunks(
 
 def swizzled_tile(
     memory: Memory,
-    dtype: Any,
+    dtype: type[np.generic],
     sizes: tuple[int, ...],
     span: int,
     xors: tuple[tuple[int, int, int], ...],
@@ -101,14 +100,19 @@ class Mapped(Scattered):
     """A tile whose layout is a table of offsets."""
 
     def part(self, *index: int | range) -> Scattered:
-        return self.picked(*(slice(i.start, i.stop) if isinstance(i, range) else i for i in index))
+        cuts = (slice(at.start, at.stop) if isinstance(at, range) else at for at in index)
+        return Scattered(self.block, self.offsets[tuple(cuts)])
 
-    def picked(self, *coords: Any) -> Scattered:
+    def picked(self, *coords: np.ndarray) -> Scattered:
         return Scattered(self.block, self.offsets[coords])
 
 
 def mapped_tile(
-    memory: Memory, dtype: Any, sizes: tuple[int, ...], layout: Callable[..., Any], bits: int = 0
+    memory: Memory,
+    dtype: type[np.generic],
+    sizes: tuple[int, ...],
+    layout: Callable[..., np.ndarray],
+    bits: int = 0,
 ) -> Mapped:
     offsets = np.broadcast_to(layout(*np.indices(sizes, sparse=True)), sizes)
     return Mapped(memory.allocate("shared", dtype, offsets.max(initial=0) + 1, bits), offsets)

@@ -5,7 +5,8 @@ import decimal
 import math
 import re
 import struct
-from typing import Any, NoReturn
+from collections.abc import Sequence
+from typing import NoReturn
 
 import numpy as np
 
@@ -17,6 +18,9 @@ INTEGER = re.compile(r"([-+]?)(?:0[xX]([\da-fA-F][\da-fA-F_]*)|0[bB]([01][01_]*)
 DECIMAL = re.compile(r"-?(\d[\d_]*(\.\d[\d_]*)?|\.\d[\d_]*)([eE][-+]?\d[\d_]*)?")
 HEX_FLOAT = re.compile(r"-?0[xX][\da-fA-F][\da-fA-F_]*\.[\da-fA-F][\da-fA-F_]*[pP][-+]?\d[\d_]*")
 LONGEST_NUMBER = 2000
+# An array or a scalar, and what a call gives: one of those, or several.
+Value = np.ndarray | np.generic
+Result = Value | tuple[Value, ...]
 
 
 def split_type(kind: str) -> tuple[int, str]:
@@ -27,7 +31,7 @@ def split_type(kind: str) -> tuple[int, str]:
     return rank, kind[2 * rank :]
 
 
-def type_of(value: Any) -> str:
+def type_of(value: Result) -> str:
     if isinstance(value, tuple):
         return f"({', '.join(map(type_of, value))})"
     (element,) = (name for name, dtype in DTYPES.items() if dtype == value.dtype)
@@ -68,7 +72,7 @@ def parse_float(word: str, element: str) -> float | None:
 
 
 class ValueReader:
-    """Reads values of expected types, in either format. Every error gives its position."""
+    """A reader of values of expected types, in either format. Every error gives its position."""
 
     def __init__(self, data: bytes) -> None:
         self.data, self.at = data.removeprefix(codecs.BOM_UTF8), 0
@@ -96,23 +100,23 @@ class ValueReader:
         if self.at < len(self.data):
             self.fail("the end of the input")
 
-    def read_value(self, kind: str) -> Any:
+    def read_value(self, kind: str) -> Value:
         rank, element = split_type(kind)
         if self.accept(b"b"):
             return self.read_binary(rank, element)[()]
         if self.accept(b"empty("):
             return self.read_empty(rank, element)
-        cells: list[Any] = []
+        cells: list[float] = []
         shape = self.read_rows(rank, element, cells)
         with np.errstate(over="ignore"):
             return np.array(cells, DTYPES[element]).reshape(shape)[()]
 
-    def shaped(self, cells: Any, shape: Any) -> Any:
+    def shaped(self, cells: np.ndarray, shape: Sequence[int]) -> np.ndarray:
         if math.prod(filter(None, shape)) * cells.itemsize >= 2**63:
             self.fail(f"a shape that an array can have, not {tuple(shape)}")
         return cells.reshape(shape)
 
-    def read_binary(self, rank: int, element: str) -> Any:
+    def read_binary(self, rank: int, element: str) -> np.ndarray:
         header, dtype = bytes([2, rank]) + element.rjust(4).encode(), DTYPES[element]
         if not self.data.startswith(header, self.at):
             self.fail(f"version 2 of a binary {'[]' * rank}{element}, {repr(header)[1:]}")
@@ -130,7 +134,7 @@ class ValueReader:
         self.at += cells.nbytes
         return self.shaped(cells.astype(dtype), shape)
 
-    def read_empty(self, rank: int, element: str) -> Any:
+    def read_empty(self, rank: int, element: str) -> np.ndarray:
         pattern = re.compile(rb"(?:\[\d[\d_]{0,99}\]){%d}(?=%b\))" % (rank, element.encode()))
         found = pattern.match(self.data, self.at)
         sizes = re.findall(rb"\d+", found[0].replace(b"_", b"")) if found else []
@@ -139,7 +143,7 @@ class ValueReader:
         self.at = found.end() + len(element) + 1
         return self.shaped(np.empty(0, DTYPES[element]), list(map(int, sizes)))
 
-    def read_rows(self, rank: int, element: str, cells: list[Any]) -> tuple[int, ...]:
+    def read_rows(self, rank: int, element: str, cells: list[float]) -> tuple[int, ...]:
         """Append the elements to `cells`, and give the shape."""
         if not rank:
             cells.append(self.read_scalar(element))
@@ -157,14 +161,14 @@ class ValueReader:
                 self.fail("',' or ']'")
         return (count, *(inner or ()))
 
-    def read_scalar(self, element: str) -> Any:
+    def read_scalar(self, element: str) -> float:
         self.skip_gap()
         found = WORD.match(self.data, self.at)
         word, dtype = found[0].decode() if found else "", DTYPES[element]
         if len(word) > LONGEST_NUMBER:
             self.fail(f"a number of up to {LONGEST_NUMBER} characters")
         if element == "bool":
-            value: Any = {"true": True, "false": False}.get(word)
+            value: float | None = {"true": True, "false": False}.get(word)
         else:
             value = (parse_float if dtype.kind == "f" else parse_integer)(word, element)
         if value is None:
@@ -175,12 +179,12 @@ class ValueReader:
         return value
 
 
-def as_text(value: Any) -> str:
+def as_text(value: Value) -> str:
     """A float has the fewest digits that read back as the same one."""
     element = type_of(value).lstrip("[]")
 
-    def spell(part: Any) -> str:
-        if part.ndim:
+    def spell(part: Value) -> str:
+        if isinstance(part, np.ndarray):
             return f"[{', '.join(map(spell, part))}]"
         text = str(part).lower()
         if text in ("nan", "inf", "-inf"):
@@ -188,10 +192,10 @@ def as_text(value: Any) -> str:
         return text if element == "bool" else text + element
 
     sizes = "".join(f"[{size}]" for size in value.shape)
-    return spell(value[()]) if value.size else f"empty({sizes}{element})"
+    return spell(np.asarray(value)[()]) if value.size else f"empty({sizes}{element})"
 
 
-def as_binary(value: Any) -> bytes:
+def as_binary(value: Value) -> bytes:
     element = type_of(value).lstrip("[]").rjust(4).encode()
     header = struct.pack(f"<cBB4s{value.ndim}Q", b"b", 2, value.ndim, element, *value.shape)
     return header + np.asarray(value, value.dtype.newbyteorder("<")).tobytes()
