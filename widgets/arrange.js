@@ -18,7 +18,7 @@ import { FONT, textWidth } from "./theme.js";
 
 export const TICK_SIZE = 10;
 export const TICK_FONT = `${TICK_SIZE}px ${FONT}`;
-const SMALLEST_LABEL = 8.5;
+const [SMALLEST_LABEL, LABEL_GAP] = [8.5, 2.5];
 // These four are also in the style sheet.
 const [GAP, ROW_GAP, TITLE, CAPTION] = [20, 4, 20, 16];
 const [BUTTONS, EDGE] = [52, 3];
@@ -38,9 +38,14 @@ export const tickWidth = (ticks) =>
 /** What the widest label needs of each cell, for each pixel of its size. @param {Panel} panel */
 export const labelWidth = (panel) => Math.max(textWidth(panel.widest, 1) / panel.span, 0.1);
 
+/** In rows too low to keep labels apart, they stand to the left and the right by turns. @param {number} high */
+export const isStaggered = (high) => high < SMALLEST_LABEL + LABEL_GAP;
+
 /** The size of the labels that fit a cell; 0 if none does. @type {(label: number, wide: number, high: number) => number} */
 export function labelSize(label, wide, high) {
-  const size = Math.min(13, Math.max(high - 3, Math.min(high, 9)), (wide - 3) / label);
+  const size = isStaggered(high)
+    ? Math.min(high, (wide / 2 - 3) / label)
+    : Math.min(13, high - LABEL_GAP, (wide - 3) / label);
   if (size < SMALLEST_LABEL) return 0;
   // Where the label need not be smallest, leave some air round it.
   const airy = Math.min(size, (0.8 * wide) / label);

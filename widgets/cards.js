@@ -1,6 +1,7 @@
 /** @import {Channel} from "./channel.js" */
 import { showCode } from "./code.js";
 import { element, patch, refresh, setText } from "./dom.js";
+import { leastSqueeze } from "./packing.js";
 import { textWidth } from "./theme.js";
 
 /**
@@ -60,6 +61,7 @@ const PAINTERS = {
     const dot = square
       ? path(outline([cx - r, cy - r, 2 * r, 2 * r]), { kind: "", fill, stroke })
       : svg("circle", { cx, cy, r, fill: color(fill), stroke: color(stroke) });
+    dot.classList.add("tx-dot");
     if (tip) dot.append(svg("title", {}, tip));
     if (Object.keys(sets).length && !channel.model.offline) {
       dot.classList.add("tx-target");
@@ -98,10 +100,11 @@ function showCard(box, card, channel) {
   if (code) return showCode(body, /** @type {any} */ (code));
   refresh(body, card, () => {
     ["style", "tabindex", "role", "aria-label"].forEach((name) => body.removeAttribute(name));
-    const size = { width, height, viewBox: `0 0 ${width} ${height}` };
+    const size = { width, height, viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none" };
+    const style = `--aspect: ${width / height}; --least: ${leastSqueeze(card)}`;
     const drawn = shapes.flatMap((shape) => PAINTERS[shape.kind](shape, channel));
     const name = { role: "group", "aria-label": `${title} ${caption}`.trim() };
-    return [svg("svg", { ...size, ...name }, ...drawn)];
+    return [svg("svg", { ...size, ...name, style }, ...drawn)];
   });
 }
 

@@ -4,6 +4,7 @@ import { element, refresh } from "./dom.js";
 
 // Also in the style sheet.
 const ROW = 18;
+const MARGIN = 8;
 
 /** @type {(text: string, number: number) => HTMLElement} */
 function line(text, number) {
@@ -23,7 +24,7 @@ export function showCode(box, { lines, first, running, rows }) {
   const marks = /** @type {HTMLElement} */ (box.children[0].children[0]);
   refresh(marks, running, () => {
     // By the next frame the page must be laid out anyway.
-    if (running.length) requestAnimationFrame(() => reveal(box, running[running.length - 1][0]));
+    if (running.length) requestAnimationFrame(() => reveal(box, marks.lastElementChild));
     return running.map(([row, from, to]) => {
       const mark = element("mark", "", element("span", ""));
       mark.style.cssText = `top: ${row * ROW}px; --from: ${from}ch; --length: ${to - from}ch`;
@@ -32,8 +33,17 @@ export function showCode(box, { lines, first, running, rows }) {
   });
 }
 
-/** It stays still while the row is in sight, so that the eye can follow. @type {(box: HTMLElement, row: number) => void} */
-function reveal(box, row) {
-  const [top, height] = [row * ROW - box.scrollTop, box.clientHeight];
-  if (top < 0 || top + ROW > height) box.scrollTop = (row - Math.floor(height / ROW / 2)) * ROW;
+/** It stays still while the mark is in sight, so that the eye can follow. @type {(box: HTMLElement, mark: Element | null) => void} */
+function reveal(box, mark) {
+  if (!(mark instanceof HTMLElement)) return;
+  const [top, height] = [mark.offsetTop - box.scrollTop, box.clientHeight];
+  if (top < 0 || top + ROW > height) {
+    box.scrollTop = mark.offsetTop - Math.floor(height / ROW / 2) * ROW;
+  }
+  // Sideways it goes no further than it must, and never past the start of the stretch.
+  const { offsetLeft, offsetWidth } = /** @type {HTMLElement} */ (mark.firstElementChild);
+  box.scrollLeft = Math.min(
+    offsetLeft + offsetWidth + MARGIN - box.clientWidth,
+    offsetLeft - MARGIN,
+  );
 }

@@ -11,9 +11,6 @@ import { aliasesOf, cellsOf, coordinateOf, fill, itemAt, itemsWhere } from "./sc
 import { Stage } from "./stage.js";
 import { readTheme } from "./theme.js";
 
-// Of the stage, when cards follow them.
-const PANELS_SHARE = 0.52;
-
 /** @param {Scene["headline"][number]} figure */
 const figure = ({ label, text, is_bad }) =>
   element("li", is_bad ? "tx-bad" : "", `${label} `, element("b", "", text));
@@ -28,8 +25,6 @@ export class Picture {
   pinned = [];
   headline = element("ul", "tx-headline");
   facts = element("ul", "tx-facts");
-  panels = element("div", "tx-panels");
-  sections = element("div", "");
   legend = element("div", "tx-legend");
   keys = element("div", "tx-cards");
   copies = new Copies();
@@ -41,8 +36,7 @@ export class Picture {
     this.channel = channel;
     this.scene = scene;
     this.theme = readTheme(root);
-    this.stage = new Stage(root, this.readout.element, () => this.show(this.scene));
-    this.stage.scroller.append(this.panels, this.sections);
+    this.stage = new Stage(root, this.readout, () => this.show(this.scene));
     this.element = element(
       "div",
       "tx-picture",
@@ -58,6 +52,7 @@ export class Picture {
   refit() {
     this.theme = readTheme(this.root);
     this.stage.measure();
+    this.stage.pack();
     this.show(this.scene);
   }
 
@@ -67,9 +62,7 @@ export class Picture {
     this.element.hidden = !scene.panels.length && !scene.facts.length && !scene.sections.length;
     const { theme, stage } = this;
     this.readout.fit(scene, stage.width);
-    const height =
-      (stage.height - this.readout.height) * (scene.sections.length ? PANELS_SHARE : 1);
-    const { counts, fits } = arrange(scene.panels, stage.width, height, scene.inARow);
+    const { counts, fits } = arrange(scene.panels, stage.width, stage.panelsHeight, scene.inARow);
     refresh(this.headline, scene.headline, () => scene.headline.map(figure));
     refresh(this.facts, scene.facts, () => scene.facts.map((fact) => element("li", "", fact)));
     refresh(this.legend, [scene.legend, scene.marks, scene.rules, theme], () =>
@@ -77,7 +70,7 @@ export class Picture {
     );
     showCards(this.keys, scene.keys, this.channel);
     this.copies.show(scene.copies);
-    showSections(this.sections, scene.sections, this.channel);
+    showSections(stage.cards, scene.sections, this.channel);
     stage.watch();
     const before = this.pointer;
     const resized = scene.panels.some(({ rows, cols }, n) => {
@@ -88,14 +81,14 @@ export class Picture {
     });
     this.pointer = null;
     this.pinned = [];
-    if (this.panels.dataset.counts !== String(counts)) {
+    if (stage.panels.dataset.counts !== String(counts)) {
       this.views = scene.panels.map(
         (panel, n) => this.views[n] ?? new PanelView(this, panel, theme),
       );
       const elements = this.views.map((view) => view.element);
       const rows = dealt(elements, counts).map((row) => element("div", "tx-row", ...row));
-      this.panels.replaceChildren(...rows);
-      this.panels.dataset.counts = String(counts);
+      stage.panels.replaceChildren(...rows);
+      stage.panels.dataset.counts = String(counts);
     }
     this.views.forEach((view, n) =>
       Object.assign(view, { panel: scene.panels[n], highlights: {} }),

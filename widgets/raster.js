@@ -1,5 +1,6 @@
 /** @import {Canvas} from "./paint.js" */
 /** @import {Track} from "./camera.js" */
+import { isStaggered } from "./arrange.js";
 import { blend, writer } from "./glyphs.js";
 import { Mark } from "./marks.js";
 import { fill } from "./scene.js";
@@ -43,6 +44,11 @@ export function rasterize({ context, panel, x, y, theme }, colors, labelSize) {
   /** @param {number} cell */
   const colorOf = (cell) =>
     panel.marks(cell) === Mark.ELSEWHERE ? table.length - 1 : panel.colors(cell);
+  /** Whether a label of several cells runs over this one's left edge. @param {number} cell */
+  const isWithinLabel = (cell) => {
+    for (let back = 1; back < panel.span; back++) if (panel.labelled(cell - back)) return true;
+    return false;
+  };
 
   pixels.fill(paper);
   for (let row = 0; row + 1 < tops.length; row++) {
@@ -55,8 +61,7 @@ export function rasterize({ context, panel, x, y, theme }, colors, labelSize) {
     for (let col = 0; col + 1 < lefts.length; col++) {
       const color = panel.exists(first + col) ? fills[colorOf(first + col)] : paper;
       pixels.fill(color, start + lefts[col], start + lefts[col + 1]);
-      const isUnderLabel = panel.span > 1 && panel.labelled(first + col - panel.span / 2);
-      if (mesh && !isUnderLabel && lefts[col] && lefts[col] < width)
+      if (mesh && !isWithinLabel(first + col) && lefts[col] && lefts[col] < width)
         pixels[start + lefts[col]] = blend(color, paper, 128);
     }
     for (let line = start + width; line < end; line += width)
@@ -64,9 +69,10 @@ export function rasterize({ context, panel, x, y, theme }, colors, labelSize) {
     for (let at = start; mesh && start && at < start + width; at++)
       pixels[at] = blend(pixels[at], paper, 128);
     const middle = (y.pixel(firstRow + row + 0.5) - y.edge) * ratio;
+    const place = isStaggered(y.pitch) ? [0.3, 0.7][(firstRow + row) % 2] : 0.5;
     for (let col = 0; labelSize && col + 1 < lefts.length; col++) {
       if (!panel.labelled(first + col)) continue;
-      const centre = (x.pixel(firstCol + col + panel.span / 2) - x.edge) * ratio + 0.5;
+      const centre = (x.pixel(firstCol + col + panel.span * place) - x.edge) * ratio + 0.5;
       write(fill(panel.label, first + col), centre, middle + 0.5, inks[colorOf(first + col)]);
     }
   }

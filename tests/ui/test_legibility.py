@@ -1,13 +1,17 @@
 """What a picture says in words: its headline, legend, readout and texts to copy."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import tilexplore as tx
 from tests.ui import gallery
 from tilexplore.maps.text import fill
+from tilexplore.notation import triton_shared
 from tilexplore.ui import charts
-from tilexplore.ui.drawing import Boxes, Label, Target
+from tilexplore.ui.drawing import Boxes, Card, Dot, Label, Target
+from tilexplore.ui.render import glyphs
 from tilexplore.ui.scene import Mark
 
 ON_BYTES = "Sw<3,4,3> o smem_ptr[16b](unset) o (16,64):(64,1)"
@@ -48,6 +52,44 @@ def test_a_swizzle_on_bytes_is_also_given_on_elements():
 def test_a_form_that_is_slow_to_find_is_left_to_convert():
     table = tx.FunctionMap(lambda row, col: row ^ col, (256, 256))
     assert all("tx.convert" in each.text for each in scene(tx.explore(table)).copies)
+
+
+def test_the_triton_text_names_a_swizzle_mode_at_the_first_try(monkeypatch):
+    built, build = [], triton_shared.build
+    monkeypatch.setattr(triton_shared, "build", lambda *given: built.append(1) or build(*given))
+    for span, transposed, (dtype, bits) in itertools.product(
+        (32, 64, 128), ("false", "true"), (("i8", 8), ("f16", 16), ("f32", 32))
+    ):
+        fields = f"swizzlingByteWidth = {span}, transposed = {transposed}, elementBitWidth = {bits}"
+        text = f"!ttg.memdesc<128x256x{dtype}, #ttg.nvmma_shared<{{{fields}}}>, #ttg.shared_memory>"
+        m = tx.layout(text)
+        built.clear()
+        assert (tx.convert(m, "triton"), len(built)) == (text, 1)
+
+
+def test_numbers_in_a_heat_map_keep_apart_and_stay_true():
+    values = np.random.default_rng(0).normal(size=(16, 16)) * np.logspace(-2, 1.3, 16)
+    labels = charts.heat(values, (0, 0, 16 * 26, 16 * 13))[1:]
+    assert max(glyphs.width(label.text, label.size) for label in labels) <= 26 - 5
+    written = [float(label.text) for label in labels]
+    np.testing.assert_allclose(written, values.ravel(), rtol=0.05, atol=0.05)
+
+
+@pytest.mark.parametrize("caption", ["8×16, 512 B", "128×128, 64 KiB", "passing through"])
+def test_a_card_is_as_wide_as_its_caption(caption):
+    assert 0 <= Card("a", caption, 20, 20, []).width - glyphs.width(caption, 11) < 8
+
+
+@pytest.mark.parametrize("name", ["q4_0", "nvfp4", "nf4"])
+def test_the_chosen_format_is_drawn_over_those_at_the_same_spot(name):
+    widget = tx.explore(np.random.default_rng(0).normal(size=(16, 128)), name)
+    dots = [each for each in scene(widget).sections[-1].cards[0].shapes if isinstance(each, Dot)]
+    assert dots[-1].sets == {"format": name}
+    squares = [dot for dot in dots if dot.square]
+    assert {dot.sets["format"] for dot in squares} == {dot.sets["format"] for dot in dots}
+    assert (
+        min(np.hypot(*np.subtract(a.at, b.at)) for a, b in itertools.combinations(squares, 2)) > 10
+    )
 
 
 def test_each_lane_is_numbered_once_and_names_those_that_it_collides_with():

@@ -1,5 +1,6 @@
 """What a laptop's screen shows of each explorer, with JupyterLab's file browser open."""
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -9,7 +10,7 @@ from tests.ui import gallery
 
 pytestmark = pytest.mark.browser
 SETTLE = """async () => {
-  for (let n = 0; n < 4; n++) await new Promise(requestAnimationFrame);
+  for (let n = 0; n < 8; n++) await new Promise(requestAnimationFrame);
 }"""
 # Whatever is cut by the notebook's edge or by the stage's, once the explorer is scrolled to.
 FAULTS = """(root) => {
@@ -21,16 +22,14 @@ FAULTS = """(root) => {
   };
   const notebook = root.closest(".jp-WindowedPanel-outer"), stage = root.querySelector(".tx-stage");
   const fixed = all("[data-control], .tx-headline, .tx-facts, .tx-stage, .tx-foot, .tx-readout");
-  const figures = [...all(".tx-panel"), ...all(".tx-panel, .tx-sections").slice(0, 1)];
-  const links = all(".tx-below button").map((each) => each.textContent.slice(2));
-  const lost = all("h4").filter((h) => !isIn(h, stage) && !links.includes(h.textContent));
-  const clipped = all(".tx-caption").filter((each) => each.scrollWidth > each.clientWidth + 1);
+  const figures = all(".tx-panel, .tx-stage .tx-card");
+  const clipped = all(".tx-caption, .tx-card b").filter((e) => e.scrollWidth > e.clientWidth + 1);
   const edge = Math.max(...all(".tx-panel").map((each) => box(each).right));
   const isNarrow = all(".tx-panel").length && edge < box(stage).right - box(stage).width / 5;
   return [
     ...fixed.filter((each) => !isIn(each, notebook) || !isIn(each, root)),
     ...figures.filter((each) => !isIn(each, stage)),
-    ...lost,
+    ...all(".tx-below button"),
     ...clipped,
     ...(isNarrow ? all(".tx-panels") : []),
   ].map((each) => `${each.className}: ${each.textContent.slice(0, 50)}`);
@@ -91,6 +90,25 @@ def test_a_button_copies_the_layout_or_says_why_it_cannot(saved):
     assert page.evaluate("navigator.clipboard.readText()").startswith("Layout<")
     page.mouse.move(*cell_centre(page.locator(".tx-panel").last, 1, 2))
     expect(page.locator(".tx-readout")).to_contain_text("B: offset")
+
+
+def test_a_narrow_listing_follows_the_running_stretch_sideways(saved):
+    page = saved(tx.explore(tx.kernels.matmul, (2, 2), (2, 2)))
+    page.set_viewport_size({"width": 420, "height": 2000})
+    for _ in range(2):
+        page.get_by_label("timeline").press("ArrowRight")
+    expect(page.locator(".tx-card:has(.tx-listing)")).to_contain_text("stage")
+    expect(page.locator(".tx-listing mark span")).to_be_in_viewport(ratio=1)
+    assert page.locator(".tx-listing").evaluate("(box) => box.scrollLeft") > 0
+
+
+def test_cards_that_cannot_fit_are_linked_and_no_text_in_them_overlaps(saved):
+    page = saved(tx.explore(tx.BounceTile(np.arange(512).reshape(32, 16) % 9), phase=2))
+    page.get_by_role("button", name="↓ Banks").click()
+    expect(page.locator(".tx-stage .tx-card").last).to_be_in_viewport(ratio=0.97)
+    column = page.locator("[data-card=cmma] text").all()[:32:16]
+    upper, lower = (each.bounding_box() for each in column)
+    assert upper["x"] == pytest.approx(lower["x"], abs=1) and lower["y"] - upper["y"] >= 9.5
 
 
 def test_code_scrolls_and_follows_the_running_line(saved):

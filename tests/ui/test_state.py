@@ -31,6 +31,7 @@ TEXTS = {
     "layout": [*LAYOUTS, "(?,8):(8,1)", "(32,4):(1,32)"],
     "mapping": ["m![B, A]", "m![B]", "A, B # 8"],
     "destination element": ["P, Q # 32", "P, Q # 28", "P, Q # 21", "Q, P # 8", "P, Q = 18"],
+    "sharding": ["f32[8,16] Mesh(x=2, y=4) P(x, y)", "Mesh(x=4, y=2) P(y)"],
     "values": ["4", "16"],
     "a": [*LAYOUTS, "24:1"],
     "b": [*LAYOUTS[:2], "(2,2)", "4:2", ""],

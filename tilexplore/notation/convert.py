@@ -155,11 +155,15 @@ def _to_triton(m: Map) -> str:
 
 def _shared_attributes(m: LinearLayout, dtype: str) -> Iterator[Attribute]:
     """The named attributes that `m` could be."""
-    if m.dtype:
-        for span, transposed in itertools.product((128, 64, 32), (False, True)):
-            fields = {"swizzlingByteWidth": span, "transposed": transposed}
-            yield Attribute("nvmma_shared", fields | {"elementBitWidth": dtypes.bits_of(dtype)})
     steps = [[vector[0] for vector in own] for own in m.bases.values()]
+    is_swizzled = any(step.bit_count() > 1 for own in steps for step in own)
+    if m.dtype and is_swizzled and steps[1:] and all(steps[-2:]):
+        # One of the last two axes is contiguous. The other's step is the span, and maybe a flip.
+        bits, (down, across) = dtypes.bits_of(dtype), (own[0] for own in steps[-2:])
+        span = (bits << max(down, across).bit_length()) // 16
+        if span in (32, 64, 128):
+            fields = {"swizzlingByteWidth": span, "transposed": down < across}
+            yield Attribute("nvmma_shared", fields | {"elementBitWidth": bits})
     order = tuple(sorted(range(len(steps)), key=lambda axis: (steps[axis][:1] or [m.size], -axis)))
     # Each bit of the row that is in the phase flips one bit of the column.
     flips = [step % m.extents[order[0]] for step in steps[order[1]]] if order[1:] else []

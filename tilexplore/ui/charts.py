@@ -1,6 +1,7 @@
 """Bars, axes, keys, heat maps and listings, made of shapes."""
 
 import math
+import re
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -29,6 +30,8 @@ ON_LIGHT = "#1c1e21"
 SHADES = [palette.mix(palette.RAMP[:3], place) for place in np.linspace(0, 1, 12).tolist()]
 NOT_FINITE = "#ffaabb"
 RUNNING = "#eedd88"
+# The pixels that a line of prose needs for each character.
+PROSE_ADVANCE = 6.27
 ROW, CODE_SIZE, GUTTER = 18, 11.5, 30
 # An entry of a legend: how to draw it into a box, and what it means.
 Key: TypeAlias = tuple[Callable[[Rectangle], Sequence[Shape]], str]
@@ -45,8 +48,8 @@ class Bar(NamedTuple):
 
 def bars(listed: Sequence[Bar], most: float, width: float, top: float = 0) -> list[Shape]:
     """`most` fills the track."""
-    left = max(text_width(bar.label) for bar in listed) + 12
-    track = width - left - max(62, *(text_width(bar.text) + 10 for bar in listed))
+    left = max(text_width(bar.label, bold=bar.bold) for bar in listed) + 8
+    track = width - left - max(62, *(text_width(bar.text, bold=bar.bold) + 8 for bar in listed))
     shapes: list[Shape] = []
     for n, bar in enumerate(listed):
         x, y = left, top + (n + 0.5) * ROW
@@ -176,9 +179,17 @@ def has_non_finite(card: Card) -> bool:
 
 
 def _fitted(value: Any, room: float) -> str:
-    short = f"{float(np.real(value)):z.1f}".replace("-", "−")
-    options = [number(value), number(value, 2), short, number(value, 1), ""]
-    return next(text for text in options if text_width(text, 10) <= room - 3)
+    """The most digits that leave a gap to the next cell's. A narrow cell has a narrow minus.
+
+    >>> [_fitted(value, 26) for value in (-3.14, 0.514, -0.82, 10.4, -0.001, -12, 123456.0)]
+    ['-3.1', '.51', '-.82', '10', '0.0', '-12', '']
+    """
+    real = float(np.real(value))
+    fraction = f"{real:.2f}".replace("0.", ".") if 0.005 <= abs(real) < 0.995 else number(value)
+    options = [number(value), number(value, 2), fraction, f"{real:z.1f}", f"{real:z.0f}"]
+    minus = "−" if room >= 34 else "-"
+    spelt = (re.sub("^[-−]", minus, text) for text in [*options, number(value, 1), ""])
+    return next(text for text in spelt if text_width(text, 10) <= room - 6)
 
 
 def keys(listed: Sequence[Key]) -> list[Card]:
@@ -203,16 +214,18 @@ def shades(box: Rectangle) -> list[Shape]:
     return [Heat(box, ["adgjl"], SHADES)]
 
 
-def paragraphs(texts: Sequence[tuple[str, str]], width: float, top: float = 0) -> list[Label]:
+def paragraphs(
+    texts: Sequence[tuple[str, str]], width: float, top: float = 0, left: float = 0
+) -> list[Label]:
     """Wrapped lines, each text in its own colour."""
-    columns = int(width / text_width("x"))
+    columns = int(width / PROSE_ADVANCE)
     lines = [
         (line, color)
         for text, color in texts
         for part in text.split("\n")
         for line in textwrap.wrap(part, columns)
     ]
-    return [Label((0, top + 8 + 16 * n), line, color) for n, (line, color) in enumerate(lines)]
+    return [Label((left, top + 8 + 16 * n), line, color) for n, (line, color) in enumerate(lines)]
 
 
 def code(lines: Sequence[str], top: float = 0, left: float = 0, color: str = "ink") -> list[Shape]:

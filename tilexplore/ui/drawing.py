@@ -4,6 +4,7 @@ Lengths are in pixels, with y running down. A colour is "#rrggbb", "none", or on
 "ink", "faint", "grey", "blank", "paper" and "warning".
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
@@ -12,6 +13,22 @@ Rectangle: TypeAlias = tuple[float, float, float, float]
 Point: TypeAlias = tuple[float, float]
 # How wide a character of monospaced text is set, for each pixel of its size.
 ADVANCE = 0.602
+_ADVANCES = {
+    character: advance
+    for characters, advance in {
+        "ijlIJ'": 0.29,
+        " .,:;/|": 0.33,
+        "-f": 0.36,
+        "rt()[]!": 0.41,
+        "cksz": 0.56,
+        "aeovxy": 0.61,
+        "ABCDGHKNOQRUVXZ": 0.75,
+        "wM×−+=<>#∞→": 0.84,
+        "mW%…": 0.98,
+    }.items()
+    for character in characters
+}
+WIDEST_HEADING = 320
 
 
 @dataclass(frozen=True)
@@ -98,11 +115,17 @@ Shape: TypeAlias = Boxes | Lines | Dot | Label | Heat | Target | Code
 
 @dataclass(frozen=True)
 class Card:
+    """One drawing under a title and a caption. It is widened to hold those, within reason."""
+
     title: str
     caption: str
     width: float
     height: float
     shapes: Sequence[Shape]
+
+    def __post_init__(self) -> None:
+        heading = max(text_width(self.title, 12), text_width(self.caption))
+        object.__setattr__(self, "width", max(self.width, min(math.ceil(heading), WIDEST_HEADING)))
 
 
 @dataclass(frozen=True)
@@ -114,6 +137,6 @@ class Section:
     first: bool = False
 
 
-def text_width(text: str, size: float = 11) -> float:
-    """Enough for most fonts."""
-    return 0.57 * size * len(text)
+def text_width(text: str, size: float = 11, *, bold: bool = False) -> float:
+    """About what DejaVu Sans needs. Stills use it, and few fonts of a screen are wider."""
+    return (1.15 if bold else 1) * size * sum(_ADVANCES.get(character, 0.64) for character in text)

@@ -20,6 +20,7 @@ from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.scene import Headline, Scene
 
 WIDE, HIGH, GUTTER, TICKS = 26, 13, 62, 28
+BANK_WIDE, NOTES_WIDE = 13, 390
 LARGEST = 1024
 
 
@@ -246,17 +247,23 @@ class BounceExplorer(Explorer):
 
     def _banks(self, cost: BankConflicts) -> Card:
         words = np.unique(cost.asked.addresses // WORD)
-        shapes: list[Shape] = [Lines([[(0, 130), (8 * BANKS, 130)]], "faint")]
+        right, floor = BANK_WIDE * BANKS, 44
+        pitch = min(11, floor / max(cost.ways, 1))
+        shapes: list[Shape] = [Lines([[(GUTTER, floor), (GUTTER + right, floor)]], "faint")]
         for bank in range(BANKS):
-            queue = int(np.count_nonzero(words % BANKS == bank))
-            pitch = min(14, 126 / max(cost.ways, 1))
-            boxes = [(8 * bank + 1, 130 - pitch * (n + 1), 6, pitch - 1.5) for n in range(queue)]
+            x, queue = GUTTER + BANK_WIDE * bank, int(np.count_nonzero(words % BANKS == bank))
+            boxes = [
+                (x + 1, floor - pitch * (n + 1), BANK_WIDE - 2, 0.75 * pitch) for n in range(queue)
+            ]
             shapes.append(Boxes(boxes, "warning" if queue > 1 else "faint"))
+            if bank % 4 == 0:
+                shapes.append(
+                    Label((x + BANK_WIDE / 2, floor + 9), str(bank), "faint", "middle", 10)
+                )
         shapes += [
-            Label((8 * bank + 4, 140), str(bank), "faint", "middle", 10)
-            for bank in range(0, BANKS, 8)
+            Label((GUTTER - 5, floor / 2), "words", "faint", "end", 10),
+            Label((GUTTER - 5, floor + 9), "bank", "faint", "end", 10),
         ]
-        shapes.append(Label((4 * BANKS, 154), "bank", "faint", "middle"))
         verdict = (
             f"{cost.ways}-way conflict: a bank serves one word at a time."
             if cost.ways > 1
@@ -266,14 +273,10 @@ class BounceExplorer(Explorer):
             (f"Lanes {spans(each.lanes)} all want bank {spans(each.banks)}.", "faint")
             for each in cost.collisions[:1]
         ]
-        notes = charts.paragraphs([(verdict, "ink"), *first], 8 * BANKS, 166)
-        return Card(
-            "banks",
-            f"words wanted, for register {self.register}",
-            8 * BANKS,
-            170 + 16 * len(notes),
-            [*shapes, *notes],
-        )
+        texts = [(f"Every lane asks for its register {self.register}.", "faint"), (verdict, "ink")]
+        notes = charts.paragraphs([*texts, *first], NOTES_WIDE, left=GUTTER + right + 20)
+        width, height = GUTTER + right + 20 + NOTES_WIDE, max(floor + 16, 16 * len(notes))
+        return Card("", "", width, height, [*shapes, *notes])
 
     def _lanes(self, phase: Phase) -> Card:
         box, count, holders = self.box, self._counts()["register"], self.holders

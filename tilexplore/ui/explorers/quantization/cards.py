@@ -10,8 +10,8 @@ from tilexplore.ui.charts import GOOD, READ, WRITTEN, Scale, number
 from tilexplore.ui.drawing import Card, Dot, Label, Lines, Shape
 from tilexplore.ui.explorers.quantization.study import Point, Study
 
-LINE_WIDTH, CHART_WIDTH, HEIGHT = 620, 480, 220
-LINE_HEIGHT = 146
+# Side by side, the two fit a laptop's notebook.
+LINE_WIDTH, CHART_WIDTH, HEIGHT = 480, 400, 176
 SHOWN_VALUES = 256
 
 
@@ -29,7 +29,7 @@ def number_line(study: Study, cell: Sequence[int]) -> Card:
     usable = grid.scheme.levels[(grid.scheme.levels >= low) & (grid.scheme.levels <= high)]
     levels = np.unique(packed.scaled(usable, lambda blocks: blocks[block], np)).astype(float)
     ends = min(levels[0], float(whole.min())), max(levels[-1], float(whole.max()))
-    x, line = Scale(*ends, 30, LINE_WIDTH - 30), LINE_HEIGHT - 42
+    x, line = Scale(*ends, 30, LINE_WIDTH - 30), HEIGHT - 62
     shown = sorted(
         {
             *np.linspace(0, len(whole) - 1, min(len(whole), SHOWN_VALUES)).astype(int).tolist(),
@@ -78,14 +78,12 @@ def number_line(study: Study, cell: Sequence[int]) -> Card:
                 Label((last := x(level), line + 18), number(level), "faint", "middle", 10)
             )
     zeros = np.count_nonzero((back == 0) & (whole != 0))
-    note = (
-        f"{len(used)} of {len(levels)} levels are used (green). Of {len(whole):,} values, "
-        f"{zeros:,} become 0. Clipped (orange): {clipped.sum():,}."
-    )
-    shapes.append(Label((0, line + 34), note))
-    return Card(
-        "", f"block {block}: each value falls to its level", LINE_WIDTH, LINE_HEIGHT, shapes
-    )
+    notes = [
+        f"{len(used)} of {len(levels)} levels are used (green).",
+        f"Of {len(whole):,} values, {zeros:,} become 0. Clipped (orange): {clipped.sum():,}.",
+    ]
+    shapes += charts.paragraphs([(note, "ink") for note in notes], LINE_WIDTH, line + 28)
+    return Card("", f"block {block}: each value falls to its level", LINE_WIDTH, HEIGHT, shapes)
 
 
 def formats(points: Mapping[str, Point], name: str, part: str) -> Card:
@@ -93,13 +91,14 @@ def formats(points: Mapping[str, Point], name: str, part: str) -> Card:
     bits = [4, *(each.bits for each in points.values())]
     finite = [each.sqnr for each in points.values() if math.isfinite(each.sqnr)]
     x = Scale(min(bits) - 0.5, max(bits) + 2, 34, CHART_WIDTH - 8)
-    y = Scale(min(finite, default=0) - 3, max(finite, default=50) + 3, HEIGHT - 40, 16)
+    y = Scale(min(finite, default=0) - 3, max(finite, default=50) + 3, HEIGHT - 33, 16)
     shapes: list[Shape] = [
         *charts.frame(x, y, "bits per value", "{:g}".format, "{:g}".format),
         Label((0, 5), "SQNR, dB", "faint"),
     ]
-    dots: list[Shape] = []
-    # Formats crowd at 4.5 and 8.5 bits, so each crowd's names stand in a column.
+    dots: list[Dot] = []
+    # Formats crowd at 4.5 and 8.5 bits, so each crowd's names stand in a column. A dot may hide
+    # another, so each name has a square to click, and the chosen dot is drawn last.
     for crowd in (
         {n: q for n, q in points.items() if (q.bits > 6.5) is side} for side in (False, True)
     ):
@@ -112,19 +111,17 @@ def formats(points: Mapping[str, Point], name: str, part: str) -> Card:
         for each, height in zip(ranked, heights, strict=True):
             at, is_now = (x(crowd[each].bits), y(crowd[each].sqnr)), each == name
             tip = f"{each}: {crowd[each].bits:.3g} bits, {number(crowd[each].sqnr)} dB"
+            end, color, sets = (
+                (left - 7, height - lift),
+                WRITTEN if is_now else READ,
+                {"format": each},
+            )
             shapes += [
-                Lines([[at, (left - 3, height - lift)]], "faint", 0.6),
+                Lines([[at, end]], "faint", 0.6),
+                Dot(end, 3.5, color, "paper", tip, sets, square=True),
                 Label((left, height - lift), each, bold=is_now),
             ]
-            dots.append(
-                Dot(
-                    at,
-                    5.5 if is_now else 4,
-                    WRITTEN if is_now else READ,
-                    "paper",
-                    tip,
-                    {"format": each},
-                )
-            )
+            dots.append(Dot(at, 5.5 if is_now else 4, color, "paper", tip, sets))
+    dots.sort(key=lambda dot: dot.sets["format"] == name)
     caption = f"higher is better; {f'on {part}; ' * bool(part)}click one to choose it"
-    return Card("", caption, CHART_WIDTH, HEIGHT - 8, [*shapes, *dots])
+    return Card("", caption, CHART_WIDTH, HEIGHT, [*shapes, *dots])
