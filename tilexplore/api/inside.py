@@ -43,7 +43,7 @@ class Inside:
     @property
     def function(self) -> Callable[..., object]:
         """The kernel as its author wrote it."""
-        return self.kernel._function
+        return cast(Callable[..., object], self.kernel._function)
 
     @property
     def defaults(self) -> Mapping[str, object]:

@@ -70,7 +70,7 @@ class Head:
         def rows(name: str, number: int, *axes: str) -> Floats:
             if name not in arrays:
                 return random.standard_normal([sizes[axis] for axis in axes], np.float32)
-            return arrays[name][at][:, number].astype(np.float32)
+            return np.asarray(arrays[name][at][:, number], np.float32)
 
         def matrix(name: str) -> Given | None:
             heads = arrays[name][at] if name in arrays else None
@@ -143,7 +143,7 @@ class Steps(NamedTuple):
     @property
     def out(self) -> Floats:
         with np.errstate(all="ignore"):
-            return online.ratio(self.acc, self.total)
+            return np.asarray(online.ratio(self.acc, self.total))
 
 
 def walk(scores: Floats, values: Floats, tile: int, *, rescales: bool, subtracts: bool) -> Steps:

@@ -78,7 +78,7 @@ def traffic(traced: Program, cost: Cost, scale: float) -> Card:
         "Traffic",
         "counted, with no cache",
         WIDTH,
-        max(HEIGHT, (len(listed) + 2) * ROW),
+        max(HEIGHT, len(listed) * ROW + 8 + 16 * len(notes)),
         [*shapes, *notes],
     )
 

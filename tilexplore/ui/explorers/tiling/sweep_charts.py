@@ -97,7 +97,7 @@ def measured(sweep: Sweep) -> list[Card]:
     ran.sort(key=lambda each: each.seconds or math.inf)
     if not ran:
         return []
-    left = max(text_width(each.name, 13) for each in ran) + 10
+    left = max(text_width(each.name, bold=True) for each in ran) + 10
     x = Scale(0, max(each.seconds or 0 for each in ran) or 1, left, left + TRACK)
     shapes: list[Shape] = [Lines([[(left, 0), (left, ROW * len(ran))]], "grey")]
     for n, trial in enumerate(ran):
