@@ -193,7 +193,8 @@ class Expressions:
             if set(scope.live(its)) == set(axes) and dtype == "f32"
         ]
         if known and self.chance(0.6, "reads a buffer"):
-            return f"tx.apply(jnp.sin, {self.pick(*known)}[{scope.region}])"
+            # A low gain, as a recurrence with a high one would magnify rounding without end.
+            return f"tx.apply(jnp.sin, {self.pick(*known)}[{scope.region}] / 16)"
         if axes and self.chance(0.08, "random"):
             seed = self.scalar(scope) if self.chance(0.5) else self.pick(0, 7, 2**32 - 1)
             return f'{scope.region}.random("{" ".join(axes)}", {seed})'

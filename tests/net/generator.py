@@ -181,4 +181,4 @@ class Generator(Expressions):
         self._emit(depth, f"{place} {'=' if assigns else '+='} {source}")
         if self._dares():
             window = self.window(scope, axis)
-            self._emit(depth, f"{place} += tx.apply(jnp.sin, {out.name}{window}[{region}])")
+            self._emit(depth, f"{place} += tx.apply(jnp.sin, {out.name}{window}[{region}] / 16)")

@@ -186,7 +186,7 @@ def _give_operator(name):
     setattr(Tile, f"__r{name}__", lambda own, other: apply(function, other, own))
 
 
-for _name in "add sub mul floordiv mod and or neg invert lt le gt ge eq ne".split():  # noqa: SIM905
+for _name in "add sub mul truediv floordiv mod and or neg invert lt le gt ge eq ne".split():  # noqa: SIM905
     _give_operator(_name)
 
 

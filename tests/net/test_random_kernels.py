@@ -1,6 +1,9 @@
 """Random kernels, through every back end, against an interpreter that shares nothing with them."""
 
+import functools
+import itertools
 import os
+import re
 from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,6 +16,8 @@ import pytest
 import tilexplore as tx
 from tests.core.export_helpers import run_exported
 from tests.net.cases import assert_outputs, example, listed
+from tilexplore.api.collisions import collisions
+from tilexplore.api.inside import inside
 
 EXAMPLES = int(os.environ.get("TILEXPLORE_EXAMPLES", "150"))
 
@@ -34,9 +39,35 @@ def replayed(kernel, operands, keywords):
     return [array for name, array in outputs.items() if name[0] != "_"]
 
 
+def called(kernel, operands, keywords):
+    return kernel(*operands, **keywords)
+
+
+def mapped(kernel, operands, keywords):
+    """Under vmap, beside zeros, which take other branches."""
+    pairs = [np.stack([np.zeros_like(x), x]) for x in operands]
+    outputs = jax.jit(jax.vmap(functools.partial(kernel, **keywords)))(*pairs)
+    return [np.asarray(each)[1] for each in listed(outputs)]
+
+
+def sharded(kernel, operands, keywords):
+    """Along the first axis that the mesh takes."""
+    sizes, refusal = kernel.trace(*operands, **keywords).sizes, tx.Error("No axis can be shared.")
+    for axis, devices in itertools.product(sorted(sizes), (2, 3, 5)):
+        if sizes[axis] % devices == 0:
+            mesh = jax.sharding.Mesh(np.array(jax.devices("cpu")[:devices]), ["x"])
+            try:
+                return tx.mesh.shard(kernel, mesh, **{axis: "x"})(*operands, **keywords)
+            except tx.Error as error:
+                refusal = error
+    raise refusal
+
+
 BACK_ENDS = [
     BackEnd("replay", replayed, 1),
-    BackEnd("xla", lambda kernel, operands, keywords: kernel(*operands, **keywords), 0.25),
+    BackEnd("xla", called, 0.15),
+    BackEnd("vmap", mapped, 0.04),
+    BackEnd("mesh", sharded, 0.1, refusals=0.7),
     BackEnd("export", lambda kernel, x, keywords: run_exported(kernel.trace(*x, **keywords)), 0.25),
 ]
 
@@ -108,6 +139,26 @@ def check_gradient(each):
 
 def test_gradients():
     assert np.mean(each_example(0.1, first=40)(check_gradient)) >= 0.5
+
+
+def check_race(each):
+    """What became of it: tracing refused it, `check` reported it, or it has none."""
+    kernel, operands, keywords, expected = each.case
+    try:
+        traced = inside(kernel.trace(*operands, **keywords))
+    except tx.Error as error:
+        assert re.search("depend on their order|tile by tile and across tiles", str(error))
+        return "refused"
+    assert any(collisions(traced.program, traced.data)) == each.has_race
+    if not each.has_race:
+        assert_outputs(replayed(kernel, operands, keywords), expected)
+    return "reported" if each.has_race else "none"
+
+
+def test_a_race_is_refused_or_reported_and_nothing_else_is_reported():
+    found = Counter(each_example(0.4, is_reckless=True)(check_race))
+    assert found["none"] >= 0.4 * found.total()
+    assert min(found["refused"], found["reported"]) >= found.total() // 20
 
 
 FEATURES = """

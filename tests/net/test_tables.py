@@ -40,5 +40,5 @@ def test_a_missing_rule_is_refused_by_name(monkeypatch):
 
 
 def test_the_random_kernels_have_each_op():
-    traced = [kernel.trace(*x, **keywords) for kernel, x, keywords, _ in map(case, range(10))]
+    traced = [kernel.trace(*x, **keywords) for kernel, x, keywords, _ in map(case, range(25))]
     assert {type(op) for each in traced for op, _ in each._program.ops} == set(ops.OPS)

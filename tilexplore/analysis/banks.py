@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from tilexplore.ir.ops import Load
 from tilexplore.ir.program import Program
 from tilexplore.ir.values import Dim, Value, axes_of
 from tilexplore.maps import arrays
+from tilexplore.maps.base import Map
 
 
 class Lanes(NamedTuple):
@@ -42,7 +43,7 @@ def conflicts(program: Program) -> dict[Value, Lanes]:
     return found
 
 
-def _lanes(staged: Value, dims: Sequence[Dim], lanes: Any, *, store: bool) -> Lanes:
+def _lanes(staged: Value, dims: Sequence[Dim], lanes: str | Map, *, store: bool) -> Lanes:
     """For the first tile of `dims` in a stage, by the plane of its last two axes."""
     assert staged.stage
     lengths = {dim.axis: dim.allotted for dim in dims}

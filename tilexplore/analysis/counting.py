@@ -7,7 +7,6 @@ on are listed tile by tile, together, as one grid.
 import math
 from collections import Counter as Tally
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from tilexplore.analysis.scalars import Scalars, innermost, length_of, may_pass
 from tilexplore.errors import TooLarge
 from tilexplore.ir import program
 from tilexplore.ir.access import Span
-from tilexplore.ir.expressions import Level, levels_in
+from tilexplore.ir.expressions import Expression, Level, levels_in
 from tilexplore.ir.program import Path
 from tilexplore.ir.values import Dim
 from tilexplore.maps import arrays
@@ -56,7 +55,7 @@ class Counter:
     def __init__(self, scalars: Scalars | None = None) -> None:
         self.scalars = scalars or {}
         # The grid of each set of tests, which many statements share.
-        self._passing: dict[Any, Any] = {}
+        self._passing: dict[tuple[tuple[Expression, ...], tuple[Level, ...]], np.ndarray] = {}
 
     def total(self, path: Path, spans: Sequence[Span] = ()) -> int:
         """The product of the spans, summed over all the runs of a statement at this path."""
@@ -89,7 +88,7 @@ class Counter:
         return total * _sum_of_products(self._passing[tests, levels], lengths)
 
 
-def _sum_of_products(mask: Any, factors: Sequence[Any]) -> int:
+def _sum_of_products(mask: np.ndarray, factors: Sequence[Index]) -> int:
     """Each factor broadcasts to the mask. No product of the grid's size is made."""
     if mask.size * math.prod(int(np.max(each)) for each in factors) > limits.MAGNITUDE:
         return int(

@@ -4,14 +4,15 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tilexplore.analysis.scalars import Scalars, may_pass
 from tilexplore.ir import program as ir
-from tilexplore.ir.expressions import Indices, Level, evaluate, start_of
+from tilexplore.ir.expressions import Indices, Level, Variable, evaluate, start_of
 from tilexplore.ir.ops import Op
 from tilexplore.ir.orders import row_major
 from tilexplore.ir.program import Loop, Path, Program, Statement, When
+from tilexplore.maps.arrays import Index
 
 # Up to this many steps, one that a test skips takes one moment. Past it, as many as any other.
 EXAMINED_STEPS = 2048
@@ -72,14 +73,14 @@ class Schedule:
         indices = row_major(number, self._counts(loop)) if pinned else loop.indices(number)
         return dict(zip(loop.levels, indices, strict=True)) | pinned
 
-    def run(self, at: dict[Any, Any]) -> Iterator[Op]:
+    def run(self, at: dict[Level | Variable, Index]) -> Iterator[Op]:
         """Each op that runs, with `at` set for it. The caller adds variables as it reads them."""
         try:
             yield from self._run(self.program.body, at)
         except Stopped:
             return
 
-    def _run(self, body: Sequence[Statement], at: dict[Any, Any]) -> Iterator[Op]:
+    def _run(self, body: Sequence[Statement], at: dict[Level | Variable, Index]) -> Iterator[Op]:
         for statement in body:
             if isinstance(statement, Op):
                 yield statement
@@ -88,13 +89,13 @@ class Schedule:
             elif evaluate(statement.test, at):
                 yield from self._run(statement.body, at)
 
-    def _run_loop(self, loop: Loop, at: dict[Any, Any]) -> Iterator[Op]:
+    def _run_loop(self, loop: Loop, at: dict[Level | Variable, Index]) -> Iterator[Op]:
         ends = [level for level in self.chosen if not level.parallel]
         inside = {level for each in ir.loops_in(loop.body) for level in each.levels} if ends else ()
         own = [] if any(each in inside for each in ends) else [e for e in ends if e in loop.levels]
         steps = self._steps(loop)
         for number in range(steps):
-            at.update(self._step(loop, number))
+            at.update(self._step(loop, number).items())
             if not is_empty(loop.levels, at):
                 yield from self._run(loop.body, at)
             if own and all(

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Hashable, Mapping
 from fractions import Fraction
-from typing import Any
 
 import jax
 import numpy as np
 
 from tilexplore import dtypes
+from tilexplore.backends.numpy.memory import Data as Data
 from tilexplore.errors import Error, brief, integers
 from tilexplore.gpu.engine import Engine
 from tilexplore.gpu.im2col import Im2colMap
@@ -21,10 +21,8 @@ from tilexplore.quant.packed import Packed
 from tilexplore.views import access
 from tilexplore.views.view import View
 
-Data = jax.Array | View | None
 
-
-def read(given: Any, name: str) -> tuple[Spec, Data]:
+def read(given: object, name: str) -> tuple[Spec, Data]:
     """An operand's spec, and its data unless it is a bare shape. A tuple is a shape of f32."""
     if isinstance(given, jax.ShapeDtypeStruct):
         return Spec(
@@ -50,7 +48,7 @@ def read(given: Any, name: str) -> tuple[Spec, Data]:
     return Spec(data.shape, dtypes.name_of(data.dtype), packing=_packing(data)), data
 
 
-def _packing(data: Any) -> Packing | None:
+def _packing(data: Data) -> Packing | None:
     """Exact for a quantized tensor or its transpose. Other views count its average for a value."""
     if not isinstance(data, View) or not isinstance(data.buffer, Packed):
         return None
@@ -65,7 +63,7 @@ def _packing(data: Any) -> Packing | None:
     )
 
 
-def destination(given: Any, name: str, term: Term) -> View | None:
+def destination(given: object, name: str, term: Term) -> View | None:
     """Where an output is written, unless it is simply returned."""
     if not term.output and not (term.is_updated and isinstance(given, View | Engine)):
         return None
@@ -87,10 +85,10 @@ def destination(given: Any, name: str, term: Term) -> View | None:
     return view
 
 
-def static_key(keywords: Mapping[str, Any]) -> Hashable:
+def static_key(keywords: Mapping[str, object]) -> Hashable:
     """Equal for keywords that trace alike. 1, 1.0 and True are equal, and do not."""
 
-    def typed(name: str, value: Any) -> Any:
+    def typed(name: str, value: object) -> Hashable:
         if isinstance(value, tuple | list):
             return type(value), tuple(typed(name, each) for each in value)
         if (

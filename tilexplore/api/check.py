@@ -4,17 +4,20 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
 
+import jax
 import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
+from jax.typing import ArrayLike
 
 from tilexplore.analysis.cost import Cost
 from tilexplore.api import hazards
 from tilexplore.api.collisions import collisions
+from tilexplore.backends.numpy.memory import Data
 from tilexplore.backends.numpy.replay import show_indices
 from tilexplore.errors import Error, brief
+from tilexplore.ir.expressions import Level
 from tilexplore.ir.operands import Operand
 from tilexplore.ir.program import Program
 from tilexplore.ir.values import Value
@@ -34,7 +37,7 @@ class Report:
         return "\n".join([self._summary, *(f"- {finding}" for finding in self.findings)])
 
 
-def _usual_tolerance(*types: np.dtype[Any]) -> float:
+def _usual_tolerance(*types: np.dtype) -> float:
     """A long sum in f32, or two roundings of a narrower result. Inputs are exact as they are."""
     steps = [
         float(ml_dtypes.finfo(each).eps) for each in types if jnp.issubdtype(each, jnp.inexact)
@@ -43,7 +46,7 @@ def _usual_tolerance(*types: np.dtype[Any]) -> float:
     return min(max(2 * step if step < 2**-6 else step, min(1e3 * step, 1e-4)), 0.25)
 
 
-def _tolerance(value: Any, name: str) -> float | None:
+def _tolerance(value: object, name: str) -> float | None:
     if value is not None and (
         isinstance(value, bool)
         or not isinstance(value, int | float | np.floating)
@@ -61,32 +64,32 @@ class Output:
     """
 
     program: Program
-    inputs: Sequence[Any]
+    inputs: Sequence[Data]
     operand: Operand
     value: Value
-    got: Any
-    other_type: Any
+    got: np.ndarray
+    other_type: np.dtype | None
 
-    def _first(self, where: Any) -> tuple[int, ...]:
+    def _first(self, where: np.ndarray) -> tuple[int, ...]:
         return tuple(map(int, np.unravel_index(np.argmax(where), self.got.shape)))
 
     def _cell(self, at: tuple[int, ...]) -> str:
         listed = ", ".join(f"{axis}={n}" for axis, n in zip(self.value.axes, at, strict=True))
         return f"{self.operand.name}[{listed}]"
 
-    def _block(self, at: tuple[int, ...]) -> Any:
+    def _block(self, at: tuple[int, ...]) -> dict[Level, int]:
         return hazards.block_of(
             self.program, self.value, dict(zip(self.value.axes, at, strict=True))
         )
 
-    def _some(self, where: Any) -> str:
+    def _some(self, where: np.ndarray) -> str:
         return f"{np.count_nonzero(where):,} of the {self.got.size:,} cells of {self.operand.name}"
 
-    def findings(self, wanted: Any, rtol: float, atol: float | None) -> Iterator[str]:
+    def findings(self, wanted: np.ndarray | None, rtol: float, atol: float | None) -> Iterator[str]:
         unwritten = np.broadcast_to(
             ~hazards.written_cells(self.program, self.value), self.got.shape
         )
-        unwritten = unwritten & (not self.operand.is_updated)
+        unwritten = unwritten & np.array(not self.operand.is_updated)
         if unwritten.any():
             first = self._cell(self._first(unwritten))
             yield f"{self._some(unwritten)} are never written, and stay 0. The first is {first}."
@@ -112,7 +115,9 @@ class Output:
                 + "".join(f"\n  {each}" for each in islice(hazards.diagonals(self.program), 1))
             ).strip()
 
-    def _causes(self, wanted: Any, wrong: Any, rtol: float, atol: float | None) -> Iterator[str]:
+    def _causes(
+        self, wanted: np.ndarray, wrong: np.ndarray, rtol: float, atol: float | None
+    ) -> Iterator[str]:
         if self.other_type is not None:
             yield (
                 f"{self.operand.name} is {self.operand.dtype}, and the reference "
@@ -134,7 +139,7 @@ class Output:
         for level in self._block(at):
             edge = level.extent // level.span * level.span
             others = tuple(n for n, axis in enumerate(self.value.axes) if axis != level.axis)
-            if 0 < edge < level.extent and not wrong.any(others)[:edge].any():
+            if 0 < edge < level.extent and not np.asarray(wrong.any(others))[:edge].any():
                 yield (
                     f"Only the last tile along {level.axis} is wrong. It has {level.extent - edge} "
                     f"real cells, not {level.tile}: is the tile size used as a count?"
@@ -143,7 +148,7 @@ class Output:
         yield f"The tolerance is rtol={rtol:.2g}; pass rtol= or atol= to change it."
 
 
-def _typical(wanted: Any) -> float:
+def _typical(wanted: np.ndarray) -> float:
     """The root mean square, without zeros, and without large cells far above all the others, such
     as a mask's -1e9."""
     sizes = np.sort(np.abs(wanted[np.isfinite(wanted) & (wanted != 0)].astype(complex)))
@@ -153,33 +158,33 @@ def _typical(wanted: Any) -> float:
     return math.sqrt(np.mean(np.square(usual)))
 
 
-def _differing(got: Any, wanted: Any, rtol: float, atol: float | None) -> Any:
+def _differing(got: np.ndarray, wanted: np.ndarray, rtol: float, atol: float | None) -> np.ndarray:
     """With no `atol`, errors are measured against a typical cell too."""
     if atol is None and {got.dtype.kind, wanted.dtype.kind}.isdisjoint("fc"):
-        return got != wanted
+        return np.asarray(got != wanted)
     floor = rtol * _typical(wanted) if atol is None else atol
-    return ~np.isclose(got, wanted, rtol, floor, equal_nan=True)
+    return np.asarray(~np.isclose(got, wanted, rtol, floor, equal_nan=True))
 
 
-def _wide(array: Any) -> Any:
-    array = np.asarray(array)
+def _wide(given: ArrayLike) -> np.ndarray:
+    array = np.asarray(given)
     is_float = jnp.issubdtype(array.dtype, jnp.floating)
     return array.astype(np.float64 if is_float else np.int64 if array.itemsize < 8 else array.dtype)
 
 
 def check(
     traced: Program,
-    inputs: Sequence[Any],
-    outputs: Sequence[Any],
-    expected: Any,
+    inputs: Sequence[Data],
+    outputs: Sequence[jax.Array],
+    expected: Sequence[ArrayLike] | None,
     cost: Cost,
-    tolerances: Mapping[str, Any],
+    tolerances: Mapping[str, object],
 ) -> Report:
     """`expected` has what the reference gave for each output, or is None if there is none."""
     rtol, atol = (_tolerance(tolerances[name], name) for name in ("rtol", "atol"))
     findings = list(collisions(traced, inputs))
     for n, ((operand, value), got) in enumerate(zip(traced.results, outputs, strict=True)):
-        wanted, shape = expected and expected[n], operand.split_shape(traced.sizes)
+        wanted, shape = expected[n] if expected else None, operand.split_shape(traced.sizes)
         types = [got.dtype, *([] if wanted is None else [np.asarray(wanted).dtype])]
         own = _usual_tolerance(*types) if rtol is None else rtol
         # Whole numbers on either side leave no room for rounding, but that of a float reference.

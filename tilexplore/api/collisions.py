@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from tilexplore.backends.numpy import probes
+from tilexplore.backends.numpy.memory import Data
 from tilexplore.backends.numpy.probes import Touch
 from tilexplore.backends.numpy.replay import show_indices
 from tilexplore.errors import TooLarge
@@ -43,9 +43,9 @@ class _Watch:
     place: tuple[int, ...] = ()
     number: int = 0
     began: int = 0
-    first: dict[str, Any] = field(default_factory=dict)
+    first: dict[str, np.ndarray] = field(default_factory=dict)
 
-    def clash(self, touch: Touch, cells: Any) -> tuple[int, str] | None:
+    def clash(self, touch: Touch, cells: np.ndarray) -> tuple[int, str] | None:
         """Which of the cells an earlier iteration has used in a way that matters, and how."""
         place = tuple(touch.at[each] for each in (*self.outer, self.level))
         if place != self.place:
@@ -64,7 +64,7 @@ class _Watch:
         return None
 
 
-def _first_in(program: Program, inputs: Sequence[Any], buffer: Value) -> str | None:
+def _first_in(program: Program, inputs: Sequence[Data], buffer: Value) -> str | None:
     name, shape = program.name_of(buffer), [dim.length for dim in buffer.dims]
     (born,) = [
         ir.levels_on(p)
@@ -103,7 +103,7 @@ def _first_in(program: Program, inputs: Sequence[Any], buffer: Value) -> str | N
     return None
 
 
-def collisions(program: Program, inputs: Sequence[Any]) -> Iterator[str]:
+def collisions(program: Program, inputs: Sequence[Data]) -> Iterator[str]:
     """The first race on each buffer that is written through a window or a gather."""
     stores = [op for op, _ in program.ops if isinstance(op, Store)]
     read = {each.value for op, _ in program.ops for each in op.reads}

@@ -1,13 +1,13 @@
 """What can be wrong with a kernel besides its answer, and why an answer may be wrong."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
 from tilexplore import dtypes, limits
 from tilexplore.analysis import counting, scalars
+from tilexplore.backends.numpy.memory import Data
 from tilexplore.backends.numpy.replay import show_indices
 from tilexplore.backends.numpy.runner import Runner, statements_in
 from tilexplore.ir import expressions, program
@@ -23,7 +23,7 @@ def stores_to(traced: Program, value: Value) -> list[tuple[Store, Path]]:
     ]
 
 
-def written_cells(traced: Program, value: Value) -> Any:
+def written_cells(traced: Program, value: Value) -> np.ndarray:
     """Whether any store may reach each cell. An axis that no test depends on has length 1.
 
     A kernel that writes by windows, gathers or tests of data may mean to leave some at zero.
@@ -65,7 +65,7 @@ def block_of(traced: Program, value: Value, cell: Mapping[str, int]) -> dict[Lev
     }
 
 
-def first_nan(traced: Program, inputs: Sequence[Any], block: Mapping[Level, int]) -> str | None:
+def first_nan(traced: Program, inputs: Sequence[Data], block: Mapping[Level, int]) -> str | None:
     """Replay a block, as far as the first statement that gives a NaN."""
     chosen = {level: index for level, index in block.items() if level.parallel}
     if statements_in(traced, chosen) > limits.REPLAYED_STATEMENTS:

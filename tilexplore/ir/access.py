@@ -48,7 +48,7 @@ class Index(NamedTuple):
 
     @property
     def dims(self) -> tuple[Dim, ...]:
-        """What it gives the tile. A level that takes one position at a time ops nothing."""
+        """What it gives the tile. A level that takes one position at a time gives nothing."""
         if self.gather:
             return self.gather.positions.dims
         return () if self.dim.is_single else (self.dim,)

@@ -1,10 +1,12 @@
 """Turn a test that passes an interval of a walk's steps into the bounds of that walk."""
 
 import functools
+from dataclasses import replace
 from typing import NamedTuple
 
 from tilexplore.ir.expressions import Expression, Level, Operation, combine, levels_in, magnitude
-from tilexplore.ir.program import Body, Loop, When
+from tilexplore.ir.ops import Definition
+from tilexplore.ir.program import Body, Loop, Statement, When
 
 # Later than any step.
 NEVER = 2**30
@@ -67,6 +69,32 @@ def _conjuncts(test: Expression) -> list[Expression]:
     if isinstance(test, Operation) and test.symbol == "&":
         return [*_conjuncts(test.left), *_conjuncts(test.right)]
     return [test]
+
+
+def _is_invariant(statement: Statement, loop: Loop) -> bool:
+    """Whether it gives the same in each step, and may run even where a test would skip it."""
+    if not isinstance(statement, Definition) or statement.result.mutable or statement.result.stage:
+        return False
+    varies = statement.result.varies_with | levels_in(*statement.expressions)
+    return varies.isdisjoint(loop.levels) and not any(each.can_fault for each in statement.reads)
+
+
+def hoisted(loop: Loop) -> tuple[Body, Loop]:
+    """The ops that can run once before a loop, so that its tests come first; and the loop without.
+
+    Those are the reads of data that the tests compare with. `walk_bounds` can then solve the tests.
+    """
+
+    def split(body: Body) -> tuple[Body, Body]:
+        if not body or not isinstance(when := body[-1], When):
+            return (), body
+        if not all(_is_invariant(each, loop) for each in body[:-1]):
+            return (), body
+        before, inner = split(when.body)
+        return (*body[:-1], *before), (replace(when, body=inner),)
+
+    before, body = split(loop.body)
+    return before, replace(loop, body=body)
 
 
 def walk_bounds(loop: Loop) -> Bounds | None:

@@ -96,7 +96,7 @@ Indices: TypeAlias = Mapping[Any, Index]
 LARGEST_VARIABLE = 2**28
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
-OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+OPERATORS: dict[str, Callable[[Index, Index], Index]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -132,21 +132,22 @@ def evaluate(expression: Expression, at: Indices) -> Index:
     return at[expression] if isinstance(expression, Level | Variable) else expression
 
 
-def _leaves(expression: Expression) -> Iterator[Expression]:
+def leaves(expression: Expression) -> Iterator[Expression]:
+    """Its numbers, levels and variables."""
     if isinstance(expression, Operation):
-        yield from _leaves(expression.left)
-        yield from _leaves(expression.right)
+        yield from leaves(expression.left)
+        yield from leaves(expression.right)
     else:
         yield expression
 
 
 def variables_in(*expressions: Expression) -> set[Variable]:
-    return {leaf for each in expressions for leaf in _leaves(each) if isinstance(leaf, Variable)}
+    return {leaf for each in expressions for leaf in leaves(each) if isinstance(leaf, Variable)}
 
 
 def levels_in(*expressions: Expression) -> set[Level]:
     """The loops that they can change with, directly or through data."""
-    direct = (leaf for each in expressions for leaf in _leaves(each) if isinstance(leaf, Level))
+    direct = (leaf for each in expressions for leaf in leaves(each) if isinstance(leaf, Level))
     found = {level for each in direct for level in each.chain}
     return found.union(*(each.levels for each in variables_in(*expressions)))
 

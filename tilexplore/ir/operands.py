@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from tilexplore.maps.arrays import Index
 
 Groups = tuple[tuple[str, ...], ...]
 
@@ -46,7 +48,7 @@ class Operand:
         """An output that the kernel uses between its passes, and does not return."""
         return self.output and self.name.startswith("_")
 
-    def joined(self, coords: Sequence[Any], sizes: Mapping[str, int], rank: int) -> list[Any]:
+    def joined(self, coords: Sequence[Index], sizes: Mapping[str, int], rank: int) -> list[Index]:
         """From a coordinate for each named axis to one for each axis of an array of this rank."""
         at, positions = dict(zip(self.axes, coords, strict=True)), [0] * rank
         for n, group in zip(range(rank)[::-1], self.groups[::-1], strict=False):

@@ -4,7 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from types import ModuleType
+from typing import NamedTuple, TypeAlias, TypeVar
+
+import jax
+import numpy as np
 
 from tilexplore.ir import expressions
 from tilexplore.ir.access import Access
@@ -16,6 +20,7 @@ from tilexplore.maps.base import Map
 
 # Gives a value's name in a listing.
 Namer: TypeAlias = Callable[[Value], str]
+Array = TypeVar("Array", np.ndarray, jax.Array)
 
 
 class Transfer(NamedTuple):
@@ -240,13 +245,14 @@ class ReadScalar(Definition):
     def variable(self) -> Variable:
         return variable_of(self.result)
 
-    def saturated(self, cell: Any, xp: Any) -> Any:
+    def saturated(self, cell: Array, xp: ModuleType) -> Array:
         """The variable's value, in NumPy or JAX."""
         if self.variable.is_test:
             return cell
         most = expressions.LARGEST_VARIABLE
         wide = cell.astype("int32") if self.source.bits < 32 else cell
-        return xp.clip(wide, 0 if wide.dtype.kind == "u" else -most, most).astype("int32")
+        clipped: Array = xp.clip(wide, 0 if wide.dtype.kind == "u" else -most, most)
+        return clipped.astype("int32")
 
     @property
     def inputs(self) -> tuple[Value, ...]:

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from tilexplore.ir.expressions import OPERATORS
+from tilexplore.maps.arrays import Index
 
 
-def row_major(number: Any, counts: Sequence[Any]) -> list[Any]:
+def row_major(number: Index, counts: Sequence[Index]) -> list[Index]:
     """The loop indices of a tile, when the last runs fastest. For integers and arrays alike."""
     found = []
     for count in counts[:0:-1]:
@@ -28,7 +29,7 @@ class Grouped:
     size: int
     outer: int
 
-    def indices(self, number: Any, counts: Sequence[int]) -> list[Any]:
+    def indices(self, number: Index, counts: Sequence[int]) -> list[Index]:
         own, others = (
             counts[self.level],
             [*counts[self.outer : self.level], *counts[self.level + 1 :]],
@@ -50,7 +51,7 @@ class Listed:
 
     tiles: tuple[int, ...]
 
-    def indices(self, number: int, counts: Sequence[int]) -> list[Any]:
+    def indices(self, number: int, counts: Sequence[int]) -> list[Index]:
         return row_major(self.tiles[number], counts)
 
     def __str__(self) -> str:

@@ -1,10 +1,9 @@
 """The element types that a Program computes in."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from tilexplore import dtypes
 
@@ -12,12 +11,12 @@ from tilexplore import dtypes
 TF32 = "tf32"
 
 
-def runnable(dtype: Any) -> str:
+def runnable(dtype: DTypeLike) -> str:
     """The short name of the dtype that JAX would use."""
     return dtypes.name_of(jax.dtypes.canonicalize_dtype(dtypes.numpy_dtype(dtype)))
 
 
-def accumulator(*types: np.dtype[Any]) -> str:
+def accumulator(*types: np.dtype) -> str:
     """Sums are kept in at least 32 bits."""
     wide = [
         each

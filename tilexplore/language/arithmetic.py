@@ -2,33 +2,44 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
+
+import jax
+import numpy as np
 
 from tilexplore.errors import Error
+from tilexplore.ir.values import Value
 from tilexplore.language.recorder import Symbol
 
+# What a kernel may compute with beside tiles and positions. An array has no axes.
+Number: TypeAlias = complex | np.generic | np.ndarray | jax.Array
+# Its result is a position or a tile, depending on both operands.
+Operator: TypeAlias = Callable[..., Any]
 
-def _forward(function: Callable[..., Any]) -> Callable[..., Any]:
+
+def _forward(function: object) -> Operator:
     return lambda self, *other: self._operate(function, self, *other)
 
 
-def _reflected(function: Callable[..., Any]) -> Callable[..., Any]:
+def _reflected(function: object) -> Operator:
     return lambda self, other: self._operate(function, other, self)
 
 
 class Arithmetic(Symbol):
+    """A symbol whose operators record what they do, and which has no value for Python."""
+
     # With this, NumPy's scalars leave np.float32(2) * tile to the tile.
     __array_ufunc__ = None
     # What to say when Python asks for a value that only exists at run time.
     _no_value: str
 
-    def _operate(self, function: Callable[..., Any], *operands: Any) -> Any:
+    def _operate(self, function: object, *operands: object) -> "Arithmetic":
         self._refuse_value()
 
-    def _as_tile(self) -> "Arithmetic":
+    def _in_registers(self) -> Value:
         self._refuse_value()
 
-    def _refuse_value(self, *_: Any, **__: Any) -> NoReturn:
+    def _refuse_value(self, *_: object, **__: object) -> NoReturn:
         raise Error(self._no_value)
 
     __bool__ = __index__ = __int__ = __float__ = __complex__ = __array__ = _refuse_value
@@ -51,3 +62,7 @@ class Arithmetic(Symbol):
     __eq__, __ne__ = _forward(operator.eq), _forward(operator.ne)
     __neg__, __pos__ = _forward(operator.neg), _forward(operator.pos)
     __abs__, __invert__ = _forward(operator.abs), _forward(operator.invert)
+
+
+# A whole number: a plain one, a position, or a tile of them.
+Whole: TypeAlias = int | np.integer | Arithmetic

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from tilexplore.errors import Error, brief
 from tilexplore.ir.access import Access, Index, Window
@@ -21,18 +20,18 @@ def describe(dim: Dim) -> str:
     return f"a tile of {dim.cut.tile}" if dim.cut else f"all {dim.extent}"
 
 
-def names_in(axes: Any) -> list[str]:
+def names_in(axes: object) -> list[str]:
     """Axis names, given as "m n" or as a sequence."""
     listed = axes if isinstance(axes, tuple | list) else [axes]
     if not all(isinstance(each, str) for each in listed):
         raise Error(f'Axes go by name, as in "k" or "m n", but got {brief(axes)}.')
-    names = " ".join(listed).replace(",", " ").split()
+    names = " ".join(map(str, listed)).replace(",", " ").split()
     if len(set(names)) < len(names):
         raise Error(f"{brief(axes)} names an axis twice. Name each once.")
     return names
 
 
-def find(dims: Sequence[Dim], axes: Any, verb: str) -> tuple[Dim, ...]:
+def find(dims: Sequence[Dim], axes: object, verb: str) -> tuple[Dim, ...]:
     own, names = dict(zip(axes_of(dims), dims, strict=True)), names_in(axes)
     if missing := [axis for axis in names if axis not in own]:
         raise Error(
@@ -42,7 +41,7 @@ def find(dims: Sequence[Dim], axes: Any, verb: str) -> tuple[Dim, ...]:
     return tuple(own[axis] for axis in names)
 
 
-def find_one(dims: Sequence[Dim], axis: Any, verb: str) -> Dim:
+def find_one(dims: Sequence[Dim], axis: object, verb: str) -> Dim:
     found = find(dims, axis, verb)
     if len(found) != 1:
         raise Error(f"Name one axis to {verb}, not {brief(axis)}.")
@@ -61,7 +60,7 @@ def align(*tiles: Sequence[Dim]) -> tuple[Dim, ...]:
     return tuple(found.values())
 
 
-def index_of(access: Access, axis: Any, verb: str) -> int:
+def index_of(access: Access, axis: object, verb: str) -> int:
     """Which axis of the value a tile's axis indexes."""
     dim = find_one(access.dims, axis, verb)
     found = [n for n, index in enumerate(access.indices) if index.dim == dim and not index.gather]
@@ -73,7 +72,7 @@ def index_of(access: Access, axis: Any, verb: str) -> int:
     return found[0]
 
 
-def within(access: Access, axis: Any, start: Expression, until: Expression | None) -> Access:
+def within(access: Access, axis: object, start: Expression, until: Expression | None) -> Access:
     """`start` and `until` count from the beginning of the tile."""
     number = index_of(access, axis, "place a window on")
     dim, under, _ = access.indices[number]
@@ -95,7 +94,7 @@ def within(access: Access, axis: Any, start: Expression, until: Expression | Non
     return access.with_index(number, Index(dim, window))
 
 
-def renamed(access: Access, names: Mapping[str, Any]) -> Access:
+def renamed(access: Access, names: Mapping[str, str]) -> Access:
     recorder = current()
     for old, new in names.items():
         if not isinstance(new, str) or not new.isidentifier():

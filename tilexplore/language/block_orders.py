@@ -1,8 +1,8 @@
 """From what `grouped` and `ordered` are given to the order of a loop's tiles."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,8 +16,11 @@ from tilexplore.maps.base import LIVE, Map
 from tilexplore.maps.function import FunctionMap
 from tilexplore.notation.read import as_map
 
+# A map, its text, or a function from a block's number to its tile.
+GivenOrder: TypeAlias = Map | str | Callable[..., object]
 
-def grouped(levels: Sequence[Level], size: Mapping[str, Any]) -> Grouped:
+
+def grouped(levels: Sequence[Level], size: Mapping[str, object]) -> Grouped:
     tiled = {level.axis: n for n, level in enumerate(levels) if not level.single}
     if len(size) != 1 or not size.keys() <= tiled.keys():
         raise Error(
@@ -29,7 +32,7 @@ def grouped(levels: Sequence[Level], size: Mapping[str, Any]) -> Grouped:
     return Grouped(tiled[axis], count, len(levels) - len(tiled))
 
 
-def listed(levels: Sequence[Level], given: Any) -> Listed:
+def listed(levels: Sequence[Level], given: GivenOrder) -> Listed:
     """The map gives a loop index for each level, or the tile's number with the last fastest."""
     counts, recorder = [level.count for level in levels], current()
     if (blocks := math.prod(counts)) > limits.ORDERED_BLOCKS:
@@ -41,8 +44,9 @@ def listed(levels: Sequence[Level], given: Any) -> Listed:
         recorder.size_uses.fixed.update(levels)
     if not blocks:
         return Listed(())
-    is_function = callable(given) and not isinstance(given, Map)
-    m = FunctionMap(given, (blocks,)) if is_function else as_map(given)
+    if callable(given) and not isinstance(given, Map):
+        given = FunctionMap(given, (blocks,))
+    m = as_map(given)
     grid = f"This loop has {'×'.join(map(str, counts))} tiles"
     if m.size != blocks or len(m.outputs) not in (1, len(levels)):
         raise Error(

@@ -4,7 +4,7 @@ import functools
 import operator
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -39,27 +39,35 @@ class Slot(NamedTuple):
     dtype: str
 
 
-def _is_plain(equation: Any) -> bool:
+def _type_of(atom: core.Var | core.Literal) -> jax.core.ShapedArray:
+    assert isinstance(atom.aval, jax.core.ShapedArray)
+    return atom.aval
+
+
+def _is_plain(equation: core.JaxprEqn) -> bool:
     """Precision can be reduced only in the mantissa of an f32."""
     if equation.primitive.name != "reduce_precision":
         return True
-    params, dtype = equation.params, equation.outvars[0].aval.dtype
+    params, dtype = equation.params, _type_of(equation.outvars[0]).dtype
     return bool(
         dtype == np.float32 and params["exponent_bits"] == 8 and params["mantissa_bits"] < 23
     )
 
 
 def _flatten(
-    closed: Any, given: Sequence[int | Constant], steps: list[Step], first: int
-) -> list[Any]:
+    closed: core.ClosedJaxpr | core.Jaxpr,
+    given: Sequence[int | Constant],
+    steps: list[Step],
+    first: int,
+) -> list[int | Constant]:
     """Append the steps of a jaxpr, and of all that it calls. Gives its results."""
-    jaxpr = getattr(closed, "jaxpr", closed)
+    jaxpr = closed.jaxpr if isinstance(closed, core.ClosedJaxpr) else closed
     known = dict(zip(jaxpr.invars, given, strict=True))
     for variable, value in zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True):
-        known[variable] = constant(value, variable.aval.dtype)
+        known[variable] = constant(value, _type_of(variable).dtype)
 
-    def read(atom: Any) -> int | Constant:
-        aval = atom.aval
+    def read(atom: core.Var | core.Literal) -> int | Constant:
+        aval = _type_of(atom)
         return constant(atom.val, aval.dtype) if isinstance(atom, core.Literal) else known[atom]
 
     for equation in jaxpr.eqns:
@@ -69,14 +77,14 @@ def _flatten(
             called = params["jaxpr"] if "jaxpr" in params else params["call_jaxpr"]
             results = _flatten(called, operands, steps, first)
         elif name in primitives.NUMPY and _is_plain(equation):
-            key, dtype = primitives.PARAMETERS.get(name), equation.outvars[0].aval.dtype
+            key, dtype = primitives.PARAMETERS.get(name), _type_of(equation.outvars[0]).dtype
             parameter = int(params[key]) if key else None
             steps.append(Step(name, tuple(operands), parameter, dtypes.name_of(dtype)))
             results = [first + len(steps) - 1]
         elif name in ("polynomial", "fmuladd"):
             # Newer JAX has these as primitives. Both are Horner's rule: a * b + c is c + a * (b).
             x, *terms = operands if name == "polynomial" else [operands[n] for n in (0, 2, 1)]
-            total, kind = terms.pop(), dtypes.name_of(equation.outvars[0].aval.dtype)
+            total, kind = terms.pop(), dtypes.name_of(_type_of(equation.outvars[0]).dtype)
             for term in reversed(terms):
                 product = first + len(steps)
                 steps += [
@@ -85,7 +93,7 @@ def _flatten(
                 ]
                 total = product + 1
             results = [total]
-        elif name != "broadcast_in_dim" or equation.invars[0].aval.shape:
+        elif name != "broadcast_in_dim" or _type_of(equation.invars[0]).shape:
             is_elementwise = not re.search(
                 "reduce_(?!precision)|cum|dot|sort|arg|slice|gather|shape|dim|rev|iota", name
             )
@@ -98,14 +106,14 @@ def _flatten(
 
 
 def _trace(
-    function: Callable[..., Any],
-    arguments: Sequence[Any],
+    function: Callable[..., object],
+    arguments: Sequence[object],
     names: Sequence[str],
     shape: tuple[int, ...],
-) -> tuple[Any, tuple[Step, ...], int | Constant]:
+) -> tuple[core.ClosedJaxpr, tuple[Step, ...], int | Constant]:
     """The last arguments are passed under `names`."""
 
-    def call(*cells: Any) -> Any:
+    def call(*cells: jax.Array) -> object:
         rest = iter(cells)
         filled = [next(rest) if isinstance(each, Slot) else each for each in arguments]
         split = len(filled) - len(names)
@@ -129,7 +137,9 @@ def _constants(steps: Sequence[Step], result: int | Constant) -> set[str]:
     return {repr(complex(each.value)) for each in used if isinstance(each, Constant)}
 
 
-def _make(function: Callable[..., Any], arguments: Sequence[Any], names: Sequence[str]) -> Formula:
+def _make(
+    function: Callable[..., object], arguments: Sequence[object], names: Sequence[str]
+) -> Formula:
     template = _template(function, arguments, names)
     try:
         # On a scalar, t - t.max() is just 0. Only an array shows what else a function looks at.
@@ -155,7 +165,7 @@ def _make(function: Callable[..., Any], arguments: Sequence[Any], names: Sequenc
     return Formula(steps, result, dtypes.name_of(jaxpr.out_avals[0].dtype), template, jaxpr)
 
 
-def fill(value: Any, dtype: str) -> Any:
+def fill(value: complex, dtype: str) -> np.ndarray:
     kind = dtypes.numpy_dtype(dtype)
     with np.errstate(all="ignore"):
         held = primitives.cast(value, kind)
@@ -164,15 +174,15 @@ def fill(value: Any, dtype: str) -> Any:
     return held
 
 
-def astype(cell: Any, dtype: str) -> Any:
+def astype(cell: jax.Array, dtype: str) -> jax.Array:
     return cell.astype(dtypes.numpy_dtype(dtype))
 
 
-def tf32(cell: Any) -> Any:
+def tf32(cell: jax.Array) -> jax.Array:
     return jax.lax.reduce_precision(cell.astype(np.float32), exponent_bits=8, mantissa_bits=10)
 
 
-def position_if_best(cell: Any, best: Any, position: Any) -> Any:
+def position_if_best(cell: jax.Array, best: jax.Array, position: jax.Array) -> jax.Array:
     """A NaN is the best, as it is for max and min."""
     return jax.numpy.where((cell == best) | (cell != cell), position, np.iinfo(np.int32).max)
 
@@ -182,7 +192,7 @@ _BINARY = {
     **{"pow": "**", "and_": "&", "or_": "|", "xor": "^", "lshift": "<<", "rshift": ">>"},
     **{"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="},
 }
-_SYMBOLS: dict[Any, str] = {
+_SYMBOLS: dict[object, str] = {
     **{getattr(operator, name): f"{{}} {symbol} {{}}" for name, symbol in _BINARY.items()},
     operator.neg: "-{}",
     operator.pos: "+{}",
@@ -194,7 +204,7 @@ _SYMBOLS: dict[Any, str] = {
 }
 
 
-def _template(function: Any, arguments: Sequence[Any], names: Sequence[str]) -> str:
+def _template(function: object, arguments: Sequence[object], names: Sequence[str]) -> str:
     """How the call is written, with {} for each tile."""
 
     def quoted(value: object) -> str:
@@ -211,12 +221,17 @@ def _template(function: Any, arguments: Sequence[Any], names: Sequence[str]) -> 
 
 @functools.lru_cache(maxsize=4096)
 def _remembered(
-    function: Any, arguments: tuple[Any, ...], names: tuple[str, ...], *_: Hashable
+    function: Callable[..., object],
+    arguments: tuple[object, ...],
+    names: tuple[str, ...],
+    *_: Hashable,
 ) -> Formula:
     return _make(function, arguments, names)
 
 
-def formula_of(function: Any, arguments: Sequence[Any], named: Mapping[str, Any]) -> Formula:
+def formula_of(
+    function: object, arguments: Sequence[object], named: Mapping[str, object]
+) -> Formula:
     """Only JAX's functions and ours are remembered: a user's may read variables that change."""
     if not callable(function) or type(function).__hash__ is None:
         raise Error(f"tx.apply takes a function first, such as jnp.exp, but got {brief(function)}.")

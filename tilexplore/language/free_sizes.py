@@ -1,7 +1,7 @@
 """What a tracing notes when its program must hold for other sizes too."""
 
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from tilexplore.ir.expressions import Level
 
@@ -25,7 +25,7 @@ class TileSize:
     def __init__(self, name: str, value: int) -> None:
         self._name, self._value, self.was_used = name, value, False
 
-    def _refuse(self, *_: Any) -> NoReturn:
+    def _refuse(self, *_: object) -> NoReturn:
         self.was_used = True
         raise TypeError(f"{self._name} is used as a number.")
 

@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator
 from numbers import Number
 from types import CodeType, FrameType
-from typing import Any
 
 import jax
 import numpy as np
@@ -29,7 +28,7 @@ def require_plain_for(frame: FrameType) -> None:
         )
 
 
-def _fingerprint(value: Any, by_identity: bool, depth: int = 0) -> Any:
+def _fingerprint(value: object, by_identity: bool, depth: int = 0) -> object:
     """Equal while a variable means the same. Symbols that have ended are all alike."""
     if isinstance(value, Symbol):
         return id(value) if by_identity and value._scope.is_open else Symbol
@@ -50,7 +49,7 @@ class Watch:
         self._kept = self._variables()
         self._before = {name: _fingerprint(each, by_identity) for name, each in self._kept.items()}
 
-    def _variables(self) -> dict[str, Any]:
+    def _variables(self) -> dict[str, object]:
         code, found = self._frame.f_code, self._frame.f_locals
         return {
             name: found[name] for name in (*code.co_varnames, *code.co_cellvars) if name in found
@@ -100,7 +99,7 @@ def _is_read_later(code: CodeType, offset: int, name: str) -> bool:
 
 @functools.lru_cache(maxsize=64)
 def _jumps(source: str) -> list[tuple[range, ast.stmt]]:
-    """For each with statement that a jump ops: the lines of its head, and that jump."""
+    """For each with statement that a jump leaves: the lines of its head, and that jump."""
 
     def leaving(node: ast.AST, in_loop: bool) -> Iterator[ast.stmt]:
         if isinstance(node, ast.Return) or (

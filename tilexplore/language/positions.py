@@ -1,21 +1,19 @@
 """`Position`: a whole number that depends on which tile is running. Data can stand in for one."""
 
 import operator
-from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from tilexplore.errors import Error, brief
 from tilexplore.ir import expressions
-from tilexplore.ir.expressions import Expression, Variable, combine
-from tilexplore.ir.ops import Evaluate, ReadScalar, variable_of
+from tilexplore.ir.expressions import Expression, combine
+from tilexplore.ir.values import Value
+from tilexplore.language import scalars
 from tilexplore.language.arithmetic import Arithmetic
-from tilexplore.language.recorder import current
 from tilexplore.language.tiles import Tile, elementwise
 
-_SYMBOLS = {function: symbol for symbol, function in expressions.OPERATORS.items()}
 _LARGEST = 2**31 - 1
 
 
@@ -35,26 +33,28 @@ class Position(Arithmetic):
     def __repr__(self) -> str:
         return f"<Position {expressions.show(self._expression)}>"
 
-    def _as_tile(self) -> Tile:
+    def _in_registers(self) -> Value:
         self._require_live()
-        recorder = current()
-        result = recorder.value((), "bool" if expressions.is_test(self._expression) else "i32")
-        return Tile(recorder.define(Evaluate, result, self._expression))
+        return scalars.evaluated(self._expression)
 
-    def astype(self, dtype: Any) -> Tile:
-        return self._as_tile().astype(dtype)
+    def astype(self, dtype: DTypeLike) -> Tile:
+        return Tile(self._in_registers()).astype(dtype)
 
-    def _operate(self, function: Callable[..., Any], *operands: Any) -> Any:
+    def _operate(self, function: object, *operands: object) -> "Position | Tile":
         if not all(isinstance(each, Position | int | np.integer | np.bool_) for each in operands):
             return elementwise(function, operands)
         terms = [expression_of(each, "An operand") for each in operands]
-        symbol, tests = _SYMBOLS.get(function), all(map(expressions.is_test, terms))
+        symbol, tests = scalars.SYMBOLS.get(function), all(map(expressions.is_test, terms))
         if symbol in ("//", "%") and terms[1] == 0:
             raise Error("A position is divided by zero here.")
         if function is operator.invert:
-            return Position(combine("==", terms[0], False)) if tests else -1 - self
+            return (
+                Position(combine("==", terms[0], False))
+                if tests
+                else self._operate(operator.sub, -1, self)
+            )
         if function is operator.neg:
-            return 0 - self
+            return self._operate(operator.sub, 0, self)
         if function is operator.abs:
             return Position(combine("max", terms[0], (-self)._expression))
         if symbol is None or (
@@ -75,7 +75,7 @@ def _checked(expression: Expression) -> Expression:
     return expression
 
 
-def expression_of(given: Any, what: str) -> Expression:
+def expression_of(given: object, what: str) -> Expression:
     if isinstance(given, Position):
         given._require_live()
         return given._expression
@@ -89,7 +89,7 @@ def expression_of(given: Any, what: str) -> Expression:
     )
 
 
-def _read(tile: Tile, what: str) -> Variable:
+def _read(tile: Tile, what: str) -> Expression:
     if tile.axes:
         raise Error(
             f"{what} is one number for the whole tile, but this has axes ({' '.join(tile.axes)}). "
@@ -100,6 +100,4 @@ def _read(tile: Tile, what: str) -> Variable:
             f"{what} must be a whole number or a test, but this is {tile!r}. Compare it, or use "
             '.astype("i32").'
         )
-    recorder, source = current(), tile._in_registers()
-    like = recorder.value((), "bool" if source.dtype == "bool" else "i32")
-    return variable_of(recorder.define(ReadScalar, like, source))
+    return scalars.expression_of(tile._in_registers())

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tilexplore.errors import Error, brief
 from tilexplore.ir import sites
@@ -14,7 +14,7 @@ from tilexplore.ir.expressions import Edge, Expression, Level, combine, levels_i
 from tilexplore.ir.ops import Definition
 from tilexplore.ir.program import Statement
 from tilexplore.ir.sites import Site
-from tilexplore.ir.values import Dim, Value
+from tilexplore.ir.values import REGISTERS, SHARED, Dim, Stage, Value
 from tilexplore.language.free_sizes import SizeUses
 
 
@@ -79,8 +79,10 @@ class Recorder:
         self.versions: dict[Value, int] = {}
         # The swizzle of each operand that is a tensor map.
         self.swizzles: dict[Value, int | str | None] = {}
-        # What take has read of buffers, which may turn out to be wanted only for a write.
-        self.snapshots: set[Value] = set()
+        # The tiles with no axes that are known as expressions too.
+        self.expressions: dict[Value, Expression] = {}
+        # Results that are recorded in case they are needed, and left out if they are not.
+        self.tentative: set[Value] = set()
         self.numbers = 0
         # True while a loop's body is run for the second time.
         self.verifying = False
@@ -92,7 +94,7 @@ class Recorder:
         self.numbers += 1
         return self.numbers
 
-    def extent(self, axis: Any) -> int:
+    def extent(self, axis: object) -> int:
         if not isinstance(axis, str) or axis not in self.sizes:
             raise Error(
                 f"There is no axis {brief(axis)}. This kernel's signature has "
@@ -100,7 +102,7 @@ class Recorder:
             )
         return self.sizes[axis]
 
-    def read_size(self, axis: Any) -> int:
+    def read_size(self, axis: str) -> int:
         size = self.extent(axis)
         if self.size_uses:
             self.size_uses.read.add(axis)
@@ -122,8 +124,16 @@ class Recorder:
             return combine("+", combine("//", shard.origin, level.tile), level)
         return level or 0
 
-    def value(self, dims: tuple[Dim, ...], dtype: str, **rest: Any) -> Value:
-        return Value(self.number(), dims, dtype, **rest)
+    def value(
+        self,
+        dims: tuple[Dim, ...],
+        dtype: str,
+        *,
+        mutable: bool = False,
+        stage: Stage | None = None,
+    ) -> Value:
+        """A new one in registers, or with a `stage`, in shared memory."""
+        return Value(self.number(), dims, dtype, SHARED if stage else REGISTERS, mutable, stage)
 
     def varying(
         self, reads: Sequence[Access] = (), expressions: Sequence[Expression] = ()
@@ -135,9 +145,9 @@ class Recorder:
         values = (each.value.varies_with for each in reads)
         return frozenset(levels_in(*expressions, *placing).union(*values))
 
-    def define(self, kind: type[Definition], like: Value, *fields: Any, **named: Any) -> Value:
+    def define(self, kind: type[Definition], like: Value, *fields: object) -> Value:
         """Record an op. Its result is `like` this value, and knows what it varies with."""
-        draft = kind(like, *fields, site=self.site(), **named)
+        draft = kind(like, *fields, site=self.site())
         result = replace(like, varies_with=self.varying(draft.reads, draft.expressions))
         self.emit(replace(draft, result=result))
         return result
@@ -178,7 +188,7 @@ class Recorder:
         )
 
 
-def _fields(name: str, held: Any) -> list[tuple[str, Any]]:
+def _fields(name: str, held: object) -> list[tuple[str, object]]:
     """Tiles kept in an object, such as a softmax state, are named after its fields."""
     is_plain = hasattr(type(held), "__dataclass_fields__") and hasattr(held, "__dict__")
     return [(f"{name}.{key}", each) for key, each in vars(held).items()] if is_plain else []

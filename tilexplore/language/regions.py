@@ -4,9 +4,9 @@ import copy
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import zip_longest
-from typing import Any
 
 import numpy as np
+from jax.typing import DTypeLike
 
 from tilexplore import limits
 from tilexplore.errors import Error, brief, integer
@@ -17,14 +17,16 @@ from tilexplore.ir.orders import Order
 from tilexplore.ir.program import Loop, Statement, When
 from tilexplore.ir.sites import Site
 from tilexplore.ir.types import runnable
-from tilexplore.ir.values import SHARED, Dim
+from tilexplore.ir.values import Dim, Stage
 from tilexplore.language import axes as by_name
 from tilexplore.language import block_orders, guards, randomness, stages
-from tilexplore.language.arithmetic import Arithmetic
+from tilexplore.language.arithmetic import Arithmetic, Number, Whole
+from tilexplore.language.boxes import Box
+from tilexplore.language.cellwise import filling, iota
 from tilexplore.language.free_sizes import TileSize
 from tilexplore.language.positions import Position
 from tilexplore.language.recorder import current
-from tilexplore.language.tiles import Box, Tile, as_tile, elementwise, filling, iota
+from tilexplore.language.tiles import Tile, as_tile, elementwise
 
 
 class ByAxis(Arithmetic):
@@ -47,7 +49,7 @@ class Region(Box):
     def __repr__(self) -> str:
         return f"<Region {', '.join(f'{axis}={level.tile}' for axis, level in self._cuts.items())}>"
 
-    def _dim(self, axis: Any) -> Dim:
+    def _dim(self, axis: str) -> Dim:
         self._require_live()
         return Dim(axis, current().extent(axis), self._cuts.get(axis))
 
@@ -77,9 +79,9 @@ class Region(Box):
     def coords(self, axis: str) -> Tile:
         """The absolute position of each cell along an axis, as an i32 tile."""
         dim = self._dim(axis)
-        return as_tile(self.start(axis)) if dim.is_single else iota(dim)
+        return as_tile(self.start(axis)) if dim.is_single else Tile(iota(dim))
 
-    def random(self, axes: str, seed: Any) -> Tile:
+    def random(self, axes: str, seed: Whole) -> Tile:
         """Uniform f32 in [0, 1), from the seed and the coordinates along these axes alone.
 
         `seed` is a whole number of 32 bits, or an integer tile.
@@ -91,12 +93,11 @@ class Region(Box):
         if (seed := as_tile(seed)).dtype.kind not in "iu":
             raise Error(f"A seed is a whole number, but this is {seed!r}. Pass an integer.")
         coordinates = list(map(self.coords, by_name.names_in(axes)))
-        tile: Tile = randomness.uniform(
+        return randomness.uniform(
             Tile(seed._in_registers()), coordinates, lambda f, *x: elementwise(f, x)
         )
-        return tile
 
-    def _dims(self, axes: Any) -> tuple[Dim, ...]:
+    def _dims(self, axes: object) -> tuple[Dim, ...]:
         dims = tuple(map(self._dim, by_name.names_in(axes)))
         for dim in dims:
             if current().scopes[-1].cuts.get(dim.axis) != dim.cut:
@@ -107,10 +108,16 @@ class Region(Box):
                 )
         return tuple(dim for dim in dims if not dim.is_single)
 
-    def _buffer(self, dims: tuple[Dim, ...], value: Any, dtype: str, **where: Any) -> Tile:
+    def _buffer(
+        self,
+        dims: tuple[Dim, ...],
+        value: Arithmetic | Number,
+        dtype: str,
+        stage: Stage | None = None,
+    ) -> Tile:
         recorder = current()
         like, is_tile = (
-            recorder.value(dims, dtype, mutable=True, **where),
+            recorder.value(dims, dtype, mutable=True, stage=stage),
             isinstance(value, Arithmetic),
         )
         buffer = Tile(
@@ -120,26 +127,26 @@ class Region(Box):
             buffer[...] = value
         return buffer
 
-    def full(self, axes: str, value: Any, dtype: Any = "f32") -> Tile:
+    def full(self, axes: str, value: Arithmetic | Number, dtype: DTypeLike = "f32") -> Tile:
         """A buffer in registers, over these axes of the region. `value` is a number or a tile."""
         return self._buffer(self._dims(axes), value, runnable(dtype))
 
-    def zeros(self, axes: str, dtype: Any = "f32") -> Tile:
+    def zeros(self, axes: str, dtype: DTypeLike = "f32") -> Tile:
         return self.full(axes, 0, dtype)
 
     def scratch(
         self,
         axes: str,
-        dtype: Any = "f32",
+        dtype: DTypeLike = "f32",
         *,
-        layout: Any = None,
+        layout: stages.GivenLayout = None,
         swizzle: int | None = None,
         pad: int = 0,
     ) -> Tile:
         """A buffer of zeros in shared memory, laid out as a stage is."""
         dims, name = self._dims(axes), runnable(dtype)
         plan = stages.plan(dims, name, layout, swizzle, pad, None, 1)
-        return self._buffer(dims, 0, name, tier=SHARED, stage=plan)
+        return self._buffer(dims, 0, name, stage=plan)
 
 
 class Tiling:
@@ -148,8 +155,8 @@ class Tiling:
     def __init__(
         self,
         region: Region,
-        axes: Any,
-        tiles: Mapping[str, Any],
+        axes: object,
+        tiles: Mapping[str, int | TileSize],
         *,
         parallel: bool,
         grid: bool = False,
@@ -160,7 +167,7 @@ class Tiling:
         self._order: Callable[[Sequence[Level]], Order] | None = None
         self._tuned = {axis for axis, tile in tiles.items() if isinstance(tile, TileSize)}
         for axis, given in tiles.items():
-            tile = given._value if axis in self._tuned else given
+            tile = given._value if isinstance(given, TileSize) else given
             if axis in self._tiles:
                 raise Error(
                     f"This loop names axis {axis} twice. Name it bare, or with a tile size."
@@ -195,7 +202,7 @@ class Tiling:
         """`grouped(m=8)` starts 8 rows of tiles together, column by column, and then the next 8."""
         return self._in_order(lambda levels: block_orders.grouped(levels, size))
 
-    def ordered(self, order: Any) -> "Tiling":
+    def ordered(self, order: block_orders.GivenOrder) -> "Tiling":
         """Start the tiles in the order of a map or function, from block number to tile."""
         return self._in_order(lambda levels: block_orders.listed(levels, order))
 

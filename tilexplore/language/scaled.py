@@ -1,13 +1,14 @@
 """Tiles in memory with scales or a table attached, which are applied when they are read."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+
+import numpy as np
 
 from tilexplore import dtypes
 from tilexplore.errors import Error
 from tilexplore.ir.access import Access
-from tilexplore.ir.expressions import Level
 from tilexplore.ir.values import REGISTERS, Value
+from tilexplore.language.boxes import Cuts
 from tilexplore.language.recorder import current
 from tilexplore.language.tiles import Tile, as_tile
 
@@ -20,18 +21,18 @@ class Scaled(Tile):
         self._raw, self._table, self._scales = raw, table, tuple(scales)
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> np.dtype:
         return dtypes.numpy_dtype("f32")
 
     @property
     def _named_value(self) -> Value | None:
         return None
 
-    def _narrowed(self, cuts: Mapping[str, Level]) -> "Scaled":
+    def _narrowed(self, cuts: Cuts) -> "Scaled":
         scales = [each._narrowed(cuts) for each in self._scales]
         return Scaled(self._raw._narrowed(cuts), self._table, scales)
 
-    def _was_changed_in(self, whole: Tile, cuts: Mapping[str, Level]) -> bool:
+    def _was_changed_in(self, whole: Tile, cuts: Cuts) -> bool:
         return False
 
     def _decoded(self) -> Tile:
@@ -70,11 +71,11 @@ class Scaled(Tile):
             "with. For anything else, decode it into shared memory first, with .stage()."
         )
 
-    def _store(self, source: Any, *, add: bool) -> None:
+    def _store(self, source: object, *, add: bool) -> None:
         raise Error("A tile with scales or a table attached is read-only.")
 
-    def stage(self, *layout: Any, **options: Any) -> Tile:
-        return self._decoded().stage(*layout, **options)
+    def _to_stage(self) -> Access:
+        return self._decoded()._readable()
 
 
 def _opened(tile: Tile, verb: str) -> tuple[Tile, Tile | None, tuple[Tile, ...]]:
@@ -90,7 +91,7 @@ def _opened(tile: Tile, verb: str) -> tuple[Tile, Tile | None, tuple[Tile, ...]]
     )
 
 
-def with_scales(tile: Tile, scales: Any) -> Tile:
+def with_scales(tile: Tile, scales: object) -> Tile:
     raw, table, earlier = _opened(tile, "mul")
     factor = as_tile(scales)
     if extra := [axis for axis in factor.axes if axis not in tile.axes]:
@@ -103,7 +104,7 @@ def with_scales(tile: Tile, scales: Any) -> Tile:
     )
 
 
-def with_table(tile: Tile, table: Any) -> Tile:
+def with_table(tile: Tile, table: object) -> Tile:
     raw, earlier, scales = _opened(tile, "lookup")
     value = raw._access.value
     if earlier is not None:

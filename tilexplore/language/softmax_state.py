@@ -2,26 +2,32 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from types import EllipsisType
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 
 from tilexplore import online
 from tilexplore.errors import Error, brief
 from tilexplore.language import axes
+from tilexplore.language.arithmetic import Number
 from tilexplore.language.regions import Region
 from tilexplore.language.tiles import Tile
 from tilexplore.language.verbs import apply, dot
 from tilexplore.views.access import as_array
 
+# Tiles in a kernel, and outside one, arrays or numbers. Which it is, only the caller knows.
+Rows: TypeAlias = Any
 
-def _each(function: Callable[..., Any], *operands: Any) -> Any:
+
+def _each(function: Callable[..., Rows], *operands: Rows) -> Rows:
     is_tile = any(isinstance(operand, Tile) for operand in operands)
     return apply(function, *operands) if is_tile else function(*operands)
 
 
-def _by_row(rows: Any, acc: Any) -> Any:
+def _by_row(rows: Rows, acc: Rows) -> Rows:
     """Tiles line up by name. Arrays have the value axis last."""
     if isinstance(rows, Tile):
         return rows
@@ -48,12 +54,14 @@ class SoftmaxState:
     `top` has no gradient, as no result depends on it: differentiate `lse()` or `finish()`.
     """
 
-    top: Any
-    total: Any
-    acc: Any
+    top: Rows
+    total: Rows
+    acc: Rows
 
     @classmethod
-    def start(cls, region: Region, rows: str, values: str, dtype: Any = "f32") -> "SoftmaxState":
+    def start(
+        cls, region: Region, rows: str, values: str, dtype: DTypeLike = "f32"
+    ) -> "SoftmaxState":
         """Buffers for these row axes and value axes, with nothing seen yet."""
         if not isinstance(region, Region):
             raise Error(
@@ -69,13 +77,18 @@ class SoftmaxState:
             *(x if getattr(x, "ndim", 1) == 0 else x[region] for x in self._fields())
         )
 
-    def __setitem__(self, region: Any, other: "SoftmaxState") -> None:
+    def __setitem__(self, region: Region | EllipsisType, other: "SoftmaxState") -> None:
         self.top[region], self.total[region], self.acc[region] = other.top, other.total, other.acc
 
     @staticmethod
-    def scale_and_mask(scores: Tile, scale: Any = 1, mask: Any = None, bias: Any = None) -> Tile:
+    def scale_and_mask(
+        scores: Tile,
+        scale: Tile | Number = 1,
+        mask: Tile | bool | None = None,
+        bias: Tile | Number | None = None,
+    ) -> Tile:
         """Where `mask` is False, a score becomes minus infinity."""
-        scaled = scores if isinstance(scale, int) and scale == 1 else scores * scale
+        scaled: Tile = scores if isinstance(scale, int) and scale == 1 else scores * scale
         scaled = scaled if bias is None else scaled + bias
         if mask is None:
             return scaled
@@ -116,7 +129,7 @@ class SoftmaxState:
         self.row_sum(weights, over)
         self.acc[...] += dot(like(weights, values), values, over)
 
-    def _fields(self) -> list[Any]:
+    def _fields(self) -> list[Rows]:
         fields = (self.top, self.total, self.acc)
         listed = [x if isinstance(x, Tile) else jnp.asarray(as_array(x, "A state")) for x in fields]
         for rows in listed[:2]:
@@ -139,11 +152,11 @@ class SoftmaxState:
         merged = acc * _by_row(ours, acc) + other_acc * _by_row(theirs, acc)
         return SoftmaxState(both, total * ours + other_total * theirs, merged)
 
-    def finish(self) -> Any:
+    def finish(self) -> Rows:
         """The weighted mean of the values, or zeros in a row that has seen nothing."""
         _, total, acc = self._fields()
         return _each(online.ratio, acc, _by_row(total, acc))
 
-    def lse(self) -> Any:
+    def lse(self) -> Rows:
         """The log of the sum of exp(score), or minus infinity in a row that has seen nothing."""
         return _each(online.log_sum_exp, *self._fields()[:2])

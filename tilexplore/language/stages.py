@@ -1,8 +1,8 @@
 """How a tile lies in shared memory."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from tilexplore import dtypes
 from tilexplore.errors import Error, brief, integer
@@ -14,11 +14,13 @@ from tilexplore.maps.layout import Layout
 from tilexplore.maps.swizzle import Swizzled
 from tilexplore.notation.read import as_map
 
+# A map, its text, or a function from a tile's shape to either.
+GivenLayout: TypeAlias = Map | str | Callable[[tuple[int, ...]], Map | str] | None
 # Every swizzle of shared memory repeats after this many rows.
 _ATOM_ROWS = 8
 
 
-def _swizzled(shape: tuple[int, ...], dtype: str, swizzle: Any) -> tuple[Map, int]:
+def _swizzled(shape: tuple[int, ...], dtype: str, swizzle: object) -> tuple[Map, int]:
     """A row wider than the swizzle is cut into panels, and a narrower one is padded."""
     if not isinstance(swizzle, int | str) or swizzle not in rules.SWIZZLES:
         raise Error(
@@ -36,7 +38,7 @@ def _swizzled(shape: tuple[int, ...], dtype: str, swizzle: Any) -> tuple[Map, in
     return m, panels * panel
 
 
-def _given(layout: Any, dims: Sequence[Dim], shape: tuple[int, ...], dtype: str) -> Map:
+def _given(layout: GivenLayout, dims: Sequence[Dim], shape: tuple[int, ...], dtype: str) -> Map:
     m = as_map(layout(shape) if callable(layout) and not isinstance(layout, Map) else layout)
     m.require_offsets("A stage")
     if m.dtype and dtypes.bits_of(m.dtype) != dtypes.bits_of(dtype):
@@ -61,7 +63,13 @@ def _given(layout: Any, dims: Sequence[Dim], shape: tuple[int, ...], dtype: str)
 
 
 def plan(
-    dims: Sequence[Dim], dtype: str, layout: Any, swizzle: Any, pad: Any, vector: Any, depth: Any
+    dims: Sequence[Dim],
+    dtype: str,
+    layout: GivenLayout,
+    swizzle: int | str | None,
+    pad: int,
+    vector: int | None,
+    depth: int,
 ) -> Stage:
     shape = tuple(dim.allotted for dim in dims)
     pad, depth = integer(pad, "pad", least=0), integer(depth, "depth", least=1)

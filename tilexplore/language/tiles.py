@@ -2,36 +2,40 @@
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn, cast
+from types import EllipsisType
+from typing import NoReturn
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from tilexplore import dtypes
-from tilexplore.errors import Error, brief, flag
+from tilexplore.errors import Error
 from tilexplore.ir.access import Access
-from tilexplore.ir.elementwise import Formula, constant
-from tilexplore.ir.expressions import Level
-from tilexplore.ir.ops import Elementwise, Evaluate, Iota, Load, Reduce, Scan, Store
-from tilexplore.ir.types import TF32, accumulator, runnable
-from tilexplore.ir.values import REGISTERS, SHARED, Dim, Value, axes_of
+from tilexplore.ir.elementwise import constant
+from tilexplore.ir.ops import Load, Store
+from tilexplore.ir.types import TF32, runnable
+from tilexplore.ir.values import REGISTERS, Stage, Value, axes_of
 from tilexplore.language import axes as by_name
-from tilexplore.language import formula, stages
-from tilexplore.language.arithmetic import Arithmetic
+from tilexplore.language import cellwise, formula, reductions, stages
+from tilexplore.language.arithmetic import Arithmetic, Number, Whole
+from tilexplore.language.boxes import Box, Cuts, cuts_of
 from tilexplore.language.recorder import current
-from tilexplore.maps import arrays
+from tilexplore.maps.base import Map
 from tilexplore.views.access import as_values
 
 
 class NoSuchAttribute(Error, AttributeError):
+    """A refusal that hasattr understands too."""
+
     __module__, __qualname__ = "tilexplore", "Error"
 
 
-def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
+def _in_place(function: object) -> Callable[["Tile", Arithmetic | Number], "Tile"]:
     """A buffer changes in place, as an array does. Any other tile is a value, like a number."""
 
-    def update(self: "Tile", other: Any) -> "Tile":
+    def update(self: "Tile", other: Arithmetic | Number) -> "Tile":
         if not self._is_mutable:
             return elementwise(function, (self, other))
         if function in (operator.add, operator.sub):
@@ -63,7 +67,7 @@ class Tile(Arithmetic):
         return axes_of(self._access.dims)
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> np.dtype:
         return dtypes.numpy_dtype(self._access.value.dtype)
 
     def __repr__(self) -> str:
@@ -78,7 +82,7 @@ class Tile(Arithmetic):
             'scan("k", jnp.add).'
         )
 
-    def __matmul__(self, _: Any) -> NoReturn:
+    def __matmul__(self, _: object) -> NoReturn:
         raise Error('A product of tiles names the axis that it sums: tx.dot(a, b, over="k").')
 
     @property
@@ -94,11 +98,8 @@ class Tile(Arithmetic):
     def _is_mutable(self) -> bool:
         return self._root.mutable
 
-    def _operate(self, function: Callable[..., Any], *operands: Any) -> "Tile":
+    def _operate(self, function: object, *operands: object) -> "Tile":
         return elementwise(function, operands)
-
-    def _as_tile(self) -> "Tile":
-        return self
 
     def _readable(self) -> Access:
         self._require_live()
@@ -122,10 +123,19 @@ class Tile(Arithmetic):
     def _as_factor(self) -> Value:
         return self._in_registers()
 
+    def _to_stage(self) -> Access:
+        return self._readable()
+
     @staticmethod
-    def _load(access: Access, *, held: bool = False, lanes: Any = None, **where: Any) -> Value:
+    def _load(
+        access: Access,
+        *,
+        held: bool = False,
+        lanes: str | Map | None = None,
+        stage: Stage | None = None,
+    ) -> Value:
         recorder = current()
-        result = recorder.value(access.dims, access.value.dtype, **where)
+        result = recorder.value(access.dims, access.value.dtype, stage=stage)
         return recorder.define(Load, result, access, held, lanes)
 
     def _derived(self, access: Access) -> "Tile":
@@ -133,20 +143,20 @@ class Tile(Arithmetic):
         version = versions.get(access.value, 0) if self._version is None else self._version
         return Tile(access, version=version)
 
-    def _narrowed(self, cuts: Mapping[str, Level]) -> "Tile":
+    def _narrowed(self, cuts: Cuts) -> "Tile":
         self._require_live()
         return self._derived(self._access.cut(cuts))
 
-    def __getitem__(self, key: Any) -> "Tile":
-        return self._narrowed(_cuts_of(key))
+    def __getitem__(self, key: Box | EllipsisType) -> "Tile":
+        return self._narrowed(cuts_of(key))
 
-    def _was_changed_in(self, whole: "Tile", cuts: Mapping[str, Level]) -> bool:
+    def _was_changed_in(self, whole: "Tile", cuts: Cuts) -> bool:
         """Python ends x[block] += y by assigning back the part that it has just changed."""
         is_part = self._access == whole._access.cut(cuts)
         return is_part and self._version == current().versions.get(self._root, 0) > 0
 
-    def __setitem__(self, key: Any, source: Any) -> None:
-        cuts = _cuts_of(key)
+    def __setitem__(self, key: Box | EllipsisType, source: Arithmetic | Number) -> None:
+        cuts = cuts_of(key)
         if not (isinstance(source, Tile) and source._was_changed_in(self, cuts)):
             self._narrowed(cuts)._store(source, add=False)
         self._catch_up()
@@ -155,7 +165,7 @@ class Tile(Arithmetic):
         """A part that has been written through means the new cells."""
         self._version = self._version if self._version is None else current().versions[self._root]
 
-    def _store(self, source: Any, *, add: bool) -> None:
+    def _store(self, source: Arithmetic | Number, *, add: bool) -> None:
         recorder, buffer, target = current(), self._root, self._target()
         if not buffer.mutable:
             raise Error(
@@ -183,7 +193,7 @@ class Tile(Arithmetic):
     __ixor__, __ipow__ = _in_place(operator.xor), _in_place(operator.pow)
     __ilshift__, __irshift__ = _in_place(operator.lshift), _in_place(operator.rshift)
 
-    def astype(self, dtype: Any) -> "Tile":
+    def astype(self, dtype: DTypeLike) -> "Tile":
         """A cast. "tf32" rounds to 10 bits of mantissa, and a product of two is priced as such."""
         name = TF32 if dtypes.name_of(dtype) == TF32 else runnable(dtype)
         value = self._in_registers()
@@ -193,7 +203,7 @@ class Tile(Arithmetic):
             return elementwise(formula.tf32, (Tile(value),), dtype=TF32)
         return elementwise(formula.astype, (Tile(value), name))
 
-    def load(self, *, lanes: Any = None) -> "Tile":
+    def load(self, *, lanes: str | Map | None = None) -> "Tile":
         """Read the tile into registers, once. From a stage, `lanes` says which lane takes what."""
         access = self._readable()
         if lanes is not None and not access.value.stage:
@@ -204,26 +214,26 @@ class Tile(Arithmetic):
 
     def stage(
         self,
-        layout: Any = None,
+        layout: stages.GivenLayout = None,
         *,
         swizzle: int | None = None,
         pad: int = 0,
         vector: int | None = None,
         depth: int = 1,
-        lanes: Any = None,
+        lanes: str | Map | None = None,
     ) -> "Tile":
         """Copy the tile into shared memory: row-major, or swizzled, padded or under any layout.
 
         A lane moves `vector` values at once, and `depth` buffers take turns.
         """
-        access = self._readable()
-        if swizzle is None and layout is None and not pad:
-            swizzle = current().swizzles.get(access.value)  # type: ignore[assignment]
-        plan = stages.plan(access.dims, access.value.dtype, layout, swizzle, pad, vector, depth)
+        access = self._to_stage()
+        is_plain = swizzle is None and layout is None and not pad
+        lent = current().swizzles.get(access.value) if is_plain else swizzle
+        plan = stages.plan(access.dims, access.value.dtype, layout, lent, pad, vector, depth)
         lanes = "rows" if lanes is None and vector else lanes
-        return Tile(self._load(access, held=True, lanes=lanes, tier=SHARED, stage=plan))
+        return Tile(self._load(access, held=True, lanes=lanes, stage=plan))
 
-    def within(self, axis: str, start: Any, until: Any = None) -> "Tile":
+    def within(self, axis: str, start: Whole, until: Whole | None = None) -> "Tile":
         """A window whose cell i is this tile's cell start + i.
 
         From `until` on, or outside this tile, it reads as 0 and is not written.
@@ -234,7 +244,7 @@ class Tile(Arithmetic):
         end = None if until is None else expression_of(until, "A window's end")
         return self._derived(by_name.within(access, axis, first, end))
 
-    def take(self, axis: str, positions: Any, *, fill: Any = None) -> "Tile":
+    def take(self, axis: str, positions: Whole, *, fill: Number | None = None) -> "Tile":
         """The cells at the absolute positions along `axis` that an integer tile holds.
 
         The axes of `positions` replace `axis`. A position outside this tile is refused, unless
@@ -260,7 +270,7 @@ class Tile(Arithmetic):
         """The same cells under other axis names, as in `rename(t="s")`. Each keeps its cut."""
         return self._derived(by_name.renamed(self._readable(), names))
 
-    def mul(self, scales: Any) -> "Tile":
+    def mul(self, scales: "Tile | Number | None") -> "Tile":
         """Attach scales to a tile in memory, to be applied when it is read. Calls stack."""
         from tilexplore.language.scaled import with_scales
 
@@ -272,148 +282,63 @@ class Tile(Arithmetic):
 
         return with_table(self, table)
 
-    def _reduce(self, monoid: str, axes: Sequence[Any], named: Mapping[str, Any]) -> "Tile":
+    def _reduce(self, monoid: str, axes: tuple[str, ...], named: Mapping[str, object]) -> "Tile":
         if named:
             raise Error(f'{monoid} takes axis names, as in .{monoid}("k"), and no {min(named)}=.')
-        recorder, source = current(), self._in_registers()
+        source = self._in_registers()
         over = by_name.find(source.dims, axes, f"take the {monoid} over") if axes else source.dims
-        is_small = monoid in ("sum", "prod") and not jnp.issubdtype(self.dtype, jnp.inexact)
-        dtype = accumulator(self.dtype) if is_small else dtypes.name_of(self.dtype)
-        result = recorder.value(tuple(dim for dim in source.dims if dim not in over), dtype)
-        return Tile(recorder.define(Reduce, result, source, over, monoid))
+        return Tile(reductions.reduce(source, monoid, over))
 
-    def sum(self, *axes: str, **named: Any) -> "Tile":
+    def sum(self, *axes: str, **named: object) -> "Tile":
         """Over the named axes, or over all. Cells past the edge do not count."""
         return self._reduce("sum", axes, named)
 
-    def prod(self, *axes: str, **named: Any) -> "Tile":
+    def prod(self, *axes: str, **named: object) -> "Tile":
         return self._reduce("prod", axes, named)
 
-    def max(self, *axes: str, **named: Any) -> "Tile":
+    def max(self, *axes: str, **named: object) -> "Tile":
         return self._reduce("max", axes, named)
 
-    def min(self, *axes: str, **named: Any) -> "Tile":
+    def min(self, *axes: str, **named: object) -> "Tile":
         return self._reduce("min", axes, named)
-
-    def _position_of(self, monoid: str, axis: Any) -> "Tile":
-        cells = Tile(self._in_registers())
-        dim = by_name.find_one(cells._access.dims, axis, f"take the arg{monoid} along")
-        if not dim.extent or jnp.issubdtype(self.dtype, jnp.complexfloating):
-            raise Error(
-                f"arg{monoid} needs real numbers and at least one, but this is {self!r}. Give "
-                f"axis {dim.axis} a cell, or compare abs(tile)."
-            )
-        best = cells._reduce(monoid, [dim.axis], {})
-        return elementwise(formula.position_if_best, (cells, best, iota(dim))).min(dim.axis)
 
     def argmax(self, axis: str) -> "Tile":
         """The absolute position of the greatest cell: the first of equals, or the first NaN."""
-        return self._position_of("max", axis)
+        return Tile(reductions.position_of_best(self._in_registers(), "max", axis))
 
     def argmin(self, axis: str) -> "Tile":
         """The absolute position of the least cell: the first of equals, or the first NaN."""
-        return self._position_of("min", axis)
+        return Tile(reductions.position_of_best(self._in_registers(), "min", axis))
 
-    def scan(self, axis: str, function: Callable[[Any, Any], Any], reverse: bool = False) -> "Tile":
+    def scan(
+        self,
+        axis: str,
+        function: Callable[[jax.Array, jax.Array], jax.Array],
+        reverse: bool = False,
+    ) -> "Tile":
         """Running results along an axis of this tile: `scan("n", jnp.add)` is a cumulative sum.
 
         `function` is associative and elementwise. Floats narrower than f32 are combined in f32.
         """
         is_narrow = jnp.issubdtype(self.dtype, jnp.floating) and self.dtype.itemsize < 4
-        recorder, source = current(), (self.astype("f32") if is_narrow else self)._in_registers()
-        along, dtype = by_name.find_one(source.dims, axis, "scan along"), runnable(source.dtype)
-        step = formula.formula_of(function, [formula.Slot(dtype)] * 2, {})
-        if step.dtype != dtype:
-            raise Error(
-                f"A scan's function must give the type that it takes, but {step.word} makes "
-                f'{step.dtype} of {dtype}. Cast the tile first, with .astype("{step.dtype}").'
-            )
-        result = recorder.value(source.dims, dtype)
-        tile = Tile(recorder.define(Scan, result, source, along, step, flag(reverse, "reverse")))
+        source = (self.astype("f32") if is_narrow else self)._in_registers()
+        tile = Tile(reductions.scan(source, axis, function, reverse))
         return tile.astype(self.dtype) if is_narrow else tile
 
 
-class Box(Arithmetic):
-    """What a tile is indexed by: the innermost level on each of some axes."""
-
-    noun = "region"
-    _no_value = (
-        'A region is not a number. Ask it for one by axis, as in step.index("k") or '
-        'step.start("k"), and index tiles with it, as in x[step].'
-    )
-    __getitem__ = Arithmetic._refuse_value
-
-    def __init__(self, cuts: Mapping[str, Level]) -> None:
-        super().__init__()
-        self._cuts = cuts
-
-
-def _cuts_of(key: Any) -> Mapping[str, Level]:
-    if key is Ellipsis:
-        return {}
-    if not isinstance(key, Box):
-        raise Error(
-            f"A tile is indexed by a loop's region, as in x[block], or by x[...]; got "
-            f"{brief(key)}. For other positions, use within or take."
-        )
-    key._require_live()
-    return key._cuts
-
-
-def iota(dim: Dim) -> Tile:
-    """The absolute position of each cell along a dim."""
-    recorder = current()
-    local = Tile(recorder.define(Iota, recorder.value((dim,), "i32")))
-    if shard := recorder.shards.get(dim.kernel_axis):
-        origin = recorder.define(Evaluate, recorder.value((), "i32"), shard.origin)
-        return elementwise(operator.add, (local, Tile(origin)))
-    return local
-
-
-def _argument(given: Any, found: list[Value]) -> Any:
-    if isinstance(given, Arithmetic):
-        found.append(as_tile(given)._in_registers())
-        return formula.Slot(found[-1].dtype)
-    if isinstance(given, list | tuple) or arrays.is_traced(given) or np.ndim(given):
-        raise Error(
-            f"A kernel computes on tiles and plain numbers, but got {brief(given, 50)}. Pass an "
-            "array, or a number known only at run time, as an operand."
-        )
-    if isinstance(given, jax.Array | np.ndarray):
-        return given.item() if getattr(given, "weak_type", False) else np.asarray(given)[()]
-    return given
-
-
 def elementwise(
-    function: Any,
-    arguments: Sequence[Any],
-    named: Mapping[str, Any] | None = None,
+    function: object,
+    arguments: Sequence[object],
+    named: Mapping[str, object] | None = None,
     dtype: str | None = None,
 ) -> Tile:
-    recorder = current()
-    operands: list[Value] = []
-    listed = [_argument(each, operands) for each in arguments]
-    keywords = {name: _argument(each, operands) for name, each in (named or {}).items()}
-    if any(each.dtype == "u32" for each in operands):  # JAX takes a Python int for an i32
-        listed = [np.uint32(x) if type(x) is int and 2**31 <= x < 2**32 else x for x in listed]
-    traced = formula.formula_of(function, listed, keywords)
-    dims = by_name.align(*sorted((each.dims for each in operands), key=len, reverse=True))
-    result = recorder.value(dims, dtype or traced.dtype)
-    return Tile(recorder.define(Elementwise, result, traced, tuple(operands)))
+    return Tile(cellwise.elementwise(function, arguments, named, dtype))
 
 
-def filling(number: Any, dtype: str | None) -> Formula:
-    number = _argument(number, [])
-    if not isinstance(number, int | float | complex | np.generic):
-        raise Error(f"A tile holds numbers, but got {brief(number)}.")
-    return formula.formula_of(
-        formula.fill, (number, dtype or runnable(np.asarray(number).dtype)), {}
+def as_tile(given: object, dtype: str | None = None) -> Tile:
+    """A position becomes a tile with no axes, and a plain number one of `dtype`."""
+    if isinstance(given, Tile):
+        return given
+    return Tile(
+        given._in_registers() if isinstance(given, Arithmetic) else cellwise.filled(given, dtype)
     )
-
-
-def as_tile(given: Any, dtype: str | None = None) -> Tile:
-    """A plain number becomes a tile of `dtype` with no axes."""
-    if isinstance(given, Arithmetic):
-        return cast(Tile, given._as_tile())
-    recorder, traced = current(), filling(given, dtype)
-    return Tile(recorder.define(Elementwise, recorder.value((), traced.dtype), traced, ()))

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import jax
 from jax.sharding import AbstractMesh, use_abstract_mesh
@@ -10,9 +9,9 @@ from jax.sharding import AbstractMesh, use_abstract_mesh
 from tilexplore.errors import Error, brief
 from tilexplore.ir import program, sites
 from tilexplore.ir.access import Access
-from tilexplore.ir.expressions import Level
+from tilexplore.ir.expressions import Level, variables_in
 from tilexplore.ir.operands import Operand
-from tilexplore.ir.ops import Load
+from tilexplore.ir.ops import Definition
 from tilexplore.ir.program import Body, Loop, Program, Statement
 from tilexplore.ir.values import GLOBAL, Dim, Value
 from tilexplore.language.free_sizes import SizeUses
@@ -23,11 +22,11 @@ _SYMBOL = re.compile(r"<(Tile|Position) |tiles\.Tile|positions\.Position|operand
 
 
 def trace(
-    function: Callable[..., Any],
+    function: Callable[..., object],
     operands: Sequence[Operand],
     sizes: Mapping[str, int],
     batch: Sequence[str],
-    keywords: Mapping[str, Any],
+    keywords: Mapping[str, object],
     size_uses: SizeUses | None = None,
     shards: Mapping[str, Shard] | None = None,
 ) -> Program:
@@ -35,7 +34,8 @@ def trace(
     code = function.__code__
     recorder = Recorder(code, sizes, size_uses, shards or {})
     values = tuple(
-        recorder.value(
+        Value(
+            recorder.number(),
             tuple(Dim(axis, sizes[axis]) for axis in each.axes),
             each.dtype,
             tier=GLOBAL,
@@ -78,23 +78,26 @@ def trace(
             )
     if levels:
         body = (Loop(levels, True, body, scope.site),)
-    body = _without_unread(recorder.snapshots, body)
+    body = _without_unread(recorder.tentative, body)
     return Program(function.__name__, sizes, tuple(operands), values, body, recorder.names)
 
 
-def _without_unread(snapshots: set[Value], body: Body) -> Body:
-    """`take` reads a buffer at once, before it can know that it is only to be written through."""
+def _without_unread(tentative: set[Value], body: Body) -> Body:
+    """`take` reads a buffer at once, before it can know that it is only to be written through.
+    Likewise a test is recorded both as a tile and as an expression."""
     unread: set[int] = set()
-    used: set[Value] = set()
-    for op, _ in reversed(list(program.ops_in(body))):
-        if isinstance(op, Load) and op.result in snapshots and op.result not in used:
+    used: set[int] = set()
+    for op, path in reversed(list(program.ops_in(body))):
+        if isinstance(op, Definition) and op.result in tentative and op.result.number not in used:
             unread.add(id(op))
         else:
-            used.update(each.value for each in op.reads)
+            used.update(each.value.number for each in op.reads)
+            placing = variables_in(*op.expressions, *program.tests_on(path))
+            used.update(each.number for each in placing)
     return program.filtered(body, lambda op: id(op) not in unread) if unread else body
 
 
-def _call(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+def _call(function: Callable[..., object], arguments: Mapping[str, object]) -> object:
     """Refusals gain the user's own line."""
     try:
         return function(**arguments)

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any
+
+from jax.typing import DTypeLike
 
 from tilexplore.errors import Error, brief, flag
 from tilexplore.ir import expressions
@@ -22,7 +23,7 @@ _SEMIRINGS = {"+,*": "sum", "min,+": "min", "max,+": "max"}
 def parallel(axes: str = "", /, **tiles: int) -> Tiling:
     """Loop over the blocks of a kernel: `for block in tx.parallel("b", m=128, n=128)`.
 
-    A keyword cuts that axis into tiles. A bare name is taken one at a time, and ops the tile.
+    A keyword cuts that axis into tiles. A bare name is taken one at a time, and leaves the tile.
     """
     return Tiling(Region(current().scopes[-1].cuts), axes, tiles, parallel=True, grid=True)
 
@@ -33,7 +34,7 @@ class when:
     `shortcut=True` promises that the body would change nothing in the others.
     """
 
-    def __init__(self, test: Any, *, shortcut: bool = False) -> None:
+    def __init__(self, test: object, *, shortcut: bool = False) -> None:
         self._is_shortcut = flag(shortcut, "shortcut")
         self._test = expression_of(test, "The test of tx.when")
         if not expressions.is_test(self._test):
@@ -55,7 +56,7 @@ class when:
         self._watch = guards.Watch(frame, by_identity=True)
         self._scope = self._recorder.open("the body of a tx.when")
 
-    def __exit__(self, kind: Any, *_: Any) -> None:
+    def __exit__(self, kind: object, *_: object) -> None:
         if kind is not None:
             return
         recorder, body = self._recorder, self._recorder.close(self._scope)
@@ -76,12 +77,14 @@ def size(axis: str) -> int:
     return current().read_size(axis)
 
 
-def apply(function: Callable[..., Any], /, *operands: Any, **named: Any) -> Tile:
+def apply(function: Callable[..., object], /, *operands: object, **named: object) -> Tile:
     """Call an elementwise `jax.numpy` function on tiles and numbers, lined up by axis name."""
     return elementwise(function, operands, named)
 
 
-def dot(a: Tile, b: Tile, over: str = "", *, dtype: Any = None, semiring: str = "+,*") -> Tile:
+def dot(
+    a: Tile, b: Tile, over: str = "", *, dtype: DTypeLike | None = None, semiring: str = "+,*"
+) -> Tile:
     """Multiply two tiles and sum `over` some axes of both, in f32, or in i32 for integers.
 
     `semiring` is "+,*", or "min,+" or "max,+": add the cells, and keep the least or the greatest.

@@ -6,21 +6,28 @@ Edges are worked out here from the cells that exist, and share no code with any 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
+import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tilexplore import dtypes, limits
 from tilexplore.backends.reductions import aligned
 from tilexplore.errors import TooLarge
 from tilexplore.ir.access import Access, Index
-from tilexplore.ir.expressions import evaluate
+from tilexplore.ir.expressions import Level, Variable, evaluate
 from tilexplore.ir.operands import Operand
 from tilexplore.ir.primitives import cast
 from tilexplore.ir.values import Dim, Value, axes_of
 from tilexplore.maps import arrays
 from tilexplore.views.decoded import Decoded
 from tilexplore.views.view import View
+
+# An input of a program, which is None for a bare shape.
+Data: TypeAlias = jax.Array | View | None
+# An array of coordinates for each axis.
+Coords: TypeAlias = Sequence[np.ndarray]
 
 
 def check_size(shape: Sequence[int], what: str, way_out: str) -> None:
@@ -35,14 +42,14 @@ def check_size(shape: Sequence[int], what: str, way_out: str) -> None:
 class Cells:
     """An array that is read and written at one array of coordinates per axis."""
 
-    data: Any
+    data: np.ndarray
 
-    def key(self, coords: Sequence[Any]) -> Any:
+    def key(self, coords: Coords) -> tuple[np.ndarray, ...]:
         """What indexes `data` there."""
         return tuple(coords)
 
-    def read(self, coords: Sequence[Any]) -> Any:
-        return self.data[self.key(coords)]
+    def read(self, coords: Coords) -> np.ndarray:
+        return np.asarray(self.data[self.key(coords)])
 
 
 @dataclass
@@ -51,7 +58,7 @@ class Boxed(Cells):
 
     corner: Sequence[int]
 
-    def key(self, coords: Sequence[Any]) -> Any:
+    def key(self, coords: Coords) -> tuple[np.ndarray, ...]:
         return tuple(at - first for at, first in zip(coords, self.corner, strict=True))
 
 
@@ -61,24 +68,27 @@ class Staged(Cells):
 
     value: Value
 
-    def key(self, coords: Sequence[Any]) -> Any:
+    def key(self, coords: Coords) -> tuple[np.ndarray, ...]:
         assert self.value.stage
         (offsets,), _ = self.value.stage.layout.apply(coords)
-        return np.broadcast_to(offsets, arrays.common_shape(coords, "Coordinates"))
+        return (np.broadcast_to(offsets, arrays.common_shape(coords, "Coordinates")),)
 
 
 @dataclass
 class Viewed(Cells):
-    """An operand that is a view. Only the cells that are asked for are looked up."""
+    """An operand that is a view. Only the cells that are asked for are looked up.
+
+    `data` is its flat buffer, unless that decodes.
+    """
 
     view: View
     operand: Operand
     sizes: Mapping[str, int]
 
-    def read(self, coords: Sequence[Any]) -> Any:
+    def read(self, coords: Coords) -> np.ndarray:
         joined = self.operand.joined(coords, self.sizes, self.view.ndim)
-        if isinstance(self.data, Decoded):
-            return self.data.through(self.view._route, joined, np, 0)
+        if isinstance(buffer := self.view.buffer, Decoded):
+            return np.asarray(buffer.through(self.view._route, joined, np, 0))
         offsets, live = self.view._route.follow(joined, np)
         fill = self.data.dtype.type(self.view._fill(None))
         found = (
@@ -91,8 +101,8 @@ class Stray(NamedTuple):
     """Where the `positions` of a gather `along` an axis are not `valid`."""
 
     along: Index
-    positions: Any
-    valid: Any
+    positions: np.ndarray
+    valid: np.ndarray
 
 
 class Place(NamedTuple):
@@ -101,12 +111,12 @@ class Place(NamedTuple):
     A cell that is outside a window, or that a gather misses, has some position that is safe.
     """
 
-    positions: list[Any]
-    in_windows: Any
+    positions: list[np.ndarray]
+    in_windows: np.ndarray
     gathers: list[Stray]
 
     @property
-    def valid(self) -> Any:
+    def valid(self) -> np.ndarray:
         valid = self.in_windows
         for each in self.gathers:
             valid = valid & each.valid
@@ -122,32 +132,32 @@ class Memory:
     """
 
     cells: dict[Value, Cells] = field(default_factory=dict)
-    at: dict[Any, Any] = field(default_factory=dict)
+    at: dict[Level | Variable, arrays.Index] = field(default_factory=dict)
     is_speculative: bool = False
 
-    def __getitem__(self, value: Value) -> Any:
+    def __getitem__(self, value: Value) -> np.ndarray:
         """A tile in registers."""
         return self.cells[value].data
 
     def shape(self, dims: Sequence[Dim]) -> tuple[int, ...]:
         return tuple(len(dim.cells(self.at)) for dim in dims)
 
-    def positions(self, dim: Dim, axes: Sequence[str]) -> Any:
+    def positions(self, dim: Dim, axes: Sequence[str]) -> np.ndarray:
         """Absolute, and ready to broadcast against a tile with these axes."""
         if dim.is_single:
             return np.asarray(evaluate(dim.start, self.at))
         cells = dim.cells(self.at)
-        return aligned(np.arange(cells.start, cells.stop), [dim.axis], axes)
+        return np.asarray(aligned(np.arange(cells.start, cells.stop), [dim.axis], axes))
 
     def place(self, access: Access) -> Place:
         axes, found, gathers = axes_of(access.dims), [], []
-        in_windows: Any = np.True_
+        in_windows = np.array(True)
         for index in access.indices:
             dim, window, gather = index
             if index.is_aligned:
                 found.append(self.positions(dim, axes))
                 continue
-            start, valid = evaluate(dim.start, self.at), np.True_
+            start, valid = evaluate(dim.start, self.at), np.array(True)
             if gather:
                 at = aligned(self[gather.positions], gather.positions.axes, axes).astype(np.int64)
                 valid = (at >= start) & (at < evaluate(dim.stop, self.at))
@@ -162,16 +172,16 @@ class Memory:
             found.append(np.where(valid, at, start))
         return Place(found, in_windows, gathers)
 
-    def local(self, value: Value, positions: Sequence[Any]) -> list[Any]:
+    def local(self, value: Value, positions: Coords) -> list[np.ndarray]:
         return [
             (at - evaluate(dim.start, self.at)) * (dim.axis not in value.repeated)
             for dim, at in zip(value.dims, positions, strict=True)
         ]
 
-    def tile(self, access: Access) -> Any:
+    def tile(self, access: Access) -> np.ndarray:
         """The cells of an access, with the fill of a window or gather where they are not valid."""
         place, zero = self.place(access), dtypes.numpy_dtype(access.value.dtype).type(0)
-        found: Any = zero
+        found = np.asarray(zero)
         if all(dim.extent for dim in access.box):
             found = self.cells[access.value].read(self.local(access.value, place.positions))
         if not access.is_aligned:
@@ -180,13 +190,13 @@ class Memory:
             found = np.where(valid, found, gather.fill.value if gather and gather.fill else zero)
         return np.broadcast_to(found, self.shape(access.dims)) if access.dims else np.asarray(found)
 
-    def define(self, value: Value, tile: Any) -> None:
+    def define(self, value: Value, tile: ArrayLike) -> None:
         dtype, shape = dtypes.numpy_dtype(value.dtype), self.shape(value.dims)
         tile = np.broadcast_to(cast(tile, dtype), shape) if shape else cast(tile, dtype)
         if value.stage:
             # Slots that only a larger array would use are left out.
-            staged = self.cells[value] = Staged(None, value)
-            offsets = staged.key(arrays.open_grid(shape))
+            staged = self.cells[value] = Staged(tile, value)
+            (offsets,) = staged.key(arrays.open_grid(shape))
             staged.data = np.zeros(offsets.max(initial=0) + 1, dtype)
             staged.data[offsets] = tile
         else:

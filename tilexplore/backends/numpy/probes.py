@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -10,18 +10,18 @@ import numpy as np
 from tilexplore import limits
 from tilexplore.analysis import counting, slicing
 from tilexplore.analysis.scalars import Scalars, place_in_table, table_levels
-from tilexplore.backends.numpy.memory import Memory
+from tilexplore.backends.numpy.memory import Data, Memory
 from tilexplore.backends.numpy.rules import RULES
 from tilexplore.backends.numpy.runner import Runner, given_cells, statements_in
 from tilexplore.errors import Error, TooLarge
 from tilexplore.ir.access import Access
-from tilexplore.ir.expressions import Level, Variable
+from tilexplore.ir.expressions import Indices, Level, Variable, leaves
 from tilexplore.ir.ops import Op, ReadScalar
-from tilexplore.ir.program import Program
+from tilexplore.ir.program import Program, tests_on
 from tilexplore.maps import arrays
 
 
-def _is_known(program: Program, inputs: Sequence[Any], ops: set[int]) -> bool:
+def _is_known(program: Program, inputs: Sequence[Data], ops: set[int]) -> bool:
     """Whether all that these ops read of the inputs has values."""
     read = {a.value for op, _ in program.ops if id(op) in ops for a in (*op.reads, op.writes)}
     given = [x for (_, value), x in zip(program.inputs, inputs, strict=True) if value in read]
@@ -36,7 +36,7 @@ def _check_length(program: Program, chosen: Mapping[Level, int]) -> None:
         )
 
 
-def _all_at_once(program: Program, inputs: Sequence[Any], variable: Variable) -> Any:
+def _all_at_once(program: Program, inputs: Sequence[Data], variable: Variable) -> np.ndarray | None:
     """Its table, if only tiles with no axes differ between iterations; or else None."""
     needed = slicing.needed_for(program, [program.variables[variable].result], with_tests=False)
     ops = [op for op, _ in program.ops if id(op) in needed]
@@ -46,7 +46,7 @@ def _all_at_once(program: Program, inputs: Sequence[Any], variable: Variable) ->
     if not _is_known(program, inputs, needed):
         return None
     levels = table_levels(variable)
-    memory = Memory(at=counting.grid_of(levels), is_speculative=True)
+    memory = Memory(at=dict(counting.grid_of(levels).items()), is_speculative=True)
     for (operand, value), given in zip(program.inputs, inputs, strict=True):
         if value in values:
             memory.cells[value] = given_cells(program, operand, given)
@@ -57,30 +57,52 @@ def _all_at_once(program: Program, inputs: Sequence[Any], variable: Variable) ->
     return table if variable.is_test else table.astype(np.int64)
 
 
-def _one_by_one(program: Program, inputs: Sequence[Any], variable: Variable) -> Any:
-    needed = slicing.needed_for(program, [program.variables[variable].result])
-    if not _is_known(program, inputs, needed):
-        return None
-    _check_length(part := slicing.only(program, needed), {})
-    shape = [level.tiles for level in table_levels(variable)]
-    table, runner = (
-        np.zeros(shape, bool if variable.is_test else np.int64),
-        Runner(part, inputs, {}),
-    )
+def _idle_levels(part: Program) -> frozenset[Level]:
+    """The parallel levels whose tiles all do the same in this part of a program."""
+    placing = (each for op, path in part.ops for each in (*op.expressions, *tests_on(path)))
+    used = {leaf for each in placing for leaf in leaves(each)}
+    used |= {level.outer for level in part.levels if level.outer}
+    return frozenset(e for e in part.levels if e.parallel and not e.outer and e not in used)
+
+
+def _in_turn(
+    part: Program, inputs: Sequence[Data], variables: Sequence[Variable]
+) -> dict[Variable, np.ndarray]:
+    """Their tables, from one replay in which only the first tile of each idle level runs."""
+    chosen = dict.fromkeys(_idle_levels(part), 0)
+    _check_length(part, chosen)
+    runner, tables = Runner(part, inputs, chosen), {}
+    for each in variables:
+        shape = [1 if level in runner.chosen else level.tiles for level in table_levels(each)]
+        tables[each] = np.zeros(shape, bool if each.is_test else np.int64)
+    at = runner.memory.at
     for op in runner:
-        if isinstance(op, ReadScalar) and op.variable == variable:
-            table[place_in_table(variable, runner.memory.at)] = runner.memory.at[variable]
-    return table
+        if isinstance(op, ReadScalar) and op.variable in tables:
+            tables[op.variable][place_in_table(op.variable, at)] = at[op.variable]
+    return {
+        each: np.broadcast_to(table, [level.tiles for level in table_levels(each)])
+        for each, table in tables.items()
+    }
 
 
-def scalars_of(program: Program, inputs: Sequence[Any]) -> Scalars:
+def scalars_of(program: Program, inputs: Sequence[Data]) -> Scalars:
     """Of each variable whose data is given, and that can be found within the limits of a replay."""
-    found: dict[Variable, Any] = {}
-    for variable in program.variables:
+    found: dict[Variable, np.ndarray] = {}
+    # Variables that need the same loops to run are found together.
+    rest: dict[frozenset[Level], tuple[set[int], list[Variable]]] = {}
+    for variable, op in program.variables.items():
+        with contextlib.suppress(Error):  # too large
+            if (table := _all_at_once(program, inputs, variable)) is not None:
+                found[variable] = table
+            elif _is_known(program, inputs, needed := slicing.needed_for(program, [op.result])):
+                part = slicing.only(program, needed)
+                busy = frozenset(part.levels) - _idle_levels(part)
+                ops, variables = rest.setdefault(busy, (set(), []))
+                ops |= needed
+                variables.append(variable)
+    for ops, variables in rest.values():
         with contextlib.suppress(Error):  # too large, or a stray position, which a run reports
-            table = _all_at_once(program, inputs, variable)
-            table = _one_by_one(program, inputs, variable) if table is None else table
-            found |= {} if table is None else {variable: table}
+            found |= _in_turn(slicing.only(program, ops), inputs, variables)
     return found
 
 
@@ -89,13 +111,13 @@ class Touch(NamedTuple):
 
     op: Op
     access: Access
-    at: Mapping[Any, int]
-    positions: tuple[Any, ...]
+    at: Indices
+    positions: tuple[np.ndarray, ...]
 
 
 def touches(
     program: Program,
-    inputs: Sequence[Any],
+    inputs: Sequence[Data],
     chosen: Mapping[Level, int],
     is_wanted: Callable[[Access], bool],
 ) -> Iterator[Touch] | None:

@@ -3,22 +3,22 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tilexplore import dtypes, limits
 from tilexplore.analysis.traffic import Traffic
-from tilexplore.backends.numpy.memory import Boxed, check_size
+from tilexplore.backends.numpy.memory import Boxed, Data, check_size
 from tilexplore.backends.numpy.probes import scalars_of
 from tilexplore.backends.numpy.runner import Runner, statements_in
 from tilexplore.errors import Error, TooLarge, brief, integers
 from tilexplore.ir.access import Access, Span
-from tilexplore.ir.expressions import Level, evaluate
+from tilexplore.ir.expressions import Indices, Level, evaluate
 from tilexplore.ir.program import Program
 
 
-def choose(traced: Program, wanted: Mapping[str, Any]) -> dict[Level, int]:
+def choose(traced: Program, wanted: Mapping[str, object]) -> dict[Level, int]:
     """An index is for the outermost loop on its axis, and a tuple for the loops inside that too."""
     chosen: dict[Level, int] = {}
     for axis, given in wanted.items():
@@ -43,16 +43,16 @@ class Event(NamedTuple):
     line: int
     statement: str
     at: dict[str, int | tuple[int, ...]]
-    tile: Any
+    tile: np.ndarray
 
 
-def indices_by_axis(at: Mapping[Any, int]) -> dict[str, int | tuple[int, ...]]:
+def indices_by_axis(at: Indices) -> dict[str, int | tuple[int, ...]]:
     levels = (each for each in at if isinstance(each, Level))
     chains = {level.axis: tuple(at[each] for each in level.chain) for level in levels}
     return {axis: chain if len(chain) > 1 else chain[0] for axis, chain in chains.items()}
 
 
-def show_indices(at: Mapping[Any, int]) -> str:
+def show_indices(at: Indices) -> str:
     listed = ", ".join(f"{axis}={n}" for axis, n in indices_by_axis(at).items())
     return f" in tile {listed}" if listed else ""
 
@@ -63,7 +63,9 @@ class Replay:
     `tiles` has the last value of each tile that the kernel names, and `outputs` each output so far.
     """
 
-    def __init__(self, traced: Program, inputs: Sequence[Any], wanted: Mapping[str, Any]) -> None:
+    def __init__(
+        self, traced: Program, inputs: Sequence[Data], wanted: Mapping[str, object]
+    ) -> None:
         self._start = (traced, inputs, choose(traced, wanted))
         count = statements_in(traced, self._start[2], scalars_of(traced, inputs))
         if count > limits.REPLAYED_STATEMENTS:
@@ -80,7 +82,7 @@ class Replay:
         def cells(spans: Sequence[Span]) -> int:
             return math.prod(max(int(evaluate(each.expression, memory.at)), 0) for each in spans)
 
-        self.tiles: dict[str, Any] = {}
+        self.tiles: dict[str, np.ndarray] = {}
         for op in runner:
             value, self._count = op.writes.value, self._count + 1
             traffic.add(op, cells)
@@ -93,7 +95,7 @@ class Replay:
         self.flops = traffic.flops.total()
 
     @cached_property
-    def outputs(self) -> dict[str, Any]:
+    def outputs(self) -> dict[str, np.ndarray]:
         """Whole arrays, though the run held only what its blocks could reach."""
         (traced, inputs, _), found = self._start, {}
         given = {value: x for (_, value), x in zip(traced.inputs, inputs, strict=True)}

@@ -1,7 +1,6 @@
 """Run a Program, or chosen blocks of it, one op at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from tilexplore import dtypes
 from tilexplore.analysis.counting import Counter
 from tilexplore.analysis.scalars import Scalars
 from tilexplore.analysis.schedule import Schedule
-from tilexplore.backends.numpy.memory import Boxed, Cells, Memory, Viewed, check_size
+from tilexplore.backends.numpy.memory import Boxed, Cells, Data, Memory, Viewed, check_size
 from tilexplore.backends.numpy.rules import RULES
 from tilexplore.ir import program as ir
 from tilexplore.ir.access import Index
@@ -59,10 +58,10 @@ def statements_in(
     return total
 
 
-def given_cells(program: Program, operand: Operand, given: Any) -> Cells:
+def given_cells(program: Program, operand: Operand, given: Data) -> Cells:
     if not isinstance(given, View):
         return Cells(np.asarray(given).reshape(operand.split_shape(program.sizes)))
-    buffer = given.buffer if isinstance(given.buffer, Decoded) else np.asarray(given.buffer).ravel()
+    buffer = np.empty(0) if isinstance(given.buffer, Decoded) else np.asarray(given.buffer).ravel()
     return Viewed(buffer, given, operand, program.sizes)
 
 
@@ -76,7 +75,7 @@ class Runner:
     def __init__(
         self,
         program: Program,
-        inputs: Sequence[Any],
+        inputs: Sequence[Data],
         chosen: Mapping[Level, int],
         only: set[int] | None = None,
     ) -> None:
