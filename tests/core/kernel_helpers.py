@@ -46,3 +46,14 @@ def assert_back_ends_give(wanted, kernel, *operands, **keywords):
     assert_close(replayed, wanted)
     assert_close(kernel(*operands, **keywords), wanted)
     assert_close(run_exported(kernel.trace(*operands, **keywords)), wanted)
+
+
+def agrees(kernel, *operands, wanted, **keywords):
+    """XLA and the replay both give what is wanted, and the cost counts what the replay moves."""
+    traced = kernel.trace(*operands, **keywords)
+    replay, cost = traced.replay(), traced.cost()
+    for got in (kernel(*operands, **keywords), *replay.outputs.values()):
+        np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-5)
+    assert (cost.read, cost.written, cost.flops) == (replay.read, replay.written, replay.flops)
+    assert not cost.is_upper_bound
+    return traced

@@ -217,3 +217,18 @@ def test_check_knows_what_fits():
     assert "of registers" in str(matmul.check(a, a, bm=256, bn=256, bk=8))
     small = dataclasses.replace(tx.machine("A100"), reserved_shared_bytes=100 * KIB)
     assert not matmul.check(a, a, machine=small)
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "f32"])
+def test_check_blames_a_sum_that_is_rounded_at_each_step(dtype):
+    @tx.kernel("m k -> m", reference=lambda x: x.sum(1) + (dtype == "f32"))
+    def total(x, out):
+        for block in tx.parallel(m=2):
+            acc = block.zeros("m", dtype)
+            for step in block.walk(k=1):
+                acc += x[step].sum("k")
+            out[block] = acc
+
+    report = total.check(np.float32([[1] * 1000, [0.25] * 300 + [0] * 700]))  # 256 + 1 is 256
+    assert not report
+    assert ("acc is bf16, so the sum is rounded at each step" in str(report)) == (dtype == "bf16")

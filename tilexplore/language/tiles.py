@@ -32,6 +32,16 @@ class NoSuchAttribute(Error, AttributeError):
     __module__, __qualname__ = "tilexplore", "Error"
 
 
+def _negated(given: Arithmetic | Number, dtype: np.dtype) -> Arithmetic:
+    """What `-=` adds to a buffer. An integer is cast first, as it would wrap in its own type."""
+    is_large = isinstance(given, int) and abs(given) >= 2**31
+    tile = as_tile(given, dtypes.name_of(dtype) if is_large else None)
+    are_floats = all(jnp.issubdtype(each, jnp.inexact) for each in (tile.dtype, dtype))
+    if dtype.kind == "b":  # which the store refuses
+        return tile
+    return elementwise(operator.neg, [tile if are_floats else tile.astype(dtype)])
+
+
 def _in_place(function: object) -> Callable[["Tile", Arithmetic | Number], "Tile"]:
     """A buffer changes in place, as an array does. Any other tile is a value, like a number."""
 
@@ -39,7 +49,9 @@ def _in_place(function: object) -> Callable[["Tile", Arithmetic | Number], "Tile
         if not self._is_mutable:
             return elementwise(function, (self, other))
         if function in (operator.add, operator.sub):
-            self._store(other if function is operator.add else -as_tile(other), add=True)
+            self._store(
+                other if function is operator.add else _negated(other, self.dtype), add=True
+            )
         else:
             self._store(elementwise(function, (self, other)), add=False)
         return self
@@ -167,6 +179,11 @@ class Tile(Arithmetic):
 
     def _store(self, source: Arithmetic | Number, *, add: bool) -> None:
         recorder, buffer, target = current(), self._root, self._target()
+        if buffer in recorder.tentative and buffer.dims:
+            raise Error(
+                "Cells that were taken cannot be written through a window or a rename on the axes "
+                "of their positions. Apply that to the positions, and then take."
+            )
         if not buffer.mutable:
             raise Error(
                 f"{recorder.names.get(buffer.number, 'This tile')} is read-only. Only outputs, and "
