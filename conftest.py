@@ -5,6 +5,12 @@ import os
 import jax
 from hypothesis import HealthCheck, settings
 
+# Triton reads this once, when it is imported. Compiling is done in another process, without it.
+if not os.environ.get("TILEXPLORE_GPU"):
+    os.environ["TRITON_INTERPRET"] = "1"
+# The package never imports these two, which need Triton.
+collect_ignore = [f"tilexplore/backends/triton/{name}.py" for name in ("runtime", "worker")]
+
 jax.config.update("jax_num_cpu_devices", 8)
 settings.register_profile(
     "seeded",

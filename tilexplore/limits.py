@@ -25,6 +25,8 @@ REPLAYED_STATEMENTS = 2**20
 # The most cells of one tile or output that a replay holds.
 REPLAYED_CELLS = 2**28
 ORDERED_BLOCKS = 2**20
+# How long Triton's compiler is waited for.
+COMPILE_SECONDS = 300
 # What the explorer's Run button takes on: bytes of operands, and FLOPs or bytes of traffic.
 RUN_BYTES, RUN_WORK = 10**9, 3 * 10**11
 # Sums of two such numbers still fit NumPy's int64.

@@ -1,10 +1,11 @@
 """`@tx.kernel`: joins the language to its back ends."""
 
+import copy
 import functools
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from tilexplore import dtypes
 from tilexplore.analysis import banks, races
 from tilexplore.api import arguments
 from tilexplore.api.check import Report
+from tilexplore.api.on_triton import USUAL, BackEnd
 from tilexplore.api.traced import Call, Plan, Traced, call_reference, parameters_of
-from tilexplore.errors import Error, brief, integer, label
+from tilexplore.errors import Error, brief, integer, is_among, label
 from tilexplore.ir.operands import Operand
 from tilexplore.ir.program import Program
 from tilexplore.ir.types import runnable
@@ -25,6 +27,8 @@ from tilexplore.maps.arrays import largest_jax_index
 # How many shapes and tilings of one kernel stay traced and compiled.
 REMEMBERED = 128
 _CHECK_OPTIONS = ("machine", "rtol", "atol")
+
+Backward = TypeVar("Backward", bound=Callable[..., object])
 
 
 class Kernel:
@@ -65,6 +69,8 @@ class Kernel:
         self._inputs = [name for name, term in self._terms.items() if not term.output]
         self._defaults = {each.name: each.default for each in settings}
         self._plans: dict[Hashable, Plan] = {}
+        self._back_end: BackEnd | None = None
+        self._backward: Callable[..., Any] | None = None
         self.__signature__ = self._call_signature()
 
     def _call_signature(self) -> inspect.Signature:
@@ -95,6 +101,27 @@ class Kernel:
     @with_short_traceback
     def __call__(self, *operands: Any, **keywords: Any) -> Any:
         return self.trace(*operands, **keywords)._run()
+
+    def on(self, back_end: str, *, threads: int | None = None) -> Self:
+        """The same kernel, run by "xla" or "triton". `threads` is the size of Triton's blocks."""
+        if not is_among(back_end, ("xla", "triton")):
+            raise Error(f'A kernel runs on "xla" or "triton", not {brief(back_end)}.')
+        placed = copy.copy(self)
+        count = None if threads is None else integer(threads, "threads", least=1)
+        placed._back_end = BackEnd(back_end, count)
+        return placed
+
+    def backward(self, function: Backward) -> Backward:
+        """Decorates the function that gives this kernel's gradient on Triton.
+
+        It is called as `function(gradient, output, *inputs, **keywords)`, and gives a gradient or
+        None for each input; or NotImplemented, for XLA's. Kernels that it calls run on Triton.
+        """
+        if not callable(function):
+            raise Error(f"@{self.__name__}.backward goes above a def, but got {brief(function)}.")
+        self._backward = function
+        self._plans.clear()
+        return function
 
     @with_short_traceback
     def check(self, *operands: Any, **keywords: Any) -> Report:
@@ -148,6 +175,7 @@ class Kernel:
             destinations,
             expected,
             Call(self, operands, keywords),
+            self._back_end or USUAL.get(),
         )
 
     def _is_positional(self, name: str) -> bool:

@@ -3,28 +3,31 @@
 import contextlib
 import inspect
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 
-from tilexplore import machines
+from tilexplore import files, machines
 from tilexplore.analysis import cost
 from tilexplore.analysis.cost import Cost
 from tilexplore.analysis.scalars import Scalars
-from tilexplore.api import check, sharded_operands
+from tilexplore.api import check, compiled, on_triton, sharded_operands
 from tilexplore.api.arguments import Data
 from tilexplore.api.check import Report
+from tilexplore.api.compiled import Compiled
 from tilexplore.api.for_export import generalised
+from tilexplore.api.on_triton import BackEnd
 from tilexplore.backends.export import module
 from tilexplore.backends.numpy import probes
 from tilexplore.backends.numpy.replay import Replay
+from tilexplore.backends.triton import launch, launcher, targets
 from tilexplore.backends.xla import lowering
 from tilexplore.backends.xla.loops import can_fault
-from tilexplore.errors import Error, brief
+from tilexplore.errors import Error, brief, is_among
 from tilexplore.ir import printer, sites
 from tilexplore.ir.ops import Op
 from tilexplore.ir.program import Program
@@ -33,12 +36,15 @@ from tilexplore.machines import Machine
 from tilexplore.maps import arrays
 from tilexplore.views.view import View
 
+MODES = ("library", "executable", "server", "triton")
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """A program, with the function that keeps its compiled form."""
+    """A program, with the functions that keep its compiled forms: XLA's, and Triton's."""
 
     program: Program
+    on_triton: dict[Hashable, Callable[..., Any]] = field(default_factory=dict)
 
     @cached_property
     def function(self) -> Callable[..., Any]:
@@ -72,6 +78,7 @@ class Traced:
     # Gives what the reference returns, if there is one.
     _expected: Callable[[], Any] | None
     _call: Call
+    _back_end: BackEnd
     # The shape to return a sole output in, if not the signature's.
     _shape: tuple[int, ...] | None = None
 
@@ -110,10 +117,18 @@ class Traced:
             raise Error("replay and check look at values, so call them outside jit, vmap and grad.")
         return list(self._data)
 
+    def _function(self) -> Callable[..., Any]:
+        if self._back_end.name == "xla":
+            return self._plan.function
+        key = self._back_end, launch.present_target(), launch.is_interpreted()
+        if key not in self._plan.on_triton:
+            self._plan.on_triton[key] = on_triton.function_of(self, *key[:2])
+        return self._plan.on_triton[key]
+
     def _outputs(self) -> list[jax.Array]:
         for (operand, _), data in zip(self._program.inputs, inputs := self._inputs(), strict=True):
             sharded_operands.require_whole(data, operand.name)
-        outputs, faults = self._plan.function(*inputs)
+        outputs, faults = self._function()(*inputs)
         self._report(faults)
         return list(outputs)
 
@@ -156,6 +171,11 @@ class Traced:
         return None
 
     @with_short_traceback
+    def compile(self, machine: str | Machine = "H100", *, threads: int | None = None) -> Compiled:
+        """Compile it with Triton for these shapes. It needs no GPU, and nothing runs."""
+        return compiled.compiled(self, machine, threads)
+
+    @with_short_traceback
     def export(
         self,
         path: str | os.PathLike[str],
@@ -164,11 +184,20 @@ class Traced:
         name: str | None = None,
         also: "Sequence[Traced] | Mapping[str, Traced]" = (),
         overwrite: bool = False,
+        machine: str | Machine | None = None,
     ) -> Path:
         """Write a Python file that needs only NumPy: a "library", "executable" or "server".
 
+        The mode "triton" writes Triton kernels with a PyTorch launcher: for any GPU, or with TMA
+        for a `machine` that has it.
+
         This is the entry point `name`, by default the kernel's own, and those in `also` join it.
         """
+        if not is_among(mode, MODES) or (machine is not None and mode != "triton"):
+            raise Error(
+                f'mode must be one of {", ".join(MODES)}, and only "triton" takes a machine; got '
+                f"mode={brief(mode)} and machine={brief(machine)}."
+            )
         others = (
             list(also.values() if isinstance(also, Mapping) else also)
             if isinstance(also, Mapping | list | tuple)
@@ -187,6 +216,10 @@ class Traced:
                 f"{brief(names)}. Give name=, and a dict for also=."
             )
         entries = {key: generalised(each) for key, each in zip(names, [self, *others], strict=True)}
+        if mode == "triton":
+            target = targets.ANY_GPU if machine is None else targets.target(machine)
+            file, text = files.path_of(path), launcher.source_of(entries, target)
+            return module.write_stamped(file, text, overwrite)
         return module.write(path, entries, mode, overwrite=overwrite)
 
     def _by_output(self, returned: Any) -> list[Any]:

@@ -1,0 +1,157 @@
+"""How each operand lies in global memory: its arrays, and their strides or their view."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tilexplore.backends.export.syntax import Code, Names
+from tilexplore.backends.triton import elements
+from tilexplore.backends.triton.extents import Number, product
+from tilexplore.ir import program as ir
+from tilexplore.ir.operands import Groups, Operand
+from tilexplore.ir.ops import Store
+from tilexplore.ir.program import Program
+from tilexplore.ir.values import Value
+from tilexplore.quant.packed import Packed
+from tilexplore.views.view import View
+
+
+@dataclass(frozen=True, eq=False)
+class Array:
+    """An argument of a launcher, or what it makes: an output, a table, or the flag for faults.
+
+    `groups` has the axes of each of its own, unless its shape is fixed. What is not given starts
+    as `contents`, or at zero if it `is_cleared`.
+    """
+
+    name: Code
+    pointer: Code
+    dtype: str
+    shape: tuple[int, ...]
+    groups: Groups | None = None
+    is_given: bool = True
+    is_cleared: bool = False
+    contents: np.ndarray | None = None
+    note: str = ""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+def new_array(names: Names, wish: str, dtype: str, shape: tuple[int, ...], **rest: object) -> Array:
+    name = names.new(wish)
+    return Array(name, names.new(f"{name}_ptr"), elements.held(dtype), shape, **rest)  # type: ignore[arg-type]
+
+
+def table(names: Names, wish: str, contents: np.ndarray, dtype: str) -> Array:
+    return new_array(names, wish, dtype, contents.shape, is_given=False, contents=contents)
+
+
+class Storage(NamedTuple):
+    """An operand's arrays, by their part: "cells", or those of a quantized tensor.
+
+    With `strides`, one for each axis, a cell's offset is their sum. Otherwise the `view` has it.
+    """
+
+    operand: Operand
+    parts: Mapping[str, Array]
+    strides: list[Number] | None
+    view: View | None = None
+
+
+def _is_overwritten(program: Program, value: Value) -> bool:
+    """Whether one store writes every cell of an output before anything else touches it."""
+    uses = [
+        (op, path)
+        for op, path in program.ops
+        if any(each.value == value for each in (*op.reads, op.writes))
+    ]
+    (first, path), *later = uses or [(None, ())]
+    if not isinstance(first, Store) or first.add or not first.target.is_aligned:
+        return False
+    # A loop that takes one position at a time may hold several passes, such as a batch's.
+    tiled = [e for e in path if not all(level.single for level in ir.levels_on((e,)))]
+    around = (tiled or path)[:1]
+    return (
+        not ir.tests_on(path)
+        and all(map(first.target.is_cut_by, ir.levels_on(path)))
+        and not any(each is own for _, other in later for each in other for own in around)
+    )
+
+
+def _row_major(operand: Operand, sizes: Mapping[str, Number]) -> list[Number]:
+    axes, repeated = operand.axes, operand.repeated
+    return [
+        Number(0, 0)
+        if axis in repeated
+        else product(sizes[each] for each in axes[n + 1 :] if each not in repeated)
+        for n, axis in enumerate(axes)
+    ]
+
+
+def _strided(operand: Operand, view: View, sizes: Mapping[str, int]) -> list[Number] | None:
+    layout = None if view._route.is_traced else view._route.strided()
+    if layout is None or not layout.size or layout(0):
+        return None
+    steps = [stride for _, stride in layout.leaves]
+    found = []
+    for axis in operand.axes:
+        coords = operand.joined([int(each == axis) for each in operand.axes], sizes, view.ndim)
+        stride = sum(at * step for at, step in zip(coords, steps, strict=False))
+        found.append(Number(stride, stride))
+    return found
+
+
+def packed_parts(packed: Packed) -> dict[str, tuple[str, object]]:
+    """The type in which each of its arrays travels, and the array. Scales of 8 bits go as bits."""
+    scheme = packed.grid.scheme
+    scale = "u8" if scheme.scale.startswith("f8") else scheme.scale
+    parts = {
+        "values": (scheme.word, packed.words),
+        "scales": (scale, packed.scales),
+        "offsets": (scale, packed.offsets),
+        "tensor_scale": ("f32", packed.tensor_scale),
+    }
+    return {part: pair for part, pair in parts.items() if pair[1] is not None}
+
+
+def _quantized(operand: Operand, packed: Packed, names: Names) -> Iterator[tuple[str, Array]]:
+    scheme = packed.grid.scheme
+    for part, (dtype, array) in packed_parts(packed).items():
+        note = f"the {part} of a {scheme.name or 'quantized'} tensor"
+        yield part, new_array(names, f"{operand.name}_{part}", dtype, np.shape(array), note=note)
+    if scheme.table is not None:
+        yield "levels", table(names, f"{operand.name}_levels", scheme.levels, "f32")
+
+
+def storage_of(
+    program: Program,
+    value: Value,
+    view: View | None,
+    sizes: Mapping[str, Number],
+    names: Names,
+) -> Storage:
+    operand = program.operands[program.values.index(value)]
+    if view is not None and isinstance(view.buffer, Packed):
+        return Storage(operand, dict(_quantized(operand, view.buffer, names)), None, view)
+    if view is not None:
+        note = f"the buffer under a view of shape {view.shape}"
+        buffer = new_array(names, operand.name, operand.dtype, view.buffer.shape, note=note)
+        return Storage(operand, {"cells": buffer}, _strided(operand, view, program.sizes), view)
+    is_given = operand.is_updated or not operand.output
+    groups = tuple(() if {*each} & operand.repeated else each for each in operand.groups)
+    rank = operand.rank if is_given and not operand.output else len(groups)
+    array = new_array(
+        names,
+        operand.name,
+        operand.dtype,
+        ((1,) * rank + operand.shape)[len(groups) :],
+        groups=(((),) * rank + groups)[len(groups) :],
+        is_given=is_given,
+        is_cleared=not is_given and not _is_overwritten(program, value),
+    )
+    return Storage(operand, {"cells": array}, _row_major(operand, sizes))

@@ -1,0 +1,160 @@
+"""Reading an operand that is a view, or is quantized: its map and its decoding, cell by cell."""
+
+import ast
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from tilexplore import dtypes
+from tilexplore.backends.export.syntax import Code, Term, call, code, node_of
+from tilexplore.backends.triton import elements
+from tilexplore.backends.triton.scope import Scope, all_of
+from tilexplore.backends.triton.storage import Array, Storage
+from tilexplore.errors import Error
+from tilexplore.ir.access import Access
+from tilexplore.ir.elementwise import constant
+from tilexplore.ir.values import Dim
+from tilexplore.maps.base import LIVE
+from tilexplore.quant.packed import Packed
+from tilexplore.quant.scheme import Scheme
+from tilexplore.views.step import Step
+from tilexplore.views.view import View
+
+
+def can_follow(view: View) -> bool:
+    """Whether each of its steps is whole-number arithmetic, at an origin that is known."""
+    if view._route.is_traced or not view.buffer.size:
+        return False
+    try:
+        for step in view._route.steps:
+            step.map.apply([code("at") for _ in step.map.extents])
+    except (TypeError, AttributeError, IndexError, Error):
+        return False
+    return True
+
+
+def _bound(term: Term, wish: str, scope: Scope) -> Term:
+    """A map chooses with `np.where`, which Triton has too."""
+    if not isinstance(term, Code):
+        return int(term)
+    tree = node_of(term)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and node.id == "np":
+            node.id = "tl"
+    return scope.bind(Code(tree), wish)
+
+
+def _followed(
+    step: Step, origin: object, coords: Sequence[Term], scope: Scope
+) -> tuple[list[Term], list[Code]]:
+    """As `step.follow`. Cells that fail a test are never read, so their positions are let be."""
+    outputs, status = step.map.apply(coords)
+    shifts, wish = step.shifts(np.asarray(origin).tolist()), step.title or "moved"
+    moved = [_bound(at + by, wish, scope) for at, by in zip(outputs, shifts, strict=False)]
+    tests = [status == LIVE]
+    for n, ((low, high), extent) in enumerate(zip(step.map.bounds, step.source, strict=False)):
+        tests += [moved[n] >= 0] if not step.inside and low + shifts[n] < 0 else []
+        tests += [moved[n] < extent] if not step.inside and high + shifts[n] >= extent else []
+    return moved, [code("_", _bound(each, "is_real", scope)) for each in tests if each is not True]
+
+
+def _offset(coords: Sequence[Term], shape: Sequence[int]) -> Term:
+    number: Term = 0
+    for at, extent in zip(coords, shape, strict=True):
+        number = number * extent + (at if extent > 1 else 0)
+    return number
+
+
+def _small_float(fields: Code, dtype: str) -> Code:
+    return call("small_float", fields, *map(int, re.findall(r"[em](\d)", dtype)))
+
+
+def _levels(fields: Code, scheme: Scheme, storage: Storage) -> Code:
+    if scheme.table is not None:
+        return code("tl.load(_ + _.to(tl.int32))", storage.parts["levels"].pointer, fields)
+    if not scheme.is_integer:
+        return _small_float(fields, scheme.value)
+    half = 2 ** (scheme.bits - 1)
+    if scheme.value[0] == "u":
+        return code("_", code("_.to(tl.float32)", fields) - scheme.bias)
+    return code("(_ ^ _).to(tl.float32) - _", fields, half, half)
+
+
+class _Reader:
+    """Loads a tile from any of an operand's arrays, under one mask."""
+
+    def __init__(self, dims: Sequence[Dim], mask: Code | None, scope: Scope) -> None:
+        self.dims, self.scope = dims, scope
+        self.mask = None if mask is None else scope.bind(mask, "mask")
+
+    def load(self, array: Array, offsets: Term, wish: str) -> Code:
+        offsets = _bound(offsets, "offsets", self.scope)
+        pointers = self.scope.bind(
+            self.scope.spread(array.pointer + offsets, (), self.dims), "ptrs"
+        )
+        other = None if self.mask is None else code("0")
+        return self.scope.bind(call("tl.load", pointers, mask=self.mask, other=other), wish)
+
+    def decoded(self, packed: Packed, storage: Storage, coords: Sequence[Term]) -> Code:
+        grid, scheme, parts, bind = packed.grid, packed.grid.scheme, storage.parts, self.scope.bind
+        word, shift, scale = grid.locate(coords)
+        fields = self.load(parts["values"], _offset(word, grid.words_shape), "words")
+        if scheme.per_word > 1:
+            fields = bind(code("(_ >> _) & _", fields, shift, 2**scheme.bits - 1), "fields")
+        levels = bind(_levels(fields, scheme, storage), "levels")
+        block = _bound(_offset(scale, grid.scales_shape), "block", self.scope)
+        scales = self.load(parts["scales"], block, "scales")
+        if scheme.scale == "f8e8m0":
+            return call("times_e8m0", levels, scales)
+        is_small = scheme.scale.startswith("f8")
+        scales = (
+            _small_float(scales, scheme.scale)
+            if is_small
+            else elements.cast(scales, scheme.scale, "f32")
+        )
+        if scheme.two_level:
+            scales = code("_ * tl.load(_)", scales, parts["tensor_scale"].pointer)
+        values = code("_ * _", levels, bind(scales, "scales"))
+        if not scheme.offset:
+            return values
+        offsets = self.load(parts["offsets"], block, "lowest")
+        return code("_ + _", values, elements.cast(offsets, scheme.scale, "f32"))
+
+
+def read(
+    access: Access,
+    storage: Storage,
+    positions: Sequence[Code],
+    mask: Code | None,
+    scope: Scope,
+) -> Code:
+    """The cells at these positions, and 0 where the mask fails."""
+    operand, view = storage.operand, storage.view
+    assert view is not None
+    dims, has_scalars = access.dims, not all(index.dims for index in access.indices)
+    route, buffer = view._route, view.buffer
+    coords, tests = operand.joined(positions, scope.extents.program.sizes, view.ndim), []
+    steps = list(zip(route.steps, route.origins, strict=True))[isinstance(buffer, Packed) :]
+    if not can_follow(view):
+        raise Error(
+            f"Triton cannot follow the view {operand.name}: its map is not whole-number arithmetic, "
+            "its origin is traced, or its buffer is empty. Trace with its read() instead."
+        )
+    for step, origin in reversed(steps):
+        coords, more = _followed(step, origin, coords, scope)
+        tests += more
+    is_real = all_of(call("as_mask", each) if dims and has_scalars else each for each in tests)
+    is_real = None if is_real is None else scope.bind(is_real, "is_real")
+    reader = _Reader(dims, all_of([mask, is_real]), scope)
+    if isinstance(buffer, Packed):
+        tile = reader.decoded(buffer, storage, coords)
+        if reader.mask is not None:
+            tile = call("tl.where", reader.mask, scope.bind(tile, "decoded"), 0.0)
+    else:
+        tile = reader.load(storage.parts["cells"], sum(coords), "cells")
+    fill = constant(view._fill(None), dtypes.numpy_dtype(operand.dtype))
+    if is_real is None or not any(fill.data):
+        return tile
+    is_padding = all_of([mask, code("_ == 0", is_real)])
+    return call("tl.where", is_padding, elements.spelt(elements.Typed(fill, operand.dtype)), tile)
