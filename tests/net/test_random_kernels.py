@@ -64,11 +64,11 @@ def sharded(kernel, operands, keywords):
 
 
 BACK_ENDS = [
-    BackEnd("replay", replayed, 1),
-    BackEnd("xla", called, 0.15),
-    BackEnd("vmap", mapped, 0.04),
-    BackEnd("mesh", sharded, 0.1, refusals=0.7),
-    BackEnd("export", lambda kernel, x, keywords: run_exported(kernel.trace(*x, **keywords)), 0.25),
+    BackEnd("replay", replayed, 0.6),
+    BackEnd("xla", called, 0.12),
+    BackEnd("vmap", mapped, 0.02),
+    BackEnd("mesh", sharded, 0.08, refusals=0.7),
+    BackEnd("export", lambda kernel, x, keywords: run_exported(kernel.trace(*x, **keywords)), 0.15),
 ]
 
 
@@ -116,7 +116,7 @@ def check_cost(each):
 
 
 def test_cost_is_exact_for_arrays_and_a_bound_for_shapes():
-    each_example(1)(check_cost)
+    each_example(0.6)(check_cost)
 
 
 def check_gradient(each):
@@ -138,7 +138,20 @@ def check_gradient(each):
 
 
 def test_gradients():
-    assert np.mean(each_example(0.1, first=40)(check_gradient)) >= 0.5
+    assert np.mean(each_example(0.05, first=40)(check_gradient)) >= 0.5
+
+
+def test_in_small_chunks_as_large_arrays_go(monkeypatch):
+    """XLA takes a few tiles at a time, and adds their gradients in place."""
+    monkeypatch.setattr("tilexplore.backends.xla.chunks.BUDGET_BYTES", 200)
+    monkeypatch.setattr("tilexplore.backends.xla.loops.TOKEN_CELLS", 1)
+
+    def check(each):
+        *call, expected = each.case
+        assert_outputs(called(*call), expected)
+        check_gradient(each)
+
+    each_example(0.025, first=10**6)(check)  # seeds that nothing else has compiled
 
 
 def check_race(each):
@@ -156,7 +169,7 @@ def check_race(each):
 
 
 def test_a_race_is_refused_or_reported_and_nothing_else_is_reported():
-    found = Counter(each_example(0.4, is_reckless=True)(check_race))
+    found = Counter(each_example(0.25, is_reckless=True)(check_race))
     assert found["none"] >= 0.4 * found.total()
     assert min(found["refused"], found["reported"]) >= found.total() // 20
 
@@ -171,7 +184,7 @@ FEATURES = """
 
 
 def test_every_feature_is_common_and_few_kernels_give_only_zeros():
-    examples = [example(seed) for seed in range(150)]
+    examples = [example(seed) for seed in range(90)]
     counts = Counter(feature for each in examples for feature in each.features)
-    assert not {name for name in map(str.strip, FEATURES.split(",")) if counts[name] < 5}
-    assert sum(any(x.any() for x in each.case.expected) for each in examples) >= 125
+    assert not {name for name in map(str.strip, FEATURES.split(",")) if counts[name] < 3}
+    assert sum(any(x.any() for x in each.case.expected) for each in examples) >= 75

@@ -1,7 +1,7 @@
 """Levels of tiling, and whole-number expressions of loop indices and of scalars from data."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -46,6 +46,12 @@ class Level:
     def chain(self) -> tuple["Level", ...]:
         """The levels on this axis, from the outermost to this one."""
         return (*(self.outer.chain if self.outer else ()), self)
+
+    @cached_property
+    def start(self) -> "Expression":
+        """The absolute position at which its current tile begins."""
+        step = self if self.span == 1 else combine("*", self, self.span)
+        return combine("+", start_of(self.outer), step)
 
     @cached_property
     def reach(self) -> int:
@@ -132,24 +138,25 @@ def evaluate(expression: Expression, at: Indices) -> Index:
     return at[expression] if isinstance(expression, Level | Variable) else expression
 
 
-def leaves(expression: Expression) -> Iterator[Expression]:
-    """Its numbers, levels and variables."""
-    if isinstance(expression, Operation):
-        yield from leaves(expression.left)
-        yield from leaves(expression.right)
-    else:
-        yield expression
+def leaves(*expressions: Expression) -> set[Level | Variable]:
+    """The levels and variables that they are written in."""
+    found, pending = set[Level | Variable](), list(expressions)
+    while pending:
+        if isinstance(each := pending.pop(), Operation):
+            pending += each[1:]
+        elif not isinstance(each, int):
+            found.add(each)
+    return found
 
 
 def variables_in(*expressions: Expression) -> set[Variable]:
-    return {leaf for each in expressions for leaf in leaves(each) if isinstance(leaf, Variable)}
+    return {leaf for leaf in leaves(*expressions) if isinstance(leaf, Variable)}
 
 
 def levels_in(*expressions: Expression) -> set[Level]:
     """The loops that they can change with, directly or through data."""
-    direct = (leaf for each in expressions for leaf in leaves(each) if isinstance(leaf, Level))
-    found = {level for each in direct for level in each.chain}
-    return found.union(*(each.levels for each in variables_in(*expressions)))
+    each_leaf = (e.chain if isinstance(e, Level) else e.levels for e in leaves(*expressions))
+    return set[Level]().union(*each_leaf)
 
 
 def magnitude(expression: Expression) -> int:
@@ -165,10 +172,7 @@ def magnitude(expression: Expression) -> int:
 
 
 def start_of(level: Level | None) -> Expression:
-    if level is None:
-        return 0
-    step = level if level.span == 1 else combine("*", level, level.span)
-    return combine("+", start_of(level.outer), step)
+    return level.start if level else 0
 
 
 def stop_of(level: Level | None, extent: int) -> Expression:

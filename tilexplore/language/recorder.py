@@ -1,6 +1,6 @@
 """The state of one tracing: the statements so far, and the loops and tests that are open."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from tilexplore.errors import Error, brief
 from tilexplore.ir import sites
-from tilexplore.ir.access import Access
 from tilexplore.ir.expressions import Edge, Expression, Level, combine, levels_in
 from tilexplore.ir.ops import Definition
 from tilexplore.ir.program import Statement
@@ -135,21 +134,18 @@ class Recorder:
         """A new one in registers, or with a `stage`, in shared memory."""
         return Value(self.number(), dims, dtype, SHARED if stage else REGISTERS, mutable, stage)
 
-    def varying(
-        self, reads: Sequence[Access] = (), expressions: Sequence[Expression] = ()
-    ) -> frozenset[Level]:
-        """The loops that what is computed from these can change with."""
-        if any(each.value.mutable for each in reads):
+    def _varying(self, op: Definition) -> frozenset[Level]:
+        """The loops that its result can change with."""
+        values = [each.value for each in op.reads]
+        if any(each.mutable for each in values):
             return frozenset(level for cut in self.scopes[-1].cuts.values() for level in cut.chain)
-        placing = [expression for each in reads for expression in each.expressions]
-        values = (each.value.varies_with for each in reads)
-        return frozenset(levels_in(*expressions, *placing).union(*values))
+        return frozenset(levels_in(*op.expressions).union(*(each.varies_with for each in values)))
 
     def define(self, kind: type[Definition], like: Value, *fields: object) -> Value:
         """Record an op. Its result is `like` this value, and knows what it varies with."""
-        draft = kind(like, *fields, site=self.site())
-        result = replace(like, varies_with=self.varying(draft.reads, draft.expressions))
-        self.emit(replace(draft, result=result))
+        site = self.site()
+        result = replace(like, varies_with=self._varying(kind(like, *fields, site=site)))
+        self.emit(kind(result, *fields, site=site))
         return result
 
     def site(self) -> Site:

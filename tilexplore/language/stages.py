@@ -1,5 +1,6 @@
 """How a tile lies in shared memory."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -18,6 +19,13 @@ from tilexplore.notation.read import as_map
 GivenLayout: TypeAlias = Map | str | Callable[[tuple[int, ...]], Map | str] | None
 # Every swizzle of shared memory repeats after this many rows.
 _ATOM_ROWS = 8
+
+
+@functools.lru_cache(maxsize=256)
+def _padded(shape: tuple[int, ...], dtype: str, pad: int) -> tuple[Map, int]:
+    """The layout, and how many elements it takes."""
+    padded = (*shape[:-1], shape[-1] + pad) if shape else ()
+    return Layout(shape, tree.row_major(padded), dtype=dtype), math.prod(padded)
 
 
 def _swizzled(shape: tuple[int, ...], dtype: str, swizzle: object) -> tuple[Map, int]:
@@ -83,8 +91,7 @@ def plan(
     elif swizzle is not None and shape and all(shape):
         (m, slots), description = _swizzled(shape, dtype, swizzle), f"swizzle {swizzle}"
     else:
-        padded = (*shape[:-1], shape[-1] + pad) if shape else ()
-        m, slots = Layout(shape, tree.row_major(padded), dtype=dtype), math.prod(padded)
+        m, slots = _padded(shape, dtype, pad)
         description = f"rows padded by {pad}" if pad else "row-major"
     if vector is not None:
         vector = integer(vector, "vector", least=1)

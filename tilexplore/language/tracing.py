@@ -78,7 +78,8 @@ def trace(
             )
     if levels:
         body = (Loop(levels, True, body, scope.site),)
-    body = _without_unread(recorder.tentative, body)
+    if recorder.tentative:
+        body = _without_unread(recorder.tentative, body)
     return Program(function.__name__, sizes, tuple(operands), values, body, recorder.names)
 
 

@@ -60,7 +60,7 @@ def _all_at_once(program: Program, inputs: Sequence[Data], variable: Variable) -
 def _idle_levels(part: Program) -> frozenset[Level]:
     """The parallel levels whose tiles all do the same in this part of a program."""
     placing = (each for op, path in part.ops for each in (*op.expressions, *tests_on(path)))
-    used = {leaf for each in placing for leaf in leaves(each)}
+    used = leaves(*placing)
     used |= {level.outer for level in part.levels if level.outer}
     return frozenset(e for e in part.levels if e.parallel and not e.outer and e not in used)
 
