@@ -111,6 +111,32 @@ def test_cards_that_cannot_fit_are_linked_and_no_text_in_them_overlaps(saved):
     assert upper["x"] == pytest.approx(lower["x"], abs=1) and lower["y"] - upper["y"] >= 9.5
 
 
+# The mean x of the dark pixels in each of a panel's first rows, in cells.
+LABELS = """(panel) => {
+  const [left, top, wide, high] = panel.dataset.geometry.split(",").map(Number);
+  const context = panel.querySelector("canvas").getContext("2d"), width = Math.floor(4 * wide);
+  return [1, 2, 3, 4].map((row) => {
+    const { data } = context.getImageData(left, top + (row + 0.25) * high, width, high / 2);
+    const xs = [];
+    for (let n = 0; 4 * n < data.length; n++) {
+      if (data[4 * n] < 80 && data[4 * n + 2] < 130) xs.push((n % width) / wide);
+    }
+    return xs.reduce((a, b) => a + b, 0) / xs.length;
+  });
+}"""
+
+
+def test_lane_numbers_in_low_rows_stand_left_and_right_by_turns(saved):
+    page = saved(tx.explore(tx.bank_conflicts("f16[16,64]", "ldmatrix.x4")))
+    banks = page.locator(".tx-panel").last
+    for height in range(700, 600, -20):
+        page.set_viewport_size({"width": 1000, "height": height})
+        page.evaluate(SETTLE)
+        if float(banks.get_attribute("data-geometry").split(",")[-1]) < 11:
+            break
+    assert [round(x) for x in banks.evaluate(LABELS)] == [3, 1, 3, 1]
+
+
 def test_code_scrolls_and_follows_the_running_line(saved):
     page = saved(tx.explore(tx.kernels.softmax, (2, 2), view="exported code"))
     listing = page.locator(".tx-listing").last

@@ -7,14 +7,16 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from jax.typing import DTypeLike
 
 from tilexplore import dtypes, limits
 from tilexplore.display import Shown
 from tilexplore.errors import Error, integer
 from tilexplore.maps import digits as forms
+from tilexplore.maps.arrays import Ints, Mask
 from tilexplore.maps.base import LIVE
 from tilexplore.maps.digits import TOP, Digits, Group
 from tilexplore.maps.mapping import Mapping, merged_axes
@@ -25,7 +27,7 @@ from tilexplore.npu.sequencer import Loop
 COMMAND_CYCLES, REQUEST_BYTES, LARGEST_PACKET_BYTES = 500, 256, 4096
 
 
-def _first(holds: Callable[[Any], Any], start: int, stop: int) -> int:
+def _first(holds: Callable[[Ints], Mask], start: int, stop: int) -> int:
     """The first position at which a test fails, looking at twice as many each time."""
     count, origin = 64, start
     while start < stop:
@@ -91,9 +93,9 @@ def tail_of(source: Mapping, destination: Mapping) -> int:
     *digits, factor = _without_common_end(source.normal_form, destination.normal_form)
     ours, theirs = (Mapping.of(each, axes) for each in digits)
 
-    def agree(positions: Any) -> Any:
+    def agree(positions: Ints) -> Mask:
         left, right = ours.apply([positions]), theirs.apply([positions])
-        return np.logical_not(left.differs(right)) & (left.status <= TOP)
+        return np.asarray(np.logical_not(left.differs(right)) & (left.status <= TOP))
 
     common = _first(agree, _surely_common(*digits), min(ours.size, theirs.size))
     padded = _past_top_padding(theirs.digits, common)
@@ -117,7 +119,7 @@ class Fault(NamedTuple):
 
 
 class Refused(Error):
-    """`tx.explore(error)` shows the packet at fault."""
+    """The error of a transfer that is misaligned. `tx.explore(error)` shows the packet at fault."""
 
     __module__, __qualname__ = "tilexplore", "Error"
     dma: "Dma"
@@ -159,8 +161,8 @@ class Dma(Shown):
             for n, loop in enumerate(self._loops)
         ]
 
-    def _is_live(self, step: int, counts: Any) -> Any:
-        return self.dst.apply([counts * step]).status == LIVE
+    def _is_live(self, step: int, counts: Ints) -> Mask:
+        return np.asarray(self.dst.apply([counts * step]).status == LIVE)
 
     @cached_property
     def _outer(self) -> list[tuple[int, int]]:
@@ -284,7 +286,12 @@ class Dma(Shown):
 
 
 def transfer(
-    src: Any, dst: Any, src_element: Any, dst_element: Any, dtype: Any, alignment: Any
+    src: Mapping | str,
+    dst: Mapping | str,
+    src_element: Mapping | str | None,
+    dst_element: Mapping | str | None,
+    dtype: DTypeLike,
+    alignment: int,
 ) -> Dma:
     source = as_mapping(src)
     destination = as_mapping(dst, dict(source.axes))
@@ -307,12 +314,12 @@ def transfer(
 
 
 def check_dma(
-    src: Any,
-    dst: Any,
+    src: Mapping | str,
+    dst: Mapping | str,
     *,
-    src_element: Any = None,
-    dst_element: Any = None,
-    dtype: Any = "bf16",
+    src_element: Mapping | str | None = None,
+    dst_element: Mapping | str | None = None,
+    dtype: DTypeLike = "bf16",
     alignment: int = 8,
 ) -> Dma:
     """Refuse a transfer whose packets would not be aligned to `alignment` bytes.

@@ -1,6 +1,7 @@
 """`tx.explore` and `tx.draw`: an explorer joined to a renderer."""
 
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tilexplore.errors import Error
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @with_short_traceback
-def explore(*objects: Any, pin: Any = None, **options: Any) -> "Widget":
+def explore(*objects: Any, pin: Sequence[int] | None = None, **options: Any) -> "Widget":
     """A live picture of any of tilexplore's objects, or of any text that `tx.layout` reads.
 
     Two maps are compared. A TensorMap and a fragment show the whole way from one to the other.
@@ -34,14 +35,16 @@ def explore(*objects: Any, pin: Any = None, **options: Any) -> "Widget":
     return widget_of(explorer_for(*objects, **options), pin)
 
 
-def widget_of(explorer: Explorer, pin: Any) -> "Widget":
+def widget_of(explorer: Explorer, pin: Sequence[int] | None) -> "Widget":
     from tilexplore.ui.render.widget import Widget
 
     return Widget(Session(explorer), explorer_for, pin)
 
 
 @with_short_traceback
-def draw(*objects: Any, pin: Any = None, theme: str = "light", **options: Any) -> "Figure":
+def draw(
+    *objects: Any, pin: Sequence[int] | None = None, theme: str = "light", **options: Any
+) -> "Figure":
     """The picture that `explore` opens on, as a matplotlib figure. `pin` explains one cell."""
     from tilexplore.ui.render import still
 

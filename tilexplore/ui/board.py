@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tilexplore.maps import tables, tree
-from tilexplore.maps.arrays import Index, Ints
+from tilexplore.maps.arrays import Index, Ints, Mask
 from tilexplore.maps.text import Number, Text, joined, point
 from tilexplore.maps.tree import Tree
 from tilexplore.ui.scene import Axis, Bools, Mark, Panel, Rule
@@ -21,7 +21,10 @@ WINDOW = 128
 
 @dataclass(frozen=True, eq=False)
 class Board:
-    """`places` has an array per component, each with an entry per cell, row by row."""
+    """The empty grid of a panel: its axes, and what each cell stands for.
+
+    `places` has an array per component, each with an entry per cell, row by row.
+    """
 
     rows: Axis
     cols: Axis
@@ -30,7 +33,7 @@ class Board:
     rules: Sequence[Rule] = ()
     packed: bool = False
 
-    def locate(self, values: Sequence[Index], live: Any) -> Ints:
+    def locate(self, values: Sequence[Index], live: Mask) -> Ints:
         """The cell of each item, or -1."""
         live, *columns = np.broadcast_arrays(np.atleast_1d(live), *values)
         real = np.flatnonzero(self.exists)
@@ -60,7 +63,7 @@ class Board:
         colors: Index,
         marks: Index = 0,
         label: Sequence[Index] = (),
-        labelled: Any = True,
+        labelled: Mask = True,
         address: str = "",
         rules: Sequence[Rule] = (),
         noun: str = "",
@@ -95,7 +98,7 @@ class Board:
         colors: Ints,
         label: Sequence[Index],
         *,
-        live: Any = True,
+        live: Mask = True,
         marks: Index = Mark.NONE,
         empty: Index = Mark.ELSEWHERE,
         address: str = "",

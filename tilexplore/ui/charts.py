@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tilexplore.maps.arrays import Array
 from tilexplore.ui import palette
 from tilexplore.ui.drawing import (
     ADVANCE,
@@ -38,7 +39,7 @@ Key: TypeAlias = tuple[Callable[[Rectangle], Sequence[Shape]], str]
 
 
 class Bar(NamedTuple):
-    """Its parts are (amount, colour), laid end to end."""
+    """One row of a bar chart. Its parts are (amount, colour), laid end to end."""
 
     label: str
     parts: Sequence[tuple[float, str]]
@@ -67,7 +68,7 @@ def bars(listed: Sequence[Bar], most: float, width: float, top: float = 0) -> li
 
 @dataclass(frozen=True)
 class Scale:
-    """From values between `low` and `high` to pixels between `start` and `stop`."""
+    """A chart's axis: from values between `low` and `high` to pixels between `start` and `stop`."""
 
     low: float
     high: float
@@ -133,7 +134,7 @@ def number(value: Any, digits: int = 3) -> str:
 
 
 def heat(
-    values: Any, box: Rectangle, *, most: int = 32, otherwise: str = NOT_FINITE
+    values: Array, box: Rectangle, *, most: int = 32, otherwise: str = NOT_FINITE
 ) -> list[Shape]:
     """A matrix, from its lowest value to its highest, with numbers where they fit.
 

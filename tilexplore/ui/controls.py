@@ -65,7 +65,7 @@ class Control:
             each.name: getattr(self, each.name) for each in fields(self) if each.name not in own
         }
 
-    def accepted(self, entry: Any) -> Any:
+    def accepted(self, entry: object) -> Any:
         """The entry as its change takes it, or a refusal."""
         if self.read:
             return self.read(entry)
@@ -89,7 +89,7 @@ def whole(what: str, least: int | None = None) -> Reader:
     return functools.partial(integer, what=what, least=least)
 
 
-def as_given(entry: Any) -> Any:
+def as_given(entry: object) -> object:
     """For a control that takes objects as well as text, which its change then judges."""
     return entry
 
@@ -109,13 +109,13 @@ def view_choice(view: str, options: Sequence[str], change: Change | None = None)
     return Control("choice", "view", "", view, "show", options, change=change)
 
 
-def _is_on(value: Any, what: str) -> bool:
+def _is_on(value: object, what: str) -> bool:
     if isinstance(value, int | np.bool_ | None):
         return bool(value)
     return one_of(value, SWITCH, what) == "on"
 
 
-def one_of(value: Any, options: Sequence[str], what: str) -> str:
+def one_of(value: object, options: Sequence[str], what: str) -> str:
     if not isinstance(value, str) or value not in options:
         raise Error(f"{what} must be one of {', '.join(options)}, but is {brief(value)}.")
     return value

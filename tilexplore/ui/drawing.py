@@ -33,7 +33,7 @@ WIDEST_HEADING = 320
 
 @dataclass(frozen=True)
 class Boxes:
-    """Each is (x, y, width, height)."""
+    """Rectangles in one style. Each is (x, y, width, height)."""
 
     boxes: Sequence[Rectangle]
     fill: str = "none"
@@ -45,6 +45,8 @@ class Boxes:
 
 @dataclass(frozen=True)
 class Lines:
+    """Polylines in one style."""
+
     lines: Sequence[Sequence[Point]]
     stroke: str = "ink"
     thickness: float = 1
@@ -54,7 +56,7 @@ class Lines:
 
 @dataclass(frozen=True)
 class Dot:
-    """A click on it `sets` controls."""
+    """A point of a chart, with a `tip` to show under the pointer. A click on it `sets` controls."""
 
     at: Point
     radius: float
@@ -67,7 +69,7 @@ class Dot:
 
 @dataclass(frozen=True)
 class Label:
-    """Centred on the y of `at`."""
+    """One line of text, centred on the y of `at`."""
 
     at: Point
     text: str
@@ -89,7 +91,10 @@ class Heat:
 
 @dataclass(frozen=True)
 class Target:
-    """A click sets the control `down` or `across` to its fraction of the box times that count."""
+    """An unseen box that takes clicks.
+
+    A click sets the control `down` or `across` to its fraction of the box times that count.
+    """
 
     box: Rectangle
     tip: str

@@ -2,12 +2,11 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from tilexplore.maps import tree
-from tilexplore.maps.arrays import Index, Ints
+from tilexplore.maps.arrays import Index, Ints, Mask
 from tilexplore.maps.base import LIVE, Map
 from tilexplore.maps.text import Line
 from tilexplore.ui import board, space
@@ -17,7 +16,7 @@ from tilexplore.ui.stages import spread
 from tilexplore.ui.window import Window
 
 
-def board_around(m: Map, coords: Sequence[Ints], live: Any) -> Board:
+def board_around(m: Map, coords: Sequence[Ints], live: Mask) -> Board:
     """All of `m` if it is small and flat; otherwise the part that the items are in."""
     rank = len(m.extents)
     if rank <= 2:
@@ -37,7 +36,7 @@ def operand_panel(
     m: Map,
     shown: Board,
     coords: Sequence[Ints],
-    live: Any,
+    live: Mask,
     colors: Ints,
     marks: Index = Mark.NONE,
     caption: str | None = None,
@@ -60,11 +59,11 @@ def operand_panel(
     )
 
 
-def unflatten(m: Map, flat: Index, live: Any, count: int) -> tuple[Ints, ...]:
+def unflatten(m: Map, flat: Index, live: Mask, count: int) -> tuple[Ints, ...]:
     return spread(tree.split(np.where(live, flat, 0), m.extents), count)
 
 
-def named_steps(name: str, m: Map, coords: Sequence[Ints], when: Any = True) -> list[Line]:
+def named_steps(name: str, m: Map, coords: Sequence[Ints], when: Mask = True) -> list[Line]:
     return [
         dataclasses.replace(line, label=f"{name}: {line.label}", when=line.when & when)
         for line in m.steps(coords)

@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tilexplore.gpu.banks import BANKS, WORD
-from tilexplore.maps.arrays import Index, Ints
+from tilexplore.maps.arrays import Index, Ints, Mask
 from tilexplore.ui.scene import Legend
 
 # Paul Tol's "light" scheme, made to carry black text.
@@ -49,7 +49,7 @@ def _ramp(steps: int) -> list[str]:
     return [mix(RAMP, place) for place in np.linspace(0, 1, steps).tolist()]
 
 
-def by_value(title: str, values: Ints, counted: Any = True) -> Coloring:
+def by_value(title: str, values: Ints, counted: Mask = True) -> Coloring:
     """A ramp over the range of the `counted` values."""
     shown = values[np.broadcast_to(counted, values.shape)]
     low, high = (int(shown.min()), int(shown.max())) if shown.size else (0, 0)

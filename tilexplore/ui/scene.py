@@ -51,8 +51,11 @@ RULES = {
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """The ticks may be a window from cell `start` of `extent`. If it has a `control`, panning sets
-    that to `step` times the new start. A `step` over 1 is a line that wraps into rows."""
+    """The rows or the columns of a panel.
+
+    The ticks may be a window from cell `start` of `extent`. If it has a `control`, panning sets
+    that to `step` times the new start. A `step` over 1 is a line that wraps into rows.
+    """
 
     name: str
     ticks: Sequence[str]
@@ -91,7 +94,9 @@ class Handle:
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """Arrays have an entry per cell, row by row, except `cells`, which has one per item.
+    """A grid of coloured cells, linked to a scene's other panels by the items in them.
+
+    Arrays have an entry per cell, row by row, except `cells`, which has one per item.
 
     Colour 0 is no colour, and cell -1 is nowhere in this panel. `noun` is what a cell stands for.
     """
@@ -120,7 +125,9 @@ class Panel:
 
 @dataclass(frozen=True, eq=False)
 class Legend:
-    """Colour n of the panels is `colors[n - 1]`. The bar is labelled at fractions of its length.
+    """What the panels' colours mean.
+
+    Colour n of the panels is `colors[n - 1]`. The bar is labelled at fractions of its length.
 
     Colours that have `names` get a key each, and no bar.
     """
@@ -149,8 +156,10 @@ class Copyable(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """`lines` explain an item, and `coords` name it. `meanings` reword the keys of marks and
-    rules."""
+    """A whole picture as plain data, which the widget, the still and the saved page all draw.
+
+    `lines` explain an item, and `coords` name it. `meanings` reword the keys of marks and rules.
+    """
 
     title: str
     panels: Sequence[Panel] = ()

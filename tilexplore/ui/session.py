@@ -1,6 +1,7 @@
 """An explorer in use: its last good picture, and the entries that it has refused since."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 from tilexplore.errors import Error, brief, integers
@@ -97,7 +98,7 @@ class Session:
             for control in self.explorer.controls(self.refused)
         ]
 
-    def item_at(self, pin: Any) -> int | None:
+    def item_at(self, pin: Sequence[int] | None) -> int | None:
         if pin is None:
             return None
         item = self.scene.item_at(integers(pin, "A pinned coordinate"))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from tilexplore.maps.xla import XlaLayout
 from tilexplore.ui import board, space
 from tilexplore.ui.board import Board
 from tilexplore.ui.facts import if_quick
-from tilexplore.ui.scene import Mark, Panel
+from tilexplore.ui.scene import Bools, Mark, Panel
 
 
 def spread(values: Sequence[Index], count: int) -> tuple[Ints, ...]:
@@ -79,7 +78,7 @@ class Landing:
         return self.reached.keep(first[~taken[cells] & self.board.exists[cells]]).coords
 
     def panel(
-        self, title: str, image: Image, coords: Sequence[Ints], colors: Ints, in_view: Any
+        self, title: str, image: Image, coords: Sequence[Ints], colors: Ints, in_view: Bools
     ) -> Panel:
         cells = self.board.locate(image.outputs, image.status == LIVE)
         owners, counts = self.board.first_items(cells), self.board.counts(cells)
@@ -100,7 +99,7 @@ class Landing:
             address="slot " if len(image.outputs) == 1 else "",
         )
 
-    def aliased(self, image: Image) -> Any:
+    def aliased(self, image: Image) -> Bools:
         """For each item, whether another coordinate lands where it does."""
         cells = self.board.locate(image.outputs, image.status == LIVE)
         counts = self.board.counts(cells if self.reached is None else self.reached.which)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tilexplore.errors import Error, brief, integers
 from tilexplore.maps import coordinates, tree
-from tilexplore.maps.arrays import Ints
+from tilexplore.maps.arrays import Extents, Ints
 from tilexplore.maps.base import Map
 from tilexplore.ui import board
 from tilexplore.ui.board import Board
@@ -21,13 +21,16 @@ SIDES = ("down", "across")
 
 @dataclass(frozen=True)
 class Window:
-    """`axes` go down and across. `at` is the first coordinate on show, so it picks the plane."""
+    """The plane of a map that is on show.
+
+    `axes` go down and across. `at` is the first coordinate on show, so it picks the plane.
+    """
 
     axes: tuple[int, ...] = ()
     at: tuple[int, ...] = ()
 
     @classmethod
-    def given(cls, m: Map, axes: Any, at: Any) -> "Window":
+    def given(cls, m: Map, axes: Extents | None, at: Extents | None) -> "Window":
         rank = len(m.extents)
         chosen = _largest_axes(m) if axes is None else integers(axes, "An axis")
         chosen = tuple(coordinates.read_axis(axis, rank) for axis in chosen)

@@ -50,7 +50,10 @@ def _best(
 
 @dataclass(frozen=True)
 class BanksExplorer(Explorer):
-    """`accesses` are the patterns on offer, by name."""
+    """One request of a warp: the cells that it moves, beside the banks that serve it.
+
+    `accesses` are the patterns on offer, by name.
+    """
 
     value: BankConflicts
     edited: Edited

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from tilexplore.errors import Error
 from tilexplore.gpu.banks import BANKS, WORD, BankConflicts, bank_conflicts, spans
 from tilexplore.gpu.bounce import FRAGMENT, ROWS_PER_LANE, BounceTile, Whitebox
 from tilexplore.machines import WARP
-from tilexplore.maps.arrays import is_traced
+from tilexplore.maps.arrays import Array, Ints, is_traced
 from tilexplore.ui import charts
 from tilexplore.ui.charts import READ, WRITTEN, swatch
 from tilexplore.ui.controls import Control, Entries
@@ -25,14 +25,17 @@ LARGEST = 1024
 
 
 class Phase(NamedTuple):
-    """A copy that is stale, or not yet written, is None. A shuffle reads from `partners`."""
+    """One step of the timeline, with the tile's three copies after it.
+
+    A copy that is stale, or not yet written, is None. A shuffle reads from `partners`.
+    """
 
     text: str
-    cmma: Any = None
-    slot: Any = None
-    registers: Any = None
-    held: Any = None
-    partners: Any = None
+    cmma: Array | None = None
+    slot: Array | None = None
+    registers: Array | None = None
+    held: Array | None = None
+    partners: Ints | None = None
 
 
 def _reducing(tile: BounceTile, monoid: str) -> Iterator[Phase]:
@@ -49,7 +52,7 @@ def _reducing(tile: BounceTile, monoid: str) -> Iterator[Phase]:
         yield Phase(f"row_{monoid}: {text}", registers=tile.fragment, held=held, partners=partners)
 
 
-def phases(start: BounceTile, scale: float, mask: Any) -> list[Phase]:
+def phases(start: BounceTile, scale: float, mask: Array | None) -> list[Phase]:
     synced = start.cmma_to_fragment()
     scores = synced.scale_and_mask(scale, mask)
     weights = scores.exp_diff(scores.row_max())
@@ -94,7 +97,7 @@ def phases(start: BounceTile, scale: float, mask: Any) -> list[Phase]:
     ]
 
 
-def _copy(values: Any, box: Rectangle, last: Any = None) -> list[Shape]:
+def _copy(values: Array | None, box: Rectangle, last: Array | None = None) -> list[Shape]:
     """A copy with no `values` is stale. What it `last` held shows through."""
     shown = last if values is None else values
     shapes = [] if shown is None else charts.heat(shown, box, most=LARGEST, otherwise="grey")
@@ -112,15 +115,18 @@ def _copy(values: Any, box: Rectangle, last: Any = None) -> list[Shape]:
 
 @dataclass(frozen=True)
 class BounceExplorer(Explorer):
-    """The tile may be cut from a taller matrix, whose `row` is being followed. Until a `lane` is
-    chosen, that is the first to hold the row."""
+    """A step of softmax on a bounce tile: cmma, the shared slot, the lanes and the banks.
+
+    The tile may be cut from a taller matrix, whose `row` is being followed. Until a `lane` is
+    chosen, that is the first to hold the row.
+    """
 
     value: BounceTile
     lane: int | None
     register: int = 0
     phase: int = 0
     scale: float = 1.0
-    mask: Any = None
+    mask: Array | None = None
     row: int | None = None
 
     @classmethod
@@ -209,12 +215,12 @@ class BounceExplorer(Explorer):
             if is_followed:
                 yield Boxes([(TICKS, y, width, HIGH)], stroke=charts.ON_LIGHT, thickness=2)
 
-    def _matrices(self, phase: Phase, scores: Any) -> list[Card]:
+    def _matrices(self, phase: Phase, scores: Array) -> list[Card]:
         (rows, columns), slots = self.box.shape, self.box.slots
         wide = min(WIDE, 16 * WIDE / columns)
         area = (TICKS, 1, columns * wide, rows * HIGH)
 
-        def cells(offsets: Any) -> list[Rectangle]:
+        def cells(offsets: Ints) -> list[Rectangle]:
             return [
                 (TICKS + n % columns * wide, 1 + n // columns * HIGH, wide, HIGH)
                 for n in offsets.tolist()

@@ -56,10 +56,10 @@ from tilexplore.ui.explorers.tiling.explorer import TilingExplorer
 from tilexplore.views.view import View
 
 # A class that an object must be of, or a test that it must pass.
-Pattern: TypeAlias = type | UnionType | Callable[[Any], bool]
+Pattern: TypeAlias = type | UnionType | Callable[[object], bool]
 
 
-def _matches(obj: Any, pattern: Pattern) -> bool:
+def _matches(obj: object, pattern: Pattern) -> bool:
     return isinstance(obj, pattern) if isinstance(pattern, type | UnionType) else pattern(obj)
 
 
@@ -81,26 +81,26 @@ class Entry(NamedTuple):
         return [each.name for each in parameters if each.kind == each.KEYWORD_ONLY]
 
 
-def _is_tensor(obj: Any) -> bool:
+def _is_tensor(obj: object) -> bool:
     return not isinstance(obj, str | Map | TensorMap)
 
 
-def _is_format(obj: Any) -> bool:
+def _is_format(obj: object) -> bool:
     """No layout is spelt as one bare word."""
     return isinstance(obj, Scheme) or (isinstance(obj, str) and obj.isidentifier())
 
 
-def _is_sharding(obj: Any) -> bool:
+def _is_sharding(obj: object) -> bool:
     if isinstance(obj, str):
         return bool(sharding.RECOGNISE.search(obj))
     return isinstance(obj, Sharded | NamedSharding) or sharding.from_array(obj) is not None
 
 
-def _is_in_registers(obj: Any) -> bool:
+def _is_in_registers(obj: object) -> bool:
     return isinstance(obj, Map) and is_held(obj)
 
 
-def _is_derived(obj: Any) -> bool:
+def _is_derived(obj: object) -> bool:
     return isinstance(obj, Map) and obj.derivation is not None
 
 
@@ -145,7 +145,7 @@ STAND_INS: tuple[tuple[Pattern, Callable[[Any], Any]], ...] = (
 )
 
 
-def _stand_in(obj: Any) -> Any:
+def _stand_in(obj: object) -> Any:
     return next((become(obj) for pattern, become in STAND_INS if _matches(obj, pattern)), obj)
 
 

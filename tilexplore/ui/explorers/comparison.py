@@ -8,6 +8,7 @@ import numpy as np
 
 from tilexplore.errors import Error
 from tilexplore.maps import arrays, tree
+from tilexplore.maps.arrays import Extents
 from tilexplore.maps.base import LIVE, Map
 from tilexplore.maps.compare import compare
 from tilexplore.maps.explain import coordinate_line
@@ -26,13 +27,15 @@ from tilexplore.ui.window import Window
 
 @dataclass(frozen=True)
 class ComparisonExplorer(Explorer):
+    """Two maps side by side, with the cells that differ marked."""
+
     value: tuple[Map, Map]
     texts: tuple[str, str]
     window: Window
 
     @classmethod
     def of(
-        cls, first: Any, second: Any, *, axes: Any = None, at: Any = None
+        cls, first: Any, second: Any, *, axes: Extents | None = None, at: Extents | None = None
     ) -> "ComparisonExplorer":
         a, b = as_map(first), as_map(second)
         return cls((a, b), (text_of(first, a), text_of(second, b)), Window.given(a, axes, at))

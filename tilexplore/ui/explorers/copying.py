@@ -14,7 +14,7 @@ from tilexplore.errors import integers
 from tilexplore.gpu import banks, rules
 from tilexplore.gpu.tiled import Box, TensorMap
 from tilexplore.maps import arrays
-from tilexplore.maps.arrays import Ints
+from tilexplore.maps.arrays import Extents, Ints, Mask
 from tilexplore.maps.base import Map
 from tilexplore.maps.slicing import front
 from tilexplore.maps.text import Line, Number, dot, point
@@ -45,7 +45,7 @@ class Copy:
     notes: Sequence[str]
 
     @classmethod
-    def of(cls, tensor: TensorMap, at: Any, base: Any) -> "Copy":
+    def of(cls, tensor: TensorMap, at: Extents | None, base: int) -> "Copy":
         start = (0,) * len(tensor.shape) if at is None else integers(at, "A coordinate")
         tensor._plan.checked(start, store=False)
         with noting() as notes:
@@ -136,8 +136,8 @@ class Copy:
         start = (at + margin) // page * page - margin
         return np.arange(start, start + length)
 
-    def real(self, tile: Sequence[Ints]) -> Any:
-        return arrays.inside(self.tensor._plan.cells(self.at, tile), self.tensor.shape)
+    def real(self, tile: Sequence[Ints]) -> Mask:
+        return np.asarray(arrays.inside(self.tensor._plan.cells(self.at, tile), self.tensor.shape))
 
     def marks(self, tile: Sequence[Ints]) -> Ints:
         return np.where(self.real(tile), Mark.NONE, Mark.OVERHANG)

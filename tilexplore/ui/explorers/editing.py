@@ -7,8 +7,11 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from jax.typing import DTypeLike
+
 from tilexplore import dtypes
 from tilexplore.errors import Error, brief, integers
+from tilexplore.maps.arrays import Extents
 from tilexplore.maps.base import Map
 from tilexplore.maps.fit import fit_layout
 from tilexplore.maps.swizzle import Swizzle, Swizzled
@@ -22,7 +25,7 @@ UNITS = ("elements", "bytes")
 SWIZZLE = ("bits", "base", "shift", "on")
 
 
-def text_of(value: Any, m: Map | None) -> str:
+def text_of(value: object, m: Map | None) -> str:
     return value if isinstance(value, str) else (m and m.notation) or ""
 
 
@@ -36,14 +39,19 @@ class Edited:
     map: Map | None
     text: str
     values: str = ""
-    shape: Any = None
+    shape: Extents | None = None
     chosen_dtype: str | None = None
     idle: tuple[int, int, str] = (3, 3, "elements")
     address: int = 0
 
     @classmethod
     def of(
-        cls, m: Map, text: str, values: str = "", shape: Any = None, dtype: Any = None
+        cls,
+        m: Map,
+        text: str,
+        values: str = "",
+        shape: Extents | None = None,
+        dtype: DTypeLike | None = None,
     ) -> "Edited":
         """A dtype that the text does not give stays through edits, as a chosen one does."""
         return cls(m, text, values, shape, dtypes.optional_name(dtype) or m.dtype)
@@ -153,19 +161,19 @@ class Edited:
         return found[1:] if m.unbounded else [*found, on]
 
 
-def _read_text(entry: Any) -> str:
+def _read_text(entry: object) -> str:
     if not isinstance(entry, str):
         raise Error(f"The layout must be text, but got {brief(entry)}. Assign a map to e.value.")
     return entry
 
 
-def values_text(entry: Any) -> str:
+def values_text(entry: object) -> str:
     return (
         entry if isinstance(entry, str) else ", ".join(map(str, integers(entry, "A value for ?")))
     )
 
 
-def _read_dtype(entry: Any) -> str | None:
+def _read_dtype(entry: object) -> str | None:
     return None if entry is None or str(entry) == NO_DTYPE else dtypes.name_of(entry)
 
 

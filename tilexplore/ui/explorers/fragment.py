@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax.typing import DTypeLike
 
 from tilexplore import dtypes
 from tilexplore.errors import Error
 from tilexplore.gpu import fragments
 from tilexplore.maps import tree
-from tilexplore.maps.arrays import Ints
+from tilexplore.maps.arrays import Extents, Ints
 from tilexplore.maps.base import LIVE, Map
 from tilexplore.maps.explain import coordinate_line
 from tilexplore.maps.threads import Fragment, is_held, tile_of
@@ -95,7 +96,10 @@ RULE_MEANINGS: dict[Mark | str, str] = {"mode": "between warps"}
 
 @dataclass(frozen=True)
 class FragmentExplorer(Explorer):
-    """A map too large to show whole is shown from `warp` on."""
+    """A layout in registers: the tile, beside the lanes that hold it.
+
+    A map too large to show whole is shown from `warp` on.
+    """
 
     edited: Edited
     color: str = "lane"
@@ -103,7 +107,12 @@ class FragmentExplorer(Explorer):
 
     @classmethod
     def of(
-        cls, obj: Any, *, shape: Any = None, dtype: Any = None, color: str = "lane"
+        cls,
+        obj: Any,
+        *,
+        shape: Extents | None = None,
+        dtype: DTypeLike | None = None,
+        color: str = "lane",
     ) -> "FragmentExplorer":
         m = layout(obj, shape, dtype)
         written = str(m.values) if isinstance(m, Fragment) else m.notation or ""

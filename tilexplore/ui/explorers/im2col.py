@@ -25,8 +25,10 @@ TAPS = 64
 
 @dataclass(frozen=True)
 class Im2colExplorer(Explorer):
-    """One column of output pixels, from `pixel` on. Channels are left out: each pixel has them
-    all."""
+    """An im2col load: the image beside the matrix, one filter tap at a time.
+
+    One column of output pixels, from `pixel` on. Channels are left out: each pixel has them all.
+    """
 
     value: Im2colMap
     tap: int

@@ -13,7 +13,7 @@ from tilexplore.gpu import fragments
 from tilexplore.gpu.banks import BANKS, bank_conflicts
 from tilexplore.gpu.requests import read_holder
 from tilexplore.gpu.tiled import TensorMap
-from tilexplore.maps.arrays import Ints
+from tilexplore.maps.arrays import Extents, Ints
 from tilexplore.maps.base import Map
 from tilexplore.maps.text import Line, Number
 from tilexplore.maps.threads import tile_of
@@ -56,6 +56,8 @@ def _covering(m: Map, shape: tuple[int, ...]) -> tuple[Holders, tuple[Ints, ...]
 
 @dataclass(frozen=True)
 class JourneyExplorer(Explorer):
+    """An element's way from a tensor, through shared memory and its banks, to a register."""
+
     copy: Copy
     fragment: Map
     color: str
@@ -66,7 +68,7 @@ class JourneyExplorer(Explorer):
         tensor: TensorMap,
         fragment: Any,
         *,
-        at: Any = None,
+        at: Extents | None = None,
         base_bytes: int = 0,
         color: str = "chunk",
     ) -> "JourneyExplorer":

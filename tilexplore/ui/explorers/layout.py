@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from jax.typing import DTypeLike
 
 from tilexplore import dtypes
 from tilexplore.errors import Error, brief, integer, integers
 from tilexplore.gpu import banks
 from tilexplore.maps import arrays, tables, tree
-from tilexplore.maps.arrays import Ints
+from tilexplore.maps.arrays import Extents, Ints, Mask
 from tilexplore.maps.base import LIVE, Image, Map
 from tilexplore.maps.explain import coordinate_line
 from tilexplore.maps.swizzle import Swizzled
@@ -38,7 +39,10 @@ LONGEST_TILE = 256
 
 @dataclass(frozen=True)
 class LayoutExplorer(Explorer):
-    """`tile` has an entry for each axis on show; 0 leaves that axis whole."""
+    """A map's coordinates beside memory, with a panel for each stage between.
+
+    `tile` has an entry for each axis on show; 0 leaves that axis whole.
+    """
 
     edited: Edited
     window: Window
@@ -52,13 +56,13 @@ class LayoutExplorer(Explorer):
         cls,
         obj: Any,
         *,
-        shape: Any = None,
-        dtype: Any = None,
-        values: Any = None,
+        shape: Extents | None = None,
+        dtype: DTypeLike | None = None,
+        values: Sequence[int] | None = None,
         color: str | None = None,
-        tile: Any = None,
-        axes: Any = None,
-        at: Any = None,
+        tile: Extents | None = None,
+        axes: Extents | None = None,
+        at: Extents | None = None,
     ) -> "LayoutExplorer":
         dtype = dtypes.optional_name(dtype)
         typed = "" if values is None else ", ".join(map(str, integers(values, "A value for ?")))
@@ -194,7 +198,7 @@ class LayoutExplorer(Explorer):
             -(-m.extents[a] // n) for a, n in sizes.items()
         ]
 
-    def _coloring(self, m: Map, coords: Sequence[Ints], image: Image, counted: Any) -> Coloring:
+    def _coloring(self, m: Map, coords: Sequence[Ints], image: Image, counted: Mask) -> Coloring:
         if self.color == "bank":
             assumed = "" if m.dtype else f", if elements have {_element_bits(m)} bits"
             return palette.by_bank(f"bank{assumed}", _banks(m, image))
@@ -231,7 +235,7 @@ class LayoutExplorer(Explorer):
         return lines
 
 
-def _tile_extent(entry: Any) -> int:
+def _tile_extent(entry: object) -> int:
     if (extent := integer(entry, "A tile's extent", least=0)) > 2**31:
         raise Error(f"A tile's extent may be 2**31 at most, but got {brief(extent)}.")
     return extent

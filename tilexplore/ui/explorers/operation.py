@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from tilexplore.algebra.derivation import Derivation
 from tilexplore.algebra.tiling import Tiler
 from tilexplore.errors import Error
 from tilexplore.maps import tree
-from tilexplore.maps.arrays import Index, Ints
+from tilexplore.maps.arrays import Extents, Index, Ints, Mask
 from tilexplore.maps.base import Map
 from tilexplore.maps.layout import Layout
 from tilexplore.maps.strides import Basis, scale_of
@@ -42,12 +42,14 @@ class Part(NamedTuple):
     name: str
     map: Map
     flat: Index
-    has: Any = True
+    has: Mask = True
     caption: str | None = None
 
 
 @dataclass(frozen=True)
 class OperationExplorer(Explorer):
+    """A result of the algebra beside its operands, in shared colours."""
+
     value: Map
     texts: tuple[str, str]
     window: Window
@@ -55,7 +57,12 @@ class OperationExplorer(Explorer):
 
     @classmethod
     def of(
-        cls, result: Map, *, color: str | None = None, axes: Any = None, at: Any = None
+        cls,
+        result: Map,
+        *,
+        color: str | None = None,
+        axes: Extents | None = None,
+        at: Extents | None = None,
     ) -> "OperationExplorer":
         how: Derivation = result.derivation
         texts = text_of(how.first, how.first), _second_text(how)

@@ -13,8 +13,11 @@ from tilexplore.ui.scene import Scene
 
 @dataclass(frozen=True)
 class Pasted(Explorer):
-    """`shown` is the explorer for what was `edited`. The layout's box stays above it, and new
-    text there goes back to the explorer from `before`, so that the paste can be undone."""
+    """Another kind of explorer, opened by text in a layout's box.
+
+    `shown` is the explorer for what was `edited`. The layout's box stays above it, and new text
+    there goes back to the explorer from `before`, so that the paste can be undone.
+    """
 
     shown: Explorer
     edited: Edited

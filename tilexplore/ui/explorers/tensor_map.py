@@ -3,12 +3,12 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tilexplore.gpu.tiled import TensorMap
 from tilexplore.maps import tree
+from tilexplore.maps.arrays import Extents
 from tilexplore.ui import palette
 from tilexplore.ui.controls import Control, Entries, color_choice
 from tilexplore.ui.copies import copyables
@@ -21,12 +21,19 @@ COLORS = ("chunk", "row", "bank")
 
 @dataclass(frozen=True)
 class TensorMapExplorer(Explorer):
+    """A tensor map's box on its tensor, beside the shared memory that it fills."""
+
     copy: Copy
     color: str
 
     @classmethod
     def of(
-        cls, tensor: TensorMap, *, at: Any = None, base_bytes: int = 0, color: str = "chunk"
+        cls,
+        tensor: TensorMap,
+        *,
+        at: Extents | None = None,
+        base_bytes: int = 0,
+        color: str = "chunk",
     ) -> "TensorMapExplorer":
         return cls(Copy.of(tensor, at, base_bytes), COLORS[0]).changed({"color": color})
 

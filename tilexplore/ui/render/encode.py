@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tilexplore import dtypes
 from tilexplore.maps.text import Number, Text, point
@@ -16,7 +17,10 @@ _TYPES = {name: np.iinfo(dtypes.numpy_dtype(name)) for name in ("u8", "i16", "u1
 
 
 class Encoder:
-    """Arrays go once each into `blobs`, in the narrowest type that holds them."""
+    """A writer of scenes as JSON.
+
+    Arrays go once each into `blobs`, in the narrowest type that holds them.
+    """
 
     def __init__(self) -> None:
         self._numbers: dict[bytes, int] = {}
@@ -25,7 +29,7 @@ class Encoder:
     def blobs(self) -> list[bytes]:
         return list(self._numbers)
 
-    def column(self, values: Any) -> dict[str, Any]:
+    def column(self, values: ArrayLike) -> dict[str, Any]:
         """An array with one value throughout is sent as that value. `sum` shows a change."""
         array, name = np.atleast_1d(values), "f32"
         low, high = (np.asarray(end).item() for end in (array.min(), array.max()))

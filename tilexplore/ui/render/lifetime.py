@@ -15,17 +15,17 @@ VIEW_TYPE = "application/vnd.jupyter.widget-view+json"
 # A callback may add to what it showed before. The page needs time to report those as on screen.
 CALLS_KEPT = 4
 
-_on_screen: set[Any] = set()
+_on_screen: set[ipywidgets.Widget] = set()
 # A cell's output stays in the notebook while no page has it open, until the cell runs again.
 # That of a deleted cell stays too, as undo or a paste can bring it back at any time.
-_by_cell: dict[str, list[Any]] = {}
+_by_cell: dict[str, list[ipywidgets.Widget]] = {}
 # For each widget whose callback shows explorers: its latest calls, and what each showed.
-_by_callback: dict[str, deque[tuple[str, list[Any]]]] = {}
+_by_callback: dict[str, deque[tuple[str, list[ipywidgets.Widget]]]] = {}
 # Shown by a host that names no cell. marimo closes their comms when it runs a cell again.
-_by_host: list[Any] = []
+_by_host: list[ipywidgets.Widget] = []
 
 
-def weaken(widget: Any) -> None:
+def weaken(widget: ipywidgets.Widget) -> None:
     """Replace the two references that ipywidgets holds: in its registry, and in the comm."""
     registry = getattr(ipywidgets.widgets.widget, "_instances", None)
     if registry is None:  # ipywidgets 7
@@ -35,11 +35,11 @@ def weaken(widget: Any) -> None:
     widget.comm.on_msg(lambda message: (handle := handler()) and handle(message))
 
 
-def set_on_screen(widget: Any, is_on_screen: bool) -> None:
+def set_on_screen(widget: ipywidgets.Widget, is_on_screen: bool) -> None:
     (_on_screen.add if is_on_screen else _on_screen.discard)(widget)
 
 
-def keep_shown(widget: Any) -> None:
+def keep_shown(widget: ipywidgets.Widget) -> None:
     """Keep a widget that is going into an output, until that output is replaced."""
     request = _request()
     if cell := request.get("metadata", {}).get("cellId"):
@@ -69,17 +69,17 @@ def _request() -> dict[str, Any]:
     return _shell().get_parent() or {} if hasattr(_shell(), "get_parent") else {}
 
 
-def _is_open(widget: Any) -> bool:
+def _is_open(widget: ipywidgets.Widget) -> bool:
     return widget.comm is not None and not getattr(widget.comm, "_closed", False)
 
 
-def _release_replaced(_: Any) -> None:
+def _release_replaced(_: object) -> None:
     """Before a cell runs, let go of its last output."""
     for widget in _by_cell.pop(_request().get("metadata", {}).get("cellId"), ()):
         _forget(_shell(), widget)
 
 
-def _forget(ipython: Any, widget: Any) -> None:
+def _forget(ipython: Any, widget: ipywidgets.Widget) -> None:
     """IPython keeps a cell's last 1000 results as `Out[n]` and `_n`, and their PNGs for ever."""
     results = ipython.user_ns.get("_oh", {})
     for number in [n for n, result in results.items() if result is widget]:

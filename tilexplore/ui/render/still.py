@@ -26,7 +26,7 @@ CROWDED_WIDTH, CARDS_WIDTH = 1500, 1240
 
 
 class Still(Figure):
-    """Shows in a notebook without pyplot, which would keep every figure alive."""
+    """A figure that shows in a notebook without pyplot, which would keep every figure alive."""
 
     def savefig(self, fname: Any, **options: Any) -> None:
         # zlib's usual search takes longer than drawing a labelled grid, and packs it no better.

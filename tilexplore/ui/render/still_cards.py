@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.patches import Circle
+from numpy.typing import NDArray
 
 from tilexplore.ui import charts
 from tilexplore.ui.charts import GUTTER, ROW, RUNNING, code_width
@@ -24,13 +25,13 @@ def _color(name: str, theme: Theme) -> str:
     return name if name == "none" or name.startswith("#") else str(getattr(theme, name))
 
 
-def _corners(boxes: Any, origin: Any) -> Any:
+def _corners(boxes: Any, origin: NDArray[np.floating]) -> Any:
     x, y, width, height = np.reshape(boxes, (-1, 4)).T
     corners = [(x, y), (x + width, y), (x + width, y + height), (x, y + height)]
     return np.transpose(corners, (2, 0, 1)) + origin
 
 
-def _draw(axes: Axes, shape: Shape, origin: Any, theme: Theme, order: int) -> None:
+def _draw(axes: Axes, shape: Shape, origin: NDArray[np.floating], theme: Theme, order: int) -> None:
     def color(name: str) -> str:
         return _color(name, theme)
 
@@ -51,7 +52,9 @@ def _draw(axes: Axes, shape: Shape, origin: Any, theme: Theme, order: int) -> No
         )
     elif isinstance(shape, Dot):
         fill, stroke = color(shape.fill), color(shape.stroke)
-        axes.add_artist(Circle(origin + shape.at, shape.radius, fc=fill, ec=stroke, zorder=order))
+        axes.add_artist(
+            Circle(tuple(origin + shape.at), shape.radius, fc=fill, ec=stroke, zorder=order)
+        )
     elif isinstance(shape, Heat):
         x, y, width, height = shape.box
         wide, high = width / len(shape.rows[0]), height / len(shape.rows)

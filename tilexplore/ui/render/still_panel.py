@@ -9,7 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PathCollection, PolyCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.path import Path
+from numpy.typing import NDArray
 
+from tilexplore.maps.arrays import Ints
 from tilexplore.ui.render import glyphs
 from tilexplore.ui.render.encode import widest_label
 from tilexplore.ui.scene import Legend, Mark, Panel
@@ -21,6 +23,8 @@ RULE_WIDTHS = {"tile": 2.0, "mode": 1.6, "submode": 0.8, "gap": 1.2, "box": 2.5}
 
 
 class Theme(NamedTuple):
+    """The colours of a still's page and text."""
+
     paper: str
     ink: str
     faint: str
@@ -132,11 +136,9 @@ class Placed:
     def height(self) -> float:
         return HEADER + self.cell[1] * self.panel.shape[0]
 
-    def corners(self, cells: Any) -> tuple[Any, Any]:
-        row, col = np.divmod(cells, self.panel.shape[1])
-        return self.left + gutter(self.panel) + col * self.cell[
-            0
-        ], self.top + HEADER + row * self.cell[1]
+    def corners(self, cells: Ints | int) -> tuple[Any, Any]:
+        (row, col), (wide, high) = np.divmod(cells, self.panel.shape[1]), self.cell
+        return self.left + gutter(self.panel) + col * wide, self.top + HEADER + row * high
 
     def draw(self, axes: Axes, legend: Legend, theme: Theme) -> None:
         panel, (rows, cols), (wide, high) = self.panel, self.panel.shape, self.cell
@@ -210,7 +212,9 @@ class Placed:
             inks,
         )
 
-    def _headings(self, axes: Axes, theme: Theme, xs: Any, ys: Any) -> None:
+    def _headings(
+        self, axes: Axes, theme: Theme, xs: NDArray[np.floating], ys: NDArray[np.floating]
+    ) -> None:
         panel, (wide, high) = self.panel, self.cell
         caption(axes, panel.title, self.left, self.top + 10, 13, theme.ink, weight="bold")
         indent = glyphs.width(panel.title, 15) + 8

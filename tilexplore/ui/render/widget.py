@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import anywidget
@@ -26,7 +26,7 @@ class _Derived(traitlets.Any):
         getattr(obj, f"_set_{self.name}")(value)
 
 
-def _is_same(old: Any, new: Any) -> bool:
+def _is_same(old: object, new: object) -> bool:
     """Maps with the same offsets are equal whatever their dtype, which their reprs do show."""
     if old is new or repr(old) != repr(new):
         return old is new
@@ -55,7 +55,9 @@ class Widget(anywidget.AnyWidget):
     # The pin, on show or not. It travels as text, as JavaScript's numbers are inexact past 2**53.
     _pin = traitlets.Any(None).tag(sync=True)
 
-    def __init__(self, session: Session, opener: Callable[[Any], Explorer], pin: Any) -> None:
+    def __init__(
+        self, session: Session, opener: Callable[[Any], Explorer], pin: Sequence[int] | None
+    ) -> None:
         self._session, self._opener, self._lock = session, opener, threading.RLock()
         # The last batch that the page sent, and what went wrong with it other than a refusal.
         self._ticket, self._failure = "", ""
@@ -93,11 +95,11 @@ class Widget(anywidget.AnyWidget):
             if value is not self._session.value:
                 self._session, self._failure = Session(self._opener(value)), ""
 
-    def _set_pinned(self, pin: Any) -> None:
+    def _set_pinned(self, pin: Sequence[int] | None) -> None:
         with self._changing():
             self._pin = self._spelt(pin)
 
-    def _spelt(self, pin: Any) -> list[str] | None:
+    def _spelt(self, pin: Sequence[int] | None) -> list[str] | None:
         if self._session.item_at(pin) is None:
             return None
         return list(map(str, integers(pin, "A pinned coordinate")))

@@ -78,7 +78,7 @@ def _edge(box: Rectangle) -> list[Shape]:
 
 @dataclass(frozen=True)
 class DmaExplorer(Explorer):
-    """It shows a refused transfer too, opened on the packet at fault."""
+    """A DMA, packet by packet. A refused one opens on the packet at fault."""
 
     value: Dma
     text: str

@@ -170,7 +170,10 @@ def memory_maps(memory: Allocator) -> Iterator[Card]:
 
 @dataclass(frozen=True)
 class HierarchyExplorer(Explorer):
-    """`stop` is the move whose levels are on show."""
+    """A placed tensor: one element's home in each tier that it has passed through.
+
+    `stop` is the move whose levels are on show.
+    """
 
     value: Tensor
     memory: Allocator | None
@@ -179,7 +182,7 @@ class HierarchyExplorer(Explorer):
 
     @classmethod
     def of(
-        cls, tensor: Tensor, memory: Any = None, *, at: Any = None, stop: int = 0
+        cls, tensor: Tensor, memory: Allocator | None = None, *, at: Any = None, stop: int = 0
     ) -> "HierarchyExplorer":
         if not (memory is None or isinstance(memory, Allocator)):
             raise Error(
@@ -250,6 +253,8 @@ class HierarchyExplorer(Explorer):
 
 @dataclass(frozen=True)
 class AllocatorExplorer(Explorer):
+    """An allocator's memory map: which bytes of each tier hold which tensor."""
+
     value: Allocator
 
     @classmethod

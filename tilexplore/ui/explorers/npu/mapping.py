@@ -2,7 +2,6 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -45,7 +44,9 @@ def _tensor_board(names: tuple[str, ...], coords: list[Ints]) -> Board:
 
 @dataclass(frozen=True)
 class MappingExplorer(Explorer):
-    """A sliding window's items are choices of a place in each term; other items are positions.
+    """An NPU mapping: its buffer beside its tensor.
+
+    A sliding window's items are choices of a place in each term; other items are positions.
 
     `axes` has the size of every axis met so far, so that text may drop one and bring it back.
     """
@@ -67,7 +68,7 @@ class MappingExplorer(Explorer):
         text, axes = entries["text"], self.axes | dict(self.cells.axes)
         return MappingExplorer(mapping(text, **({} if "axes" in text else axes)), text, axes)
 
-    def _start(self, entry: Any) -> int:
+    def _start(self, entry: object) -> int:
         if (start := integer(entry, "start", least=0)) >= self.cells.size:
             raise Error(
                 f"start={brief(start)} is past the {self.cells.size:,} positions of {self.value}."

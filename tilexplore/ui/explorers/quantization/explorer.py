@@ -11,7 +11,7 @@ import numpy as np
 
 from tilexplore import limits
 from tilexplore.errors import Error, integers
-from tilexplore.maps.arrays import is_traced
+from tilexplore.maps.arrays import Extents, is_traced
 from tilexplore.quant.quantized import Quantized, quantize
 from tilexplore.quant.scheme import FORMATS, SCALES, Scheme
 from tilexplore.ui.controls import Control, Entries, whole
@@ -28,14 +28,17 @@ WINDOW = (32, 40)
 PANS = ("top", "left")
 
 
-def _format(entry: Any) -> Scheme | None:
+def _format(entry: str | Scheme) -> Scheme | None:
     """None keeps the present scheme."""
     return None if isinstance(entry, str) and entry == CUSTOM else Scheme.named(entry)
 
 
 @dataclass(frozen=True)
 class QuantizationExplorer(Explorer):
-    """`cell` lies in the chosen block, and `corner` is the window's first row and column."""
+    """A quantized tensor: its values, errors and scales, one block, and the other formats.
+
+    `cell` lies in the chosen block, and `corner` is the window's first row and column.
+    """
 
     study: Study
     compared: Comparison
@@ -45,7 +48,7 @@ class QuantizationExplorer(Explorer):
 
     @classmethod
     def of(
-        cls, tensor: Any, scheme: Any = None, *, axis: int | None = None, at: Any = None
+        cls, tensor: Any, scheme: Any = None, *, axis: int | None = None, at: Extents | None = None
     ) -> "QuantizationExplorer":
         if is_traced(*jax.tree.leaves(tensor)):
             raise Error(

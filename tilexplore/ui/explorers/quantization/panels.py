@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from tilexplore import dtypes
 from tilexplore.maps.arrays import Ints
@@ -25,17 +26,19 @@ DIVERGING = ("#2166ac", "#67a9cf", "#c8c8c8", "#ef8a62", "#b2182b")
 COLORS = [palette.mix(DIVERGING, place) for place in np.linspace(0, 1, SHADES).tolist()]
 
 
-def _real(values: Any, role: Any = "") -> Number:
+def _real(values: ArrayLike, role: Any = "") -> Number:
     return Number(np.asarray(values, np.float32), role=role)
 
 
-def _indexed(name: str, coords: Sequence[Any]) -> Text:
+def _indexed(name: str, coords: Sequence[Ints]) -> Text:
     return (f"{name}[", *joined(", ", [(Number(at),) for at in coords]), "]")
 
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """These rows and columns of the last two axes, with the others `at` some position."""
+    """The part of a tensor on show: rows and columns of its last two axes, the others `at` some
+    position.
+    """
 
     study: Study
     at: tuple[int, ...]
@@ -53,18 +56,18 @@ class Window:
         return self.study.packed.grid.locate(self.coords)
 
     @cached_property
-    def original(self) -> Any:
+    def original(self) -> NDArray[np.floating]:
         return self.study.original[self.coords]
 
     @cached_property
-    def decoded(self) -> Any:
+    def decoded(self) -> NDArray[np.floating]:
         return self.study.decoded[self.coords]
 
     @cached_property
     def limit(self) -> float:
         return float(max(abs(self.original).max(), abs(self.decoded).max())) or 1.0
 
-    def _colors(self, values: Any) -> Ints:
+    def _colors(self, values: NDArray[np.floating]) -> Ints:
         """By the square root, so that one outlier leaves the rest visible."""
         place = np.sign(values) * np.sqrt(np.minimum(abs(values.astype(float)) / self.limit, 1))
         colors: Ints = 1 + np.rint((place + 1) / 2 * (SHADES - 1)).astype(np.int64)
@@ -77,7 +80,9 @@ class Window:
         ]
         return Legend("value", COLORS, ticks)
 
-    def _grid(self, title: str, caption: str, values: Any, gain: float = 1) -> Panel:
+    def _grid(
+        self, title: str, caption: str, values: NDArray[np.floating], gain: float = 1
+    ) -> Panel:
         grid, rank = self.study.packed.grid, self.study.original.ndim
         sides = (1, 1) if grid.is_flat else (1, *grid.block)[-2:]
         edges = (

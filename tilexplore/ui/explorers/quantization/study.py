@@ -6,9 +6,10 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tilexplore.errors import Error
 from tilexplore.quant.encoding import encode
@@ -25,14 +26,16 @@ CUSTOM = "custom"
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    original: Any
+    """A tensor, its quantized `value`, and what is read back from that, all in NumPy."""
+
+    original: NDArray[np.floating]
     value: Quantized
     packed: Packed
-    decoded: Any
+    decoded: NDArray[np.floating]
     quality: Quality
 
     @classmethod
-    def of(cls, original: Any, value: Quantized) -> "Study":
+    def of(cls, original: NDArray[np.floating], value: Quantized) -> "Study":
         packed, decoded = value.buffer.on_host(), np.asarray(value.dequantize())
         return cls(original, value, packed, decoded, quality(original, decoded, packed))
 
@@ -51,12 +54,12 @@ class Point(NamedTuple):
 class Comparison:
     """Every format on the same `values`: the tensor, or the `part` of a large one that is named."""
 
-    values: Any
+    values: NDArray[np.floating]
     axis: int
     part: str
 
     @classmethod
-    def of(cls, original: Any, axis: int) -> "Comparison":
+    def of(cls, original: NDArray[np.floating], axis: int) -> "Comparison":
         shape = list(original.shape)
         for n in sorted(range(len(shape)), key=lambda n: n == axis):  # whole lines, if they fit
             shape[n] = min(shape[n], max(COMPARED // (math.prod(shape) // shape[n]), 1))
