@@ -147,6 +147,11 @@ def test_a_mesh_equals_one_device_in_value_and_gradient(name):
     assert_same_function(ours, theirs, *operands)
 
 
+def test_a_test_of_data_that_all_tiles_share_does_not_need_them_to_divide():
+    operands = ROWS, normal(3, 4, 6), np.int32([5, 0, 9])
+    assert_close(shard(K.grouped_matmul, MESH, n="x")(*operands), jax.lax.ragged_dot(*operands))
+
+
 def test_a_listed_order_serves_along_axes_that_stay_whole():
     @tx.kernel("b n -> b n")
     def doubled(x, out):

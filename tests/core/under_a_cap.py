@@ -1,6 +1,5 @@
 """Small inputs that ask for huge results. Run alone, as it caps the memory of its process."""
 
-import resource
 from pathlib import Path
 
 import jax
@@ -57,6 +56,8 @@ REFUSED = {
 
 
 def main():
+    import resource  # which Windows lacks
+
     jnp.asarray(SMALL.pad(1).read()).block_until_ready()
     pages = int(Path("/proc/self/statm").read_text().split()[0])
     cap = pages * resource.getpagesize() + SPARE_BYTES

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 from tilexplore import dtypes
 from tilexplore.backends import reductions
-from tilexplore.ir import expressions, program, values
+from tilexplore.ir import program, values
 from tilexplore.ir.access import Access
 from tilexplore.ir.elementwise import Constant
-from tilexplore.ir.expressions import Expression, Level
+from tilexplore.ir.expressions import Expression, Level, Operation, Variable
 from tilexplore.ir.ops import (
     Contract,
     Elementwise,
@@ -31,7 +31,7 @@ from tilexplore.ir.sites import refusal
 from tilexplore.ir.values import Value
 from tilexplore.language.formula import position_if_best
 from tilexplore.mesh import shares
-from tilexplore.mesh.shares import EDGE, OWN, SAME, SETTLED, ZERO, Share, part
+from tilexplore.mesh.shares import ALIKE, EDGE, OWN, SAME, SETTLED, ZERO, Share, part
 
 
 class Unmergeable(Exception):
@@ -68,6 +68,7 @@ class Follower:
             for value in local.values
         }
         self.depths = dict.fromkeys(local.values, 0)
+        self.scalars: dict[Variable, Share] = {}
         self.levels: list[Level] = []
         self.carried: set[Value] = set()
         self.body(local.body)
@@ -108,8 +109,16 @@ class Follower:
             self.body(loop.body)
         self.levels, self.carried = before
 
+    def is_alike(self, expression: Expression) -> bool:
+        """Whether it is the same in every tile along the axis, on every device."""
+        if isinstance(expression, Operation):
+            return self.is_alike(expression.left) and self.is_alike(expression.right)
+        if isinstance(expression, Variable):
+            return self.scalars[expression] in ALIKE
+        return not isinstance(expression, Level) or expression.axis != self.axis
+
     def position(self, expression: Expression) -> Share | None:
-        if all(level.axis != self.axis for level in expressions.levels_in(expression)):
+        if self.is_alike(expression):
             return SAME
         return OWN if self.is_exact else None
 
@@ -157,6 +166,7 @@ def _evaluate(op: Evaluate, follower: Follower) -> Share:
 @RULES.of(ReadScalar)
 def _read_scalar(op: ReadScalar, follower: Follower) -> Share | None:
     (source,) = follower.given(op)
+    follower.scalars[op.variable] = source
     return source if source in (*SETTLED, EDGE) else None
 
 
