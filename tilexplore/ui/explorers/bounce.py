@@ -22,6 +22,8 @@ from tilexplore.ui.scene import Headline, Scene
 WIDE, HIGH, GUTTER, TICKS = 26, 13, 62, 28
 BANK_WIDE, NOTES_WIDE = 13, 390
 LARGEST = 1024
+# It shows on a heat map, and on an empty copy in either theme.
+FOLLOWED = "#d6338f"
 
 
 class Phase(NamedTuple):
@@ -213,7 +215,7 @@ class BounceExplorer(Explorer):
             color = "ink" if is_followed else "faint"
             yield Label((TICKS - 4, y + HIGH / 2), str(row), color, "end", 10, bold=is_followed)
             if is_followed:
-                yield Boxes([(TICKS, y, width, HIGH)], stroke=charts.ON_LIGHT, thickness=2)
+                yield Boxes([(TICKS, y, width, HIGH)], stroke=FOLLOWED, thickness=2)
 
     def _matrices(self, phase: Phase, scores: Array) -> list[Card]:
         (rows, columns), slots = self.box.shape, self.box.slots
@@ -360,8 +362,7 @@ class BounceExplorer(Explorer):
             (swatch("grey", "faint"), "masked"),
             (swatch(stroke=READ, thickness=2), f"lane {self.followed}"),
             (swatch(stroke=WRITTEN, thickness=2), f"register {self.register} of every lane"),
-            *[(swatch(charts.SHADES[0], charts.ON_LIGHT, thickness=2), f"row {self.row}")]
-            * (self.row is not None),
+            *[(swatch(stroke=FOLLOWED, thickness=2), f"row {self.row}")] * (self.row is not None),
         ]
         cost = self._conflicts()
         conflict = f"{cost.ways}-way" if cost.ways > 1 else "none"
