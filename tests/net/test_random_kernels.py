@@ -16,6 +16,7 @@ import pytest
 import tilexplore as tx
 from tests.core.export_helpers import run_exported
 from tests.net.cases import assert_outputs, example, listed
+from tests.on_triton.helpers import require_triton, run_file
 from tilexplore.api.collisions import collisions
 from tilexplore.api.inside import inside
 
@@ -63,12 +64,21 @@ def sharded(kernel, operands, keywords):
     raise refusal
 
 
+def on_triton(kernel, operands, keywords):
+    require_triton()
+    return kernel.on("triton")(*operands, **keywords)
+
+
 BACK_ENDS = [
     BackEnd("replay", replayed, 0.6),
     BackEnd("xla", called, 0.12),
     BackEnd("vmap", mapped, 0.02),
     BackEnd("mesh", sharded, 0.08, refusals=0.7),
     BackEnd("export", lambda kernel, x, keywords: run_exported(kernel.trace(*x, **keywords)), 0.15),
+    BackEnd("triton", on_triton, 0.2, refusals=0.05),
+    BackEnd(
+        "triton_export", lambda k, x, keywords: run_file(k.trace(*x, **keywords), x), 0.15, 0.05
+    ),
 ]
 
 
@@ -152,6 +162,19 @@ def test_in_small_chunks_as_large_arrays_go(monkeypatch):
         check_gradient(each)
 
     each_example(0.025, first=10**6)(check)  # seeds that nothing else has compiled
+
+
+def test_the_explorer_shows_each_moment():
+    def check(each):
+        kernel, operands, keywords, _ = each.case
+        widget = tx.explore(kernel, *operands, **keywords)
+        length = widget._session.explorer.length
+        for moment in {length // 2, max(length - 1, 0)}:
+            widget.update(moment=moment)
+            assert widget.controls["moment"] == moment
+        widget.close()
+
+    each_example(0.06)(check)
 
 
 def check_race(each):

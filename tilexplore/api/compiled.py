@@ -81,9 +81,9 @@ class Compiled:
         """Whether it cannot start, and what Triton decides for itself."""
         target = self._module.shared.target
         excess = (
-            f"It cannot start: a block needs {figures.capacity(self.shared_bytes)} of shared memory, "
-            f"and {target.name} has {figures.capacity(target.shared_bytes)}. Use smaller tiles, or "
-            "less depth."
+            f"It cannot start: a block needs {figures.capacity(self.shared_bytes)} of shared "
+            f"memory, and {target.name} has {figures.capacity(target.shared_bytes)}. Use smaller "
+            "tiles, or less depth."
         )
         return [excess] * (self.shared_bytes > target.shared_bytes) + [*self._module.shared.notes]
 

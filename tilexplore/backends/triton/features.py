@@ -48,7 +48,7 @@ def _tensor_cores(made: Module, assembly: str) -> Feature:
     if not any(map(elements.factor_type, products)):
         return Feature(
             False,
-            f"They multiply and add two matrices, of floats or i8, and line {products[0].site.line} "
+            f"They multiply two matrices of floats or i8, and line {products[0].site.line} "
             "is another kind of product.",
         )
     return Feature(False, "Triton has none for this type and shape. Try sides of 16 or more.")

@@ -1,4 +1,4 @@
-"""Run a module's launches on JAX arrays: through jax-triton on a GPU, or in Triton's interpreter."""
+"""A module's launches on JAX arrays: through jax-triton on a GPU, or in Triton's interpreter."""
 
 import hashlib
 import importlib.util

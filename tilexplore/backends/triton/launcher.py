@@ -1,4 +1,4 @@
-"""The file that `export(mode="triton")` writes: the kernels, and a PyTorch function to launch them."""
+"""What `export(mode="triton")` writes: the kernels, and a PyTorch function to launch them."""
 
 import ast
 import math
@@ -203,7 +203,8 @@ class Launcher:
     def function(self) -> Statement:
         launches = (line for each in self.module.launches for line in self._launch(each))
         work: Body = [*self._made(), *launches, *self._ending()]
-        body = tidy.without_dead_lines([*self._checks(), *self._tile_checks(), Comment(""), *work])
+        tile_checks = [*self._tile_checks()]  # which may name more constants
+        body = tidy.without_dead_lines([*self._checks(), *tile_checks, Comment(""), *work])
         made = definition(self.name, [each.name for each in self.given], [self._doc(), *body])
         assert isinstance(made.node, ast.FunctionDef)
         keywords = {str(name): value for name, value in self.extents.keywords.values()}

@@ -17,7 +17,7 @@ from tilexplore.backends.triton.shared import Shared
 from tilexplore.errors import Error
 from tilexplore.ir import program as ir
 from tilexplore.ir import sites
-from tilexplore.ir.bounds import NEVER, walk_bounds
+from tilexplore.ir.bounds import NEVER, hoisted, walk_bounds
 from tilexplore.ir.expressions import Level
 from tilexplore.ir.ops import Contract, Definition, Load, Op, Reduce, Store
 from tilexplore.ir.program import Body, Loop, Statement, When
@@ -43,7 +43,7 @@ def _blaming(site: Site) -> Iterator[None]:
 
 
 class Nest:
-    """Writes one pass. `tiles` has the value that each variable holds, if the user would know it."""
+    """Writes one pass. `tiles` has what each variable holds, if the user would know it."""
 
     def __init__(self, launch: Pass, shared: Shared) -> None:
         self.launch, self.shared, self.program = launch, shared, shared.program
@@ -182,8 +182,13 @@ class Nest:
         )
 
     def _loop(self, loop: Loop) -> None:
-        scope, body = self.scope, positions.tests_in_positions(loop.body, self.scope)
         self.shared.note_loop(loop)
+        before, loop = hoisted(loop)
+        if before:
+            self._body(before)
+            self._comment(loop)
+        scope, body = self.scope, positions.tests_in_positions(loop.body, self.scope)
+        scope.marks = []
         # An if in a loop would keep Triton from running its loads ahead.
         bounds = walk_bounds(replace(loop, body=body))
         with contextlib.ExitStack() as loops:

@@ -116,7 +116,7 @@ def times_e8m0(levels: tl.tensor, field: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def sign(x: tl.tensor) -> tl.tensor:
-    return tl.where(x > 0, 1, tl.where(x < 0, -1, x)).to(x.dtype)
+    return tl.where(x != x, x, (x > 0).to(x.dtype) - (x < 0).to(x.dtype))
 
 
 @triton.jit
@@ -202,7 +202,8 @@ def power(x: tl.tensor, y: tl.tensor) -> tl.tensor:
     is_whole = tl.floor(y) == y
     is_odd = is_whole & (tl.floor(y * 0.5) != y * 0.5)
     is_real = is_whole | (x == -float("inf"))
-    return tl.where(x < 0, tl.where(is_odd, -size, tl.where(is_real, size, float("nan"))), size)
+    size = tl.where((x < 0) & ~is_real, float("nan"), size)
+    return tl.where(is_odd & (x.to(tl.int32, bitcast=True) < 0), -size, size)
 
 
 @triton.jit
@@ -224,7 +225,7 @@ def take(tile: tl.tensor, numbers: tl.tensor) -> tl.tensor:
 def checked(tensor: torch.Tensor, name: str, dtype: torch.dtype, rank: int) -> torch.Tensor:
     """The argument, in row-major order."""
     if not isinstance(tensor, torch.Tensor) or tensor.dtype != dtype:
-        found = getattr(tensor, "dtype", type(tensor).__name__)
+        found = tensor.dtype if isinstance(tensor, torch.Tensor) else type(tensor).__name__
         raise TypeError(f"{name} must be a tensor of {dtype}, but is {found}.")
     if tensor.ndim != rank:
         raise ValueError(f"{name} must have {rank} axes, but has shape {tuple(tensor.shape)}.")

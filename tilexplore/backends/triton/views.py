@@ -138,8 +138,8 @@ def read(
     steps = list(zip(route.steps, route.origins, strict=True))[isinstance(buffer, Packed) :]
     if not can_follow(view):
         raise Error(
-            f"Triton cannot follow the view {operand.name}: its map is not whole-number arithmetic, "
-            "its origin is traced, or its buffer is empty. Trace with its read() instead."
+            f"Triton cannot follow the view {operand.name}: its map is not whole-number "
+            "arithmetic, its origin is traced, or its buffer is empty. Trace with its read()."
         )
     for step, origin in reversed(steps):
         coords, more = _followed(step, origin, coords, scope)
