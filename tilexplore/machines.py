@@ -1,8 +1,13 @@
-"""Machines as data. They are models made from published figures, not measurements."""
+"""Machines as data. The files in data/machines give each figure with its source."""
 
+import functools
+import json
+import re
+import tomllib
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from tilexplore import dtypes
 from tilexplore.errors import Error, brief, flag, integer, label
@@ -13,6 +18,8 @@ WARP = 32
 UNBOUNDED = 2**62
 # The tier of the other devices' memory, at the speed of one device's links in one direction.
 INTERCONNECT = "interconnect"
+L2, TENSOR_MEMORY = "l2", "tensor memory"
+DATA = Path(__file__).parent / "data"
 
 
 def rate(value: Any, what: str) -> float:
@@ -75,6 +82,60 @@ class Occupancy:
     limited_by: tuple[str, ...]
 
 
+class Instruction(NamedTuple):
+    """A tensor core's product of `rows` x `depth` and `depth` x `columns` 16-bit cells.
+
+    It takes `warps` warps and a tile of `least_rows`, and reaches `share` of the peak. With
+    `most_columns`, it reads its factors from shared memory itself, for up to so many columns.
+    """
+
+    name: str
+    rows: int
+    columns: int
+    depth: int
+    warps: int = 1
+    least_rows: int = 0
+    most_columns: int = 0
+    share: float = 1.0
+
+
+class Constants(NamedTuple):
+    """What no data sheet says. benchmarks/fit.py fits them, within the bounds that it states."""
+
+    # The shares of their peaks that products, HBM and shared memory sustain.
+    compute_share: float = 0.85
+    global_share: float = 0.9
+    shared_share: float = 0.9
+    # What an SM takes from L2 in a cycle, and the cycles that each 128-byte line adds.
+    l2_bytes_per_cycle: float = 48.0
+    line_cycles: float = 0.5
+    # From asking for a tile to its first byte.
+    latency_cycles: float = 600.0
+    # A step of a walk waits at a barrier, and each warp spends cycles on its addresses.
+    barrier_cycles: float = 100.0
+    address_cycles: float = 4.0
+    # To start a block and drain it, and to start a grid.
+    block_cycles: float = 1000.0
+    launch_seconds: float = 5e-6
+    # Units that work at once take this norm of their times: 1 is the sum, and infinity the longest.
+    overlap: float = 3.0
+
+
+class Processor(NamedTuple):
+    """One SM. `operations` and `exponentials` are results a cycle, shared among its `schedulers`.
+
+    The first of the `instructions` that a tile can use is taken. The defaults are a recent GPU's.
+    """
+
+    hertz: float = 1.5e9
+    lanes: int = WARP
+    schedulers: int = 4
+    operations: float = 128
+    exponentials: float = 16
+    instructions: tuple[Instruction, ...] = (Instruction("mma", 16, 8, 16),)
+    constants: Constants = Constants()
+
+
 @dataclass(frozen=True)
 class Machine:
     """Tiers of memory by name, and peak FLOPs per second by dtype. The limits are per SM.
@@ -95,6 +156,7 @@ class Machine:
     reserved_shared_bytes: int = 1024
     # The engines that can move a placed tensor from one tier to another; the first is the usual.
     moves: Mapping[tuple[str, str], tuple[str, ...]] = field(default_factory=dict, hash=False)
+    _processor: Processor | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         maps = isinstance(self.tiers, Mapping) and isinstance(self.peak_flops, Mapping)
@@ -115,6 +177,26 @@ class Machine:
         ):
             integer(getattr(self, name), name, least=1)
         integer(self.reserved_shared_bytes, "reserved_shared_bytes", least=0)
+
+    @property
+    def _sms(self) -> int:
+        return self.tiers["shared"].count if "shared" in self.tiers else 1
+
+    @property
+    def _sm(self) -> Processor:
+        """A user's machine has the usual processor, as wide as its peak for f32 needs."""
+        if self._processor:
+            return self._processor
+        usual = Processor(constants=_constants("A100"))
+        if "f32" not in self.peak_flops:
+            return usual
+        operations = self.peak_flops["f32"] / 2 / self._sms / usual.hertz
+        return usual._replace(operations=operations, exponentials=max(operations / 8, 16))
+
+    @property
+    def _is_compared(self) -> bool:
+        """Whether its modelled times were ever held against measured ones. A variant's were not."""
+        return self.name in _fitted() and self == machine(self.name)
 
     def capacity(self, tier: str) -> int:
         if tier not in self.tiers:
@@ -138,10 +220,11 @@ class Machine:
         if over := [f"{name}={n} is above {most}" for name, (n, most) in asked.items() if n > most]:
             raise Error(f"Such a block cannot start on {self.name}: {'; '.join(over)}. Use less.")
         threads, registers, shared_bytes = (number for number, _ in asked.values())
-        warps = -(-threads // WARP)
-        # Shared memory comes in 128 bytes. Registers come in 256 per warp, from one of 4 quarters.
+        lanes = self._sm.lanes
+        warps = -(-threads // lanes)
+        # Shared memory comes in 128 bytes. Registers come in 8 a lane, from one of 4 quarters.
         shared = -(-(shared_bytes + self.reserved_shared_bytes) // 128) * 128
-        per_quarter = self.capacity("registers") // 4 // 4 // (-(-WARP * registers // 256) * 256)
+        per_quarter = self.capacity("registers") // 4 // 4 // (-(-registers // 8) * 8 * lanes)
         room = {
             "blocks": self.max_blocks,
             "warps": self.max_warps // warps,
@@ -151,18 +234,6 @@ class Machine:
         blocks = min(room.values())
         limits = tuple(name for name, count in room.items() if count == blocks)
         return Occupancy(blocks, blocks * warps, blocks * warps / self.max_warps, limits)
-
-
-def _nvidia(
-    sms: int, shared_kib: int, l2_mib: int, bandwidth: float, clock: float, link: float
-) -> dict[str, Tier]:
-    return {
-        INTERCONNECT: Tier(UNBOUNDED, link),
-        "global": Tier(80 * GIB, bandwidth),
-        "l2": Tier(l2_mib * MIB),
-        "shared": Tier(shared_kib * KIB, 128 * clock, sms),  # 32 banks of 4 bytes a cycle
-        "registers": Tier(256 * KIB, None, sms),
-    }
 
 
 def _rngd() -> Machine:
@@ -196,37 +267,54 @@ def _rngd() -> Machine:
     return Machine("RNGD", tiers, {}, moves=moves)
 
 
-# The 80 GB SXM parts. Rates are dense; f32 is without tensor cores, and all others are with.
-_KNOWN = {
-    "A100": Machine(
-        "A100",
-        _nvidia(108, 164, 40, 2.039e12, 1.41e9, 300e9),
-        {
-            "f64": 19.5e12,
-            "f32": 19.5e12,
-            "tf32": 156e12,
-            "f16": 312e12,
-            "bf16": 312e12,
-            "i8": 624e12,
-        },
-    ),
-    "H100": Machine(
-        "H100",
-        _nvidia(132, 228, 50, 3.35e12, 1.98e9, 450e9),
-        {"f64": 67e12, "f32": 67e12, "tf32": 495e12, "f16": 989e12, "bf16": 989e12}
-        | dict.fromkeys(["i8", "f8e4m3", "f8e5m2"], 1979e12),
-        has_tma=True,
-    ),
-    "RNGD": _rngd(),
-}
+@functools.cache
+def _fitted() -> dict[str, dict[str, float]]:
+    found: dict[str, dict[str, float]] = json.loads((DATA / "constants.json").read_bytes())
+    return found
+
+
+def _constants(name: str) -> Constants:
+    return Constants(**_fitted()[name])
+
+
+def _read(path: Path) -> Machine:
+    def figures(table: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, (value, _source) in table.items()}
+
+    data = tomllib.loads(path.read_text(encoding="utf-8"))
+    tiers = {
+        name: Tier(**{"capacity_bytes": UNBOUNDED} | figures(table))
+        for name, table in data["tiers"].items()
+    }
+    instructions = tuple(
+        Instruction(**{name: value for name, value in each.items() if name != "source"})
+        for each in data["instructions"]
+    )
+    processor = Processor(
+        **figures(data["processor"]),
+        instructions=instructions,
+        constants=_constants(data["constants"]),
+    )
+    peaks, limits = figures(data["peak_flops"]), figures(data["limits"])
+    return Machine(data["name"], tiers, peaks, **limits, _processor=processor)
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).upper()
+
+
+@functools.cache
+def known() -> dict[str, Machine]:
+    """By name. All but the last can be given a kernel to cost."""
+    found = [*map(_read, sorted((DATA / "machines").glob("*.toml"))), _rngd()]
+    return {each.name: each for each in found}
 
 
 def machine(name: str | Machine) -> Machine:
     """A known machine by name. For a variant, use `dataclasses.replace`."""
     if isinstance(name, Machine):
         return name
-    if not isinstance(name, str) or name.upper() not in _KNOWN:
-        raise Error(
-            f"{brief(name)} is not a known machine. Use {', '.join(_KNOWN)}, or a tx.Machine."
-        )
-    return _KNOWN[name.upper()]
+    for each in known().values():
+        if isinstance(name, str) and _key(name) == _key(each.name):
+            return each
+    raise Error(f"{brief(name)} is not a known machine. Use {', '.join(known())}, or a tx.Machine.")

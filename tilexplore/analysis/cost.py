@@ -1,24 +1,24 @@
-"""What a Program moves and computes, and a model of the time that takes. There are no caches."""
+"""What a Program moves and computes, and a model of the time that takes."""
 
 import functools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from tilexplore import figures
-from tilexplore.analysis import banks
+from tilexplore.analysis import banks, timing
+from tilexplore.analysis.advice import advice, counted
 from tilexplore.analysis.counting import Counter
-from tilexplore.analysis.footprint import Footprint, footprint
+from tilexplore.analysis.footprint import SPARE_REGISTERS, Footprint, footprint, occupancy
 from tilexplore.analysis.scalars import Scalars
+from tilexplore.analysis.timing import Launch
 from tilexplore.analysis.traffic import Traffic
 from tilexplore.errors import integer
 from tilexplore.ir.ops import Load
 from tilexplore.ir.program import Program
 from tilexplore.ir.values import GLOBAL, REGISTERS, SHARED
-from tilexplore.machines import INTERCONNECT, Machine, Occupancy
-
-# Beside its tiles, a thread needs about this many registers for addresses and counters.
-SPARE_REGISTERS = 24
+from tilexplore.machines import INTERCONNECT, TENSOR_MEMORY, Machine, Occupancy
 
 
 class Conflict(NamedTuple):
@@ -32,7 +32,7 @@ class Conflict(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Cost:
-    """What a kernel moves, computes and holds. Registers, occupancy and seconds are a model.
+    """What a kernel moves, computes and holds. Registers, waves, HBM and seconds are a model.
 
     Bytes and FLOPs are exact counts, unless they depend on data that was not given: then each
     `is_upper_bound`.
@@ -47,11 +47,14 @@ class Cost:
     conflicts: tuple[Conflict, ...]
     machine: Machine
     threads: int
-    # The seconds that each resource would need, were it the only one.
+    # The seconds that each unit would need, were it the only one, and that each wait adds.
     seconds_for: dict[str, float]
     _held: Footprint = field(compare=False)
-    _blocks: int
+    _launches: tuple[Launch, ...] = field(compare=False)
     is_upper_bound: bool = False
+    hbm_bytes: int = 0
+    waves: int = 0
+    _seconds: float = 0.0
 
     @property
     def intensity(self) -> float:
@@ -60,12 +63,24 @@ class Cost:
 
     @property
     def seconds(self) -> float:
-        """The roofline: the slowest of compute and the tiers, each at its peak."""
-        return max(self.seconds_for.values())
+        """Of all its launches, or of the links between devices if they take longer."""
+        return max(self._seconds, *self.seconds_for.values())
 
     @property
     def bound(self) -> str:
+        """The longest of `seconds_for`."""
         return max(self.seconds_for, key=self.seconds_for.__getitem__)
+
+    @property
+    def _advice(self) -> list[str]:
+        """What to try in the longest launch."""
+        longest = max(self._launches, key=lambda each: each.seconds, default=None)
+        return list(advice(longest))[:2] if longest and self.bound != INTERCONNECT else []
+
+    @property
+    def _caveat(self) -> str:
+        """To be shown wherever its time is. It is empty if the model was checked on the machine."""
+        return "" if self.machine._is_compared else "never compared with a measurement"
 
     def _plus(self, other: "Cost", times: int) -> "Cost":
         """With another kernel's work done so many times, on the same operands."""
@@ -76,11 +91,9 @@ class Cost:
             for name in ("read", "written", "read_from", "written_to", "seconds_for")
         }
         tables["is_upper_bound"] = self.is_upper_bound or other.is_upper_bound
-        return replace(self, flops=self.flops + times * other.flops, **tables)
-
-    @property
-    def _registers_per_thread(self) -> int:
-        return -(-self.footprint[REGISTERS] // 4 // self.threads) + SPARE_REGISTERS
+        for name in ("flops", "hbm_bytes", "waves", "_seconds"):
+            tables[name] = vars(self)[name] + times * vars(other)[name]
+        return replace(self, _launches=self._launches + other._launches * times, **tables)
 
     def _register_room(self) -> int:
         """The bytes of tiles that a block's registers can hold."""
@@ -91,18 +104,21 @@ class Cost:
         return max(each - SPARE_REGISTERS, 0) * 4 * self.threads
 
     def _room(self) -> dict[str, int]:
-        return {SHARED: self.machine.shared_bytes_per_block, REGISTERS: self._register_room()}
+        room = {SHARED: self.machine.shared_bytes_per_block, REGISTERS: self._register_room()}
+        if TENSOR_MEMORY in self.footprint:
+            room[TENSOR_MEMORY] = self.machine.capacity(TENSOR_MEMORY)
+        return room
 
     def _excesses(self) -> Iterator[str]:
         if self.threads > (most := self.machine.max_threads_per_block):
             yield f"A block has {self.threads} threads, and {self.machine.name} allows {most}."
         for tier, room in self._room().items():
             if self.footprint[tier] > room:
-                what = (
-                    "shared memory"
-                    if tier == SHARED
-                    else f"registers, among {self.threads} threads"
-                )
+                names = {
+                    SHARED: "shared memory",
+                    REGISTERS: f"registers, among {self.threads} threads",
+                }
+                what = names.get(tier, tier)
                 yield (
                     f"A block needs {figures.capacity(self.footprint[tier])} of {what}, and "
                     f"{self.machine.name} has room for {figures.capacity(room)}. Use smaller tiles."
@@ -115,10 +131,7 @@ class Cost:
     @property
     def occupancy(self) -> Occupancy | None:
         """None if a block does not fit."""
-        if not self.fits:
-            return None
-        registers, shared = self._registers_per_thread, self.footprint[SHARED]
-        return self.machine.occupancy(self.threads, registers=registers, shared_bytes=shared)
+        return occupancy(self.footprint, self.machine, self.threads) if self.fits else None
 
     def __repr__(self) -> str:
         def moved(tier: str) -> str:
@@ -130,6 +143,9 @@ class Cost:
             for name, count in self.read_from.items()
         )
         held, fit = self.footprint, self.occupancy
+        tensor = ""
+        if TENSOR_MEMORY in held:
+            tensor = f", {figures.capacity(held[TENSOR_MEMORY])} in {TENSOR_MEMORY}"
         link = INTERCONNECT in self.read and figures.traffic(self.read[INTERCONNECT])
         rows = [
             *[("at most", "an upper bound: tests and windows read data that is not known")]
@@ -144,7 +160,7 @@ class Cost:
             (
                 "a block",
                 f"{figures.capacity(held[SHARED])} shared, {figures.capacity(held[REGISTERS])} in "
-                "registers",
+                f"registers{tensor}",
             ),
             *(
                 ("banks", f"{f'{c.ways}-way' if c.ways > 1 else 'no'} conflict: {c.source}")
@@ -153,30 +169,18 @@ class Cost:
             *((self.machine.name, excess) for excess in self._excesses()),
         ]
         if fit:
-            blocks = f"{fit.blocks} block{'s' * (fit.blocks != 1)} per SM"
-            rows.append(
+            time = f"modelled: {figures.seconds(self.seconds)}, {self.bound}-bound"
+            launches = f" in {len(self._launches)} launches" * (len(self._launches) > 1)
+            rows += [
+                (self.machine.name, time + f"; {self._caveat}" * bool(self._caveat)),
                 (
-                    self.machine.name,
-                    f"modelled: {figures.seconds(self.seconds)}, {self.bound}-bound, {blocks}",
-                )
-            )
-        sms = self.machine.tiers[SHARED].count
-        if self._blocks < sms:
-            rows.append(("", f"that assumes {sms} busy SMs, but blocks number {self._blocks}"))
+                    "",
+                    f"{counted(fit.blocks, 'block')} per SM, {counted(self.waves, 'wave')}"
+                    f"{launches}, {figures.traffic(self.hbm_bytes)} to and from HBM",
+                ),
+                *(("try", text) for text in self._advice),
+            ]
         return "\n".join(f"{label:<8} {text}" for label, text in rows)
-
-
-def peak_flops(machine: Machine, dtype: str) -> float:
-    """A type with no stated rate runs at that of f32."""
-    rates = machine.peak_flops
-    return rates.get(dtype) or rates.get("f32") or min(rates.values(), default=float("inf"))
-
-
-def bandwidth(machine: Machine, tier: str) -> float:
-    found = machine.tiers.get(tier)
-    return (
-        found.bytes_per_second * found.count if found and found.bytes_per_second else float("inf")
-    )
 
 
 def cost(
@@ -184,8 +188,6 @@ def cost(
 ) -> Cost:
     counter, traffic, held = Counter(scalars), Traffic(traced), footprint(traced)
     conflicts, lanes = [], banks.conflicts(traced)
-    # A conflict makes the same bytes hold the banks for longer.
-    delayed = {GLOBAL: 0.0, SHARED: 0.0}
     for op, path in traced.ops:
         traffic.add(op, functools.partial(counter.total, path))
         if isinstance(op, Load) and op.result in lanes:
@@ -193,28 +195,26 @@ def cost(
             conflicts.append(
                 Conflict(op.site.line, op.site.text, ways, wavefronts * counter.total(path))
             )
-            ((bits, spans),) = (op.writes if op.result.stage else op.source).volumes
-            delayed[SHARED] += (ways - 1) * float(bits) * counter.total(path, spans) / 8
-    read_bytes, written = traffic.by_tier(traffic.bits_read), traffic.by_tier(traffic.bits_written)
-    limits = {
-        tier: (read_bytes[tier] + written[tier] + delayed[tier]) / bandwidth(machine, tier)
-        for tier in written
-    }
-    limits["compute"] = sum(
-        count / peak_flops(machine, dtype) for dtype, count in traffic.flops.items()
-    )
+    threads = held.threads if threads is None else integer(threads, "threads", least=1)
+    launches = tuple(timing.launches(traced, machine, threads, counter, held))
     return Cost(
-        read_bytes,
-        written,
+        traffic.by_tier(traffic.bits_read),
+        traffic.by_tier(traffic.bits_written),
         traffic.by_operand(traffic.bits_read),
         traffic.by_operand(traffic.bits_written),
         traffic.flops.total(),
-        {SHARED: sum(held.shared.values()), REGISTERS: sum(held.registers.values())},
+        held.on(machine),
         tuple(conflicts),
         machine,
-        held.threads if threads is None else integer(threads, "threads", least=1),
-        limits,
+        threads,
+        {
+            name: math.fsum(each.seconds_for[name] for each in launches)
+            for name in (*timing.UNITS, *timing.WAITS)
+        },
         held,
-        traced.blocks,
+        launches,
         not traced.variables.keys() <= counter.scalars.keys(),
+        hbm_bytes=round(sum(sum(each.hbm_bytes.values()) for each in launches)),
+        waves=sum(each.waves for each in launches),
+        _seconds=math.fsum(each.seconds for each in launches),
     )

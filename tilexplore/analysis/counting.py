@@ -6,7 +6,7 @@ on are listed tile by tile, together, as one grid.
 
 import math
 from collections import Counter as Tally
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -81,11 +81,30 @@ class Counter:
             return total
         levels = tuple(deepest[axis] for axis in sorted(listed))
         at = grid_of(levels)
-        if (tests, levels) not in self._passing:
-            passing = may_pass(tests, at, self.scalars)
-            self._passing[tests, levels] = np.broadcast_to(passing, [e.tiles for e in levels])
         lengths = [length_of(span, at, self.scalars) for span in uneven]
-        return total * _sum_of_products(self._passing[tests, levels], lengths)
+        return total * _sum_of_products(self._passes(tests, levels), lengths)
+
+    def _passes(self, tests: tuple[Expression, ...], levels: tuple[Level, ...]) -> np.ndarray:
+        if (tests, levels) not in self._passing:
+            passing = may_pass(tests, grid_of(levels), self.scalars)
+            self._passing[tests, levels] = np.broadcast_to(passing, [e.tiles for e in levels])
+        return self._passing[tests, levels]
+
+    def skew(self, path: Path, grid: Collection[Level]) -> float:
+        """The runs of a statement in the block that has the most, over those in the mean block."""
+        deepest, tests = innermost(program.levels_on(path)), program.tests_on(path)
+        levels = tuple(deepest[axis] for axis in sorted({e.axis for e in levels_in(*tests)}))
+        if not levels or not all(level.extent for level in deepest.values()):
+            return 1.0
+        runs = self._passes(tests, levels)
+        for axis, level in enumerate(levels):
+            span = min((e.span for e in level.chain if e in grid), default=level.extent)
+            if span == level.extent:
+                runs = runs.sum(axis, keepdims=True)
+            elif span > level.span:
+                starts = np.arange(0, level.extent, span) // level.span
+                runs = np.add.reduceat(runs, starts, axis, np.int64)
+        return float(runs.max() / runs.mean()) if runs.any() else 1.0
 
 
 def _sum_of_products(mask: np.ndarray, factors: Sequence[Index]) -> int:

@@ -2,14 +2,17 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tilexplore.ir.ops import Contract, Definition, Elementwise, Load, Op, Reduce, Scan, Store
 from tilexplore.ir.program import Loop, Path, Program
-from tilexplore.ir.values import REGISTERS, Value
-from tilexplore.machines import WARP
+from tilexplore.ir.values import REGISTERS, SHARED, Value
+from tilexplore.machines import TENSOR_MEMORY, WARP, Machine, Occupancy
 
 USUAL_THREADS, MOST_THREADS = 256, 1024
+# Beside its tiles, a thread needs about this many registers for addresses and counters.
+SPARE_REGISTERS = 24
 
 
 @dataclass(frozen=True)
@@ -19,9 +22,19 @@ class Footprint:
     shared: dict[Value, int]
     registers: dict[Value, int]
     threads: int
+    # The results of products, and the buffers that they are added to.
+    accumulators: frozenset[Value] = frozenset()
+
+    def on(self, machine: Machine) -> dict[str, int]:
+        """Bytes by tier. A machine that has tensor memory keeps the accumulators there."""
+        held = {SHARED: _total(self.shared), REGISTERS: _total(self.registers)}
+        if TENSOR_MEMORY in machine.tiers:
+            held[TENSOR_MEMORY] = sum(self.registers.get(each, 0) for each in self.accumulators)
+            held[REGISTERS] -= held[TENSOR_MEMORY]
+        return held
 
 
-def _workers(path: Path) -> list[int]:
+def workers(path: Path) -> list[int]:
     """How many ways each loop inside the block splits it, whatever the size of the arrays."""
     loops = [each for each in path if isinstance(each, Loop) and not each.grid]
     return [
@@ -48,7 +61,7 @@ def _shared(traced: Program) -> dict[Value, int]:
 
     def held_by(grid: tuple[int, ...]) -> dict[Value, int]:
         return {
-            value: value.allotted_bytes * math.prod(_workers(path)[:1])
+            value: value.allotted_bytes * math.prod(workers(path)[:1])
             for value, path in stages
             if _blocks(path) == grid[: len(_blocks(path))]
         }
@@ -106,7 +119,7 @@ def lifetimes(traced: Program) -> dict[Value, range]:
 def _registers(traced: Program) -> dict[Value, int]:
     kept = {value: life for value, life in lifetimes(traced).items() if value.tier == REGISTERS}
     sizes = {
-        value: value.allotted_bytes * math.prod(_workers(traced.ops[life.start][1]))
+        value: value.allotted_bytes * math.prod(workers(traced.ops[life.start][1]))
         for value, life in kept.items()
     }
     moments = (
@@ -118,6 +131,37 @@ def _registers(traced: Program) -> dict[Value, int]:
 
 def footprint(traced: Program) -> Footprint:
     """The first parallel loop inside a block is taken to be its warps."""
-    warps = max((ways for _, path in traced.ops for ways in _workers(path)[:1]), default=0)
+    warps = max((ways for _, path in traced.ops for ways in workers(path)[:1]), default=0)
     threads = min(warps * WARP, MOST_THREADS) if warps else USUAL_THREADS
-    return Footprint(_shared(traced), _registers(traced), threads)
+    return Footprint(_shared(traced), _registers(traced), threads, _accumulators(traced))
+
+
+def _accumulators(traced: Program) -> frozenset[Value]:
+    products = {op.result for op, _ in traced.ops if isinstance(op, Contract)}
+    stores = (op for op, _ in traced.ops if isinstance(op, Store) and op.source in products)
+    return frozenset(products | {op.target.value for op in stores})
+
+
+def occupancy(held: Mapping[str, int], machine: Machine, threads: int) -> Occupancy:
+    """For blocks that hold so many bytes in each tier. One that needs too much takes all there is."""
+    registers = -(-held[REGISTERS] // 4 // threads) + SPARE_REGISTERS
+    found = machine.occupancy(
+        min(threads, machine.max_threads_per_block),
+        registers=min(registers, machine.max_registers_per_thread),
+        shared_bytes=min(held[SHARED], machine.shared_bytes_per_block),
+    )
+    if not held.get(TENSOR_MEMORY):
+        return found
+    if (blocks := machine.capacity(TENSOR_MEMORY) // held[TENSOR_MEMORY]) >= found.blocks:
+        return found
+    share = blocks / found.blocks
+    return Occupancy(blocks, round(found.warps * share), found.fraction * share, (TENSOR_MEMORY,))
+
+
+def resident_blocks(held: Footprint, machine: Machine, threads: int) -> int:
+    """On one SM at once. A block that does not fit is timed as if one did."""
+    if not {SHARED, REGISTERS} <= machine.tiers.keys():
+        return machine.max_blocks
+    if machine.shared_bytes_per_block < 0:
+        return 1
+    return max(occupancy(held.on(machine), machine, threads).blocks, 1)

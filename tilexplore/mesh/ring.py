@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tilexplore import dtypes, online
-from tilexplore.analysis import cost
+from tilexplore.analysis import cost, timing
 from tilexplore.analysis.cost import Cost
 from tilexplore.api.arguments import Data
 from tilexplore.api.traced import Traced
@@ -146,14 +146,16 @@ class Ring(MeshPlan):
         )
         # A merge reads two states and writes one.
         state = other.written[GLOBAL]
+        merging = 3 * state / timing.bandwidth(machine, GLOBAL)
         merged = dataclasses.replace(
             other,
             read=other.read | {GLOBAL: other.read[GLOBAL] + 2 * state},
             written=other.written | {GLOBAL: 2 * state},
             read_from={n: count + 2 * other.written_to[n] for n, count in other.read_from.items()},
             written_to={name: 2 * count for name, count in other.written_to.items()},
-            seconds_for=other.seconds_for
-            | {GLOBAL: other.seconds_for[GLOBAL] + 3 * state / cost.bandwidth(machine, GLOBAL)},
+            seconds_for=other.seconds_for | {GLOBAL: other.seconds_for[GLOBAL] + merging},
+            hbm_bytes=other.hbm_bytes + 3 * state,
+            _seconds=other.seconds + merging,
         )
         return own._plus(merged, others)
 

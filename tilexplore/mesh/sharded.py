@@ -11,7 +11,7 @@ import jax
 from jax.sharding import Mesh, NamedSharding
 
 from tilexplore import machines
-from tilexplore.analysis import cost
+from tilexplore.analysis import timing
 from tilexplore.analysis.cost import Cost
 from tilexplore.api import sharded_operands
 from tilexplore.api.decorator import Kernel
@@ -118,7 +118,7 @@ class MeshTraced:
         model, sent = machines.machine(machine), sum(self._plan.exchanges.values())
         data = [None if device is None else each for each in self._whole._data]
         own = self._plan.cost_of(self._device(device), model, threads, data)
-        speed = cost.bandwidth(model, INTERCONNECT)
+        speed = timing.bandwidth(model, INTERCONNECT)
         if link_bytes_per_second is not None:
             speed = machines.rate(link_bytes_per_second, "link_bytes_per_second")
         # A link carries both ways at once.

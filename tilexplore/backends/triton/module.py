@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from tilexplore.analysis import passes
+from tilexplore.analysis.passes import Pass
 from tilexplore.backends.export import support
 from tilexplore.backends.export.entry import General
 from tilexplore.backends.export.printing import Line, lines_of
@@ -21,10 +23,9 @@ from tilexplore.backends.export.syntax import (
     node_of,
     statements_in,
 )
-from tilexplore.backends.triton import grid, passes, tidy
+from tilexplore.backends.triton import grid, tidy
 from tilexplore.backends.triton.extents import Constant, Number
 from tilexplore.backends.triton.nest import Nest
-from tilexplore.backends.triton.passes import Pass
 from tilexplore.backends.triton.shared import Shared, jitted
 from tilexplore.backends.triton.storage import Array
 from tilexplore.backends.triton.targets import Target

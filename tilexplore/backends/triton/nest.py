@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from tilexplore.analysis.passes import Pass
 from tilexplore.backends.export.nest import mark_of
 from tilexplore.backends.export.sources import statement_at
 from tilexplore.backends.export.syntax import Code, Comment, Term, call, code
 from tilexplore.backends.triton import grid, memory, positions, reductions, registers
-from tilexplore.backends.triton.passes import Pass
 from tilexplore.backends.triton.rules import RULES, Context
 from tilexplore.backends.triton.scope import Scope
 from tilexplore.backends.triton.shared import Shared

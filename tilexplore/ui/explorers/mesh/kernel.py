@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from tilexplore import figures
-from tilexplore.analysis import cost
+from tilexplore.analysis import timing
 from tilexplore.api.inside import inside
 from tilexplore.errors import Error, brief
 from tilexplore.machines import INTERCONNECT, Machine
@@ -104,7 +104,9 @@ class MeshExplorer(Explorer):
     def declared(self, pending: Entries) -> list[Control]:
         plan, is_inside = self.value._plan, self.view != VIEWS[0]
         mesh, inner = plan.placement.mesh, self.tiling.declared_within(self._around, pending)
-        link = self.link or round(min(cost.bandwidth(self.tiling.machine, INTERCONNECT) / 1e9, 900))
+        link = self.link or round(
+            min(timing.bandwidth(self.tiling.machine, INTERCONNECT) / 1e9, 900)
+        )
         last = plan.count - 1 if isinstance(plan, Ring) else 0
         outside = [
             Control(

@@ -3,7 +3,8 @@
 import math
 
 from tilexplore import figures
-from tilexplore.analysis.cost import Cost, bandwidth
+from tilexplore.analysis.cost import Cost
+from tilexplore.analysis.timing import bandwidth
 from tilexplore.ir.program import Program
 from tilexplore.ir.values import GLOBAL, REGISTERS, SHARED
 from tilexplore.ui import charts
