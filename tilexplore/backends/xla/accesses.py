@@ -2,14 +2,16 @@
 
 import functools
 import operator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from tilexplore import dtypes
 from tilexplore.backends.reductions import aligned
 from tilexplore.backends.xla import tangents
+from tilexplore.backends.xla.assigning import assign
 from tilexplore.backends.xla.frame import FAULTS, Frame, Lazy, Named, extended, over
 from tilexplore.ir.access import Access, Index
 from tilexplore.ir.expressions import evaluate, start_of
@@ -20,7 +22,7 @@ class Mask(NamedTuple):
     """Where an access is `valid`, and what it reads elsewhere."""
 
     valid: Named
-    fill: Any
+    fill: ArrayLike
 
 
 def _positions(index: Index, frame: Frame) -> tuple[Named, list[Mask]]:
@@ -125,12 +127,12 @@ def _read_boxes(access: Access, frame: Frame) -> tuple[jax.Array, list[Mask]]:
 
 def read(access: Access, frame: Frame) -> jax.Array:
     """Ready to broadcast to the tile's shape."""
-    source, dtype = frame[access.value], dtypes.numpy_dtype(access.value.dtype)
+    dtype = dtypes.numpy_dtype(access.value.dtype)
     if not all(dim.extent for dim in access.box):
         tile = jnp.zeros((), dtype)
         masks = [mask for index in access.indices for mask in _positions(index, frame)[1]]
-    elif isinstance(source, Lazy):
-        tile, masks = _read_lazily(access, source, frame)
+    elif lazy := frame.lazy.get(access.value):
+        tile, masks = _read_lazily(access, lazy, frame)
     else:
         tile, masks = _read_boxes(access, frame)
     # A gather's fill shows over a window's zero.
@@ -161,9 +163,8 @@ def scatter(access: Access, tile: Named, frame: Frame, *, add: bool) -> None:
         tuple(n for n in range(len(shape)) if n not in runs),
         tuple(range(len(shape))),
     )
-    # Duplicates under = are a race, which `check` reports. Assuming none keeps gradients cheap.
-    write = jax.lax.scatter_add if add else jax.lax.scatter
-    array = write(boxes.array, corners, updates, numbers, unique_indices=not add, mode="drop")
+    write = functools.partial(jax.lax.scatter_add, mode="drop") if add else assign
+    array = write(boxes.array, corners, updates, numbers)
     array = jax.lax.slice(array, [0] * len(shape), shape)
     for n, dim in enumerate(value.dims):
         array = frame.mirrored(array, n, dim)

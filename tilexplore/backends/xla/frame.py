@@ -2,20 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from tilexplore.backends.reductions import aligned
-from tilexplore.ir.expressions import Level, evaluate
+from tilexplore.ir.expressions import Level, Variable, evaluate
 from tilexplore.ir.values import Dim, Value
 from tilexplore.maps.arrays import Index
 
 # The number of a hidden buffer, which counts positions that were out of range.
 FAULTS = 0
+# By the number of each value.
+Arrays = dict[int, jax.Array]
+# The operands of a JAX primitive, and the axis of each that `vmap` maps.
+Flat = Sequence[jax.Array]
+Axes = Sequence[int | None]
 # An array and the names of its axes.
-Named = tuple[Any, tuple[str, ...]]
+Named = tuple[Index, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -29,18 +33,21 @@ class Lazy:
 
 @dataclass
 class Frame:
-    """`arrays` is by value number, and has a value's tangent token at minus that number.
+    """The values that are in scope, and where the loops are `at`.
 
-    Of a buffer that a loop cuts and writes, it has one piece: `pieces` has the level, by the
-    buffer's number and axis. A `scattered` buffer is never cut, and is written in place.
+    `arrays` is by value number, and has a value's tangent token at minus that number. Of a buffer
+    that a loop cuts and writes, it has one piece: `pieces` has the level, by the buffer's number
+    and axis. A `scattered` buffer is never cut, and is written in place. A `lazy` operand has no
+    array.
     """
 
-    arrays: dict[int, Any]
-    at: dict[Any, Index]
+    arrays: Arrays
+    at: dict[Level | Variable, Index]
     scattered: frozenset[Value]
+    lazy: dict[Value, Lazy] = field(default_factory=dict)
     pieces: dict[tuple[int, int], Level] = field(default_factory=dict)
 
-    def __getitem__(self, value: Value) -> Any:
+    def __getitem__(self, value: Value) -> jax.Array:
         return self.arrays[value.number]
 
     def named(self, value: Value) -> Named:
@@ -83,7 +90,9 @@ def extended(array: jax.Array, axis: int, length: int) -> jax.Array:
     return jnp.concatenate([array, jnp.broadcast_to(edge, shape)], axis)
 
 
-def over(function: Callable[..., Any], axes: Sequence[str], operands: Sequence[Named]) -> Any:
+def over(
+    function: Callable[..., jax.Array], axes: Sequence[str], operands: Sequence[Named]
+) -> jax.Array:
     """Map a function over named axes, which lead its result. An operand may lack any of them."""
     for axis in axes[::-1]:
         function = jax.vmap(function, [0 if axis in own else None for _, own in operands])

@@ -7,7 +7,7 @@ over the tiles of each buffer that it cuts and writes, and carries the rest.
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,13 +16,16 @@ import numpy as np
 from tilexplore import limits
 from tilexplore.analysis import counting
 from tilexplore.analysis.scalars import innermost
-from tilexplore.backends.xla.frame import FAULTS, Frame, Lazy, extended
+from tilexplore.backends.xla import skipping
+from tilexplore.backends.xla.frame import FAULTS, Arrays, Frame, extended
 from tilexplore.backends.xla.rules import RULES
 from tilexplore.ir import program
 from tilexplore.ir.bounds import walk_bounds
 from tilexplore.ir.expressions import (
     Expression,
     Level,
+    Operation,
+    combine,
     evaluate,
     levels_in,
     start_of,
@@ -32,9 +35,10 @@ from tilexplore.ir.ops import Load
 from tilexplore.ir.program import Loop, Statement, When
 from tilexplore.maps.arrays import Index
 
-Arrays = dict[int, jax.Array]
-# From a carry, and an index with its tiles, to the next carry and the tiles as they are left.
-Step = Callable[[Arrays, tuple[Index, Arrays]], tuple[Arrays, Arrays]]
+# An index with its tiles, or several of each in a stack.
+Tiles = tuple[Index, Arrays]
+# From a carry and an index with its tiles, to the next carry and the tiles as they are left.
+Step = Callable[[Arrays, Tiles], tuple[Arrays, Arrays]]
 # Below this many cells, an array's gradient is cheap however it is found.
 TOKEN_CELLS = 2**16
 
@@ -75,15 +79,17 @@ def _axis_name(level: Level) -> str:
     return f"tilexplore {level.number}"
 
 
-def _chosen(test: Any, after: Arrays, before: Arrays) -> Arrays:
+def _chosen(test: jax.Array, after: Arrays, before: Arrays) -> Arrays:
     """A token is left as it is: a discarded tile sends no cotangent back to it."""
     return {n: x if n < 0 else jnp.where(test, x, before[n]) for n, x in after.items()}
 
 
-def _in_chunks(step: Step, carry: Arrays, tiles: Any, level: Level, chunk: int) -> Any:
+def _in_chunks(
+    step: Step, carry: Arrays, tiles: Tiles, level: Level, chunk: int
+) -> tuple[Arrays, Arrays]:
     """Parallel tiles only add to what they share, so each may start from zero."""
 
-    def batch(carry: Arrays, tiles: Any) -> Any:
+    def batch(carry: Arrays, tiles: Tiles) -> tuple[Arrays, Arrays]:
         fresh = {n: x if n < 0 else jnp.zeros_like(x) for n, x in carry.items()}
         axes = {n: None if n < 0 else 0 for n in carry}
         mapped = jax.vmap(step, (None, 0), (axes, 0), axis_name=_axis_name(level))
@@ -98,6 +104,13 @@ def _in_chunks(step: Step, carry: Arrays, tiles: Any, level: Level, chunk: int) 
     return carry, jax.tree.map(lambda x: x.reshape(count, *x.shape[2:]), done)
 
 
+def _without_data(bound: Expression, symbol: str, loosest: int) -> Expression:
+    """A bound that is the "min" or "max" of several, less those that only a run can know."""
+    if isinstance(bound, Operation) and bound.symbol == symbol:
+        return combine(symbol, *(_without_data(each, symbol, loosest) for each in bound[1:]))
+    return loosest if variables_in(bound) else bound
+
+
 class Stretch(NamedTuple):
     """So many steps of a walk from `start` on, which hold all that pass its test."""
 
@@ -107,9 +120,10 @@ class Stretch(NamedTuple):
 
 @dataclass(frozen=True)
 class Lowering:
-    """`chunks` has how many tiles of each parallel level go at once.
+    """A way to run statements in JAX. `chunks` has how many tiles of each level go at once.
 
-    If it `is_differentiated`, large arrays are read through tokens.
+    If it `is_differentiated`, large arrays are read through tokens, and a test around a loop is
+    transposed whole.
     """
 
     chunks: Mapping[Level, int]
@@ -132,10 +146,10 @@ class Lowering:
         if not self.is_differentiated:
             return {}
         unchanged = (_sliced(loop.body) & frame.arrays.keys()) - _state(loop.body, frame).keys()
+        arrays = {-n: frame.arrays[n] for n in sorted(unchanged) if -n not in frame.arrays}
         return {
-            -n: array
-            for n in unchanged
-            if -n not in frame.arrays and not isinstance(array := frame.arrays[n], Lazy)
+            token: array
+            for token, array in arrays.items()
             if jnp.issubdtype(array.dtype, jnp.inexact) and array.size >= TOKEN_CELLS
         }
 
@@ -147,11 +161,14 @@ class Lowering:
             return {n: inner.arrays[n] for n in buffers}
 
         test, buffers = evaluate(when.test, frame.at), _state(when.body, frame)
+        has_loop = any(program.loops_in(when.body))
         if batched := [level for level in levels_in(when.test) if self.chunks.get(level, 1) > 1]:
             passing = jax.lax.psum(test.astype("int32"), tuple(sorted(map(_axis_name, batched))))
             frame.arrays |= jax.lax.cond(
                 passing > 0, lambda old: _chosen(test, taken(old), old), lambda same: same, buffers
             )
+        elif isinstance(test, jax.Array) and self.is_differentiated and has_loop:
+            frame.arrays |= skipping.when(test, taken, buffers)
         elif isinstance(test, jax.Array):
             frame.arrays |= jax.lax.cond(test, taken, lambda same: same, buffers)
         elif test:
@@ -173,7 +190,7 @@ class Lowering:
         carry = {n: x for n, x in _state(loop.body, frame).items() if n not in cut}
         tiles = {n: _split(frame.arrays[n], axis, level) for n, axis in cut.items()}
 
-        def step(carry: Arrays, each: tuple[Index, Arrays]) -> tuple[Arrays, Arrays]:
+        def step(carry: Arrays, each: Tiles) -> tuple[Arrays, Arrays]:
             inner = frame.copy()
             inner.at[level], pieces = each
             inner.arrays |= carry | pieces
@@ -203,20 +220,22 @@ class Lowering:
 
     def _stretch(self, loop: Loop) -> Stretch | None:
         """A scan has one length, so this is the longest that any block needs."""
-        if (bounds := walk_bounds(loop)) is None or variables_in(*bounds[:2]):
+        if (bounds := walk_bounds(loop)) is None:
             return None
-        outer, count = levels_in(*bounds[:2]), loop.levels[-1].count
+        count = loop.levels[-1].count
+        ends = _without_data(bounds.start, "max", 0), _without_data(bounds.stop, "min", count)
+        outer = levels_in(*ends)
         deepest = list(innermost(outer).values())
         is_batched = any(self.chunks.get(level, 1) > 1 for level in outer)
         if is_batched or math.prod(level.tiles for level in deepest) > limits.table_cells():
             return None
         at = counting.grid_of(deepest)
-        start, stop = (np.clip(evaluate(end, at), 0, count) for end in bounds[:2])
+        start, stop = (np.clip(evaluate(end, at), 0, count) for end in ends)
         steps = max(int(np.max(stop - start)), 1)
-        return Stretch(bounds.start, steps) if steps < count else None
+        return Stretch(ends[0], steps) if steps < count else None
 
     def iterate(
-        self, loop: Loop, level: Level, step: Step, carry: Arrays, each: Any, last: Index | None
+        self, loop: Loop, level: Level, step: Step, carry: Arrays, each: Tiles, last: Index | None
     ) -> tuple[Arrays, Arrays]:
         """Tiles after `last` have no cells, and a last chunk may be short of tiles. Each of those
         runs as a copy of the last real one, and is discarded."""
@@ -230,7 +249,7 @@ class Lowering:
 
         is_alone = all(self.chunks.get(each, 1) == 1 for each in level.chain)
 
-        def guarded(carry: Arrays, each: tuple[Index, Arrays]) -> Any:
+        def guarded(carry: Arrays, each: Tiles) -> tuple[Arrays, Arrays]:
             assert last is not None
             if is_alone and not each[1]:  # which leaves a large buffer in place
                 return jax.lax.cond(each[0] <= last, step, lambda same, _: (same, {}), carry, each)

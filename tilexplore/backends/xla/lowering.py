@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +12,7 @@ from tilexplore import dtypes
 from tilexplore.backends.xla import chunks, tangents
 from tilexplore.backends.xla.frame import FAULTS, Frame, Lazy, extended
 from tilexplore.backends.xla.loops import Lowering
-from tilexplore.ir.expressions import Level, variables_in
+from tilexplore.ir.expressions import Level, Variable, variables_in
 from tilexplore.ir.operands import Operand
 from tilexplore.ir.program import Program, tests_on
 from tilexplore.ir.values import Value
@@ -22,6 +21,7 @@ from tilexplore.maps.arrays import Index
 from tilexplore.views.decoded import Decoded
 from tilexplore.views.view import View
 
+Function = Callable[..., tuple[list[jax.Array], jax.Array]]
 # A view with more cells than this, and than its buffer, is never written out whole.
 UNFOLDED_CELLS = 2**24
 
@@ -74,7 +74,7 @@ def lower(
     traced: Program,
     devices: Mapping[Level, tuple[str, ...]] | None = None,
     wide: Collection[str] = (),
-) -> Callable[..., tuple[list[jax.Array], jax.Array]]:
+) -> Function:
     """A function from the inputs to the outputs, and to a count of faults.
 
     Inside shard_map, `devices` has the mesh axes whose index each such level stands for. The
@@ -87,8 +87,10 @@ def lower(
     scattered = chunks.scattered(traced)
 
     def run(lowering: Lowering, *inputs: jax.Array | View) -> tuple[list[jax.Array], jax.Array]:
-        at = {level: jax.lax.axis_index(names) for level, names in (devices or {}).items()}
-        frame = Frame({FAULTS: jnp.zeros((), "float32")}, dict(at), scattered)
+        at: dict[Level | Variable, Index] = {
+            level: jax.lax.axis_index(names) for level, names in (devices or {}).items()
+        }
+        frame = Frame({FAULTS: jnp.zeros((), "float32")}, at, scattered)
         given = {value: x for (_, value), x in zip(traced.inputs, inputs, strict=True)}
         for operand, value in zip(traced.operands, traced.values, strict=True):
             dtype = dtypes.numpy_dtype("f32" if operand.name in wide else value.dtype)
@@ -97,9 +99,12 @@ def lower(
                 if value in given
                 else jnp.zeros(operand.split_shape(traced.sizes), dtype)
             )
-            if not isinstance(array, Lazy) and (value in scattered or not value.mutable):
-                array = _padded(traced, value, array)
-            frame.arrays[value.number] = array
+            if isinstance(array, Lazy):
+                frame.lazy[value] = array
+            elif value in scattered or not value.mutable:
+                frame.arrays[value.number] = _padded(traced, value, array)
+            else:
+                frame.arrays[value.number] = array
         lowering.body(traced.body, frame)
         outputs = [
             frame[value][tuple(map(slice, each.split_shape(traced.sizes)))].reshape(each.shape)
@@ -114,6 +119,6 @@ def lower(
     )
     # Under vmap a test of data becomes a select, which JAX cannot transpose inside a custom rule.
     is_tested = any(variables_in(*tests_on(path)) for _, path in traced.ops)
-    function: Callable[..., Any] = careful if is_tested else tangents.with_derivative(fast, careful)
+    function: Function = careful if is_tested else tangents.with_derivative(fast, careful)
     function.__name__ = traced.name
     return function

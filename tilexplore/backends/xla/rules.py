@@ -5,10 +5,10 @@ as it is, in gradients too. Reductions mask them, and stores drop them.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from tilexplore import dtypes
 from tilexplore.backends import reductions
@@ -37,7 +37,7 @@ RULES = Rules[Frame, None]("XLA")
 _NATIVE = {"bf16": "f32", "f16": "f32", "i8": "i32", "u8": "i32"}
 
 
-def _define(op: Definition, tile: Any, frame: Frame) -> None:
+def _define(op: Definition, tile: ArrayLike, frame: Frame) -> None:
     result = op.result
     tile = jax.lax.convert_element_type(tile, dtypes.numpy_dtype(result.dtype))
     frame.arrays[result.number] = jnp.broadcast_to(tile, [dim.length for dim in result.dims])
@@ -134,7 +134,7 @@ def _scan(op: Scan, frame: Frame) -> None:
         order = evaluate(dim.stop, frame.at) - 1 - frame.coords(dim)
         return jnp.take(tile, order, axis, mode="clip")
 
-    def joined(earlier: jax.Array, later: jax.Array) -> Any:
+    def joined(earlier: jax.Array, later: jax.Array) -> jax.Array:
         return over(op.formula.in_jax, axes, [(earlier, axes), (later, axes)])
 
     cells = flipped(frame[op.source]) if op.reverse else frame[op.source]
