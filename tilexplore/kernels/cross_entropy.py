@@ -7,7 +7,7 @@ from tilexplore.api.decorator import kernel
 from tilexplore.kernels.types import clipped, wide_float, widened
 from tilexplore.language.softmax_state import SoftmaxState
 from tilexplore.language.tiles import Tile
-from tilexplore.language.verbs import apply, parallel, size
+from tilexplore.language.verbs import apply, parallel
 
 
 def _reference(logits: jax.Array, labels: jax.Array) -> jax.Array:
@@ -30,6 +30,6 @@ def cross_entropy(logits: Tile, labels: Tile, loss: Tile, *, bm: int = 4, bn: in
             top = state.row_max(scores, over="n")
             state.rescale(top)
             state.row_sum(state.exp_diff(scores, top), over="n")
-        label = clipped(labels[block], -1, size("n"), "Labels")
+        label = clipped(labels[block], "Labels")
         chosen = logits[block].take("n", apply(jnp.maximum, label, 0))
         loss[block] = apply(jnp.where, label < 0, 0, state.lse() - chosen)

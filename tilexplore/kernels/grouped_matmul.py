@@ -6,9 +6,9 @@ from jax.typing import ArrayLike
 
 from tilexplore.api.decorator import kernel
 from tilexplore.kernels.matmul import wide
-from tilexplore.kernels.types import clipped
+from tilexplore.kernels.types import FAR, clipped
 from tilexplore.language.tiles import Tile
-from tilexplore.language.verbs import apply, dot, parallel, size, when
+from tilexplore.language.verbs import apply, dot, parallel, when
 
 
 def _reference(a: jax.Array, b: jax.Array, group_sizes: ArrayLike) -> jax.Array:
@@ -31,16 +31,18 @@ def grouped_matmul(
     >>> grouped_matmul([[1], [2], [3], [4]], [[[10]], [[20]], [[30]]], [2, 0, 1]).ravel().tolist()
     [10, 20, 90, 0]
     """
+    counts = clipped(group_sizes, "Group sizes", least=0)
+    stops = counts.scan("g", lambda stop, count: jnp.minimum(stop + count, FAR))
     for block in parallel(m=bm, n=bn):
-        rows, result = block.coords("m"), block.zeros("m n", wide(a, b))
-        start = block.zeros("", "i32")
+        # A row belongs to the first group that stops after it.
+        owner = (stops <= block.coords("m")).astype("i32").sum("g")
+        first, last = owner.min("m"), owner.max("m")
+        result = block.zeros("m n", wide(a, b))
         for group in block.walk("g"):
-            count = clipped(group_sizes[group], 0, size("m"), "Group sizes")
-            stop = start + apply(jnp.minimum, count, size("m") - start)
-            with when((start < stop) & (start < block.stop("m")) & (stop > block.start("m"))):
+            g = group.index("g")
+            with when((g >= first) & (g <= last)), when(group_sizes[group] > 0):
                 acc = group.zeros("m n", wide(a, b))
                 for step in group.walk(k=bk):
                     acc += dot(a[step].stage(), b[step].stage(), over="k")
-                result[...] = apply(jnp.where, (start <= rows) & (rows < stop), acc, result)
-            start[...] = stop
+                result[...] = apply(jnp.where, owner == g, acc, result)
         c[block] = result

@@ -6,7 +6,7 @@ import numpy as np
 from tilexplore.api.decorator import kernel
 from tilexplore.kernels.types import clipped
 from tilexplore.language.tiles import Tile
-from tilexplore.language.verbs import parallel, size
+from tilexplore.language.verbs import parallel
 
 
 def _reference(
@@ -36,6 +36,6 @@ def kv_cache_append(
     ([0, 7, 8, 0], [0, -7, -8, 0])
     """
     for block in parallel("h", t=bt):
-        slots = clipped(lengths, -size("t"), size("s"), "Lengths") + block.coords("t")
+        slots = clipped(lengths, "Lengths") + block.coords("t")
         key_cache[block].take("s", slots)[...] = key[block]
         value_cache[block].take("s", slots)[...] = value[block]

@@ -1,19 +1,23 @@
-"""The types that the shipped kernels compute in and return."""
-
-from typing import Any
+"""The dtypes that the shipped kernels compute in."""
 
 import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
 
 from tilexplore.errors import Error
 from tilexplore.language.tiles import Tile
 from tilexplore.language.verbs import apply
 
+DType = np.dtype[np.generic]
+# Past the end of any axis, and yet two of them add up within 32 bits.
+FAR = 2**30 - 1
 
-def floating(first: Any, *_: Any) -> Any:
+
+def floating(first: DTypeLike, *_: DTypeLike) -> DType:
     return jnp.result_type(first, float)
 
 
-def wide_float(first: Any, *_: Any) -> Any:
+def wide_float(first: DTypeLike, *_: DTypeLike) -> DType:
     """f32, unless the first is wider."""
     return jnp.promote_types(floating(first), "float32")
 
@@ -22,7 +26,7 @@ def widened(tile: Tile) -> Tile:
     return tile.astype(jnp.promote_types(tile.dtype, "float32"))
 
 
-def clipped(tile: Tile, least: int, most: int, name: str) -> Tile:
+def clipped(tile: Tile, name: str, least: int = -FAR, most: int = FAR) -> Tile:
     """Integers of any type, held to a range before they become i32, so that none wraps."""
     if not jnp.issubdtype(tile.dtype, jnp.integer):
         raise Error(

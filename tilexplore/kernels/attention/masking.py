@@ -121,7 +121,7 @@ def scale_of(scale: Any, head_size: Callable[[], int]) -> float:
 
 
 def length_of(lengths: Tile | None, most: Callable[[], int]) -> Tile | None:
-    return None if lengths is None else clipped(lengths, 0, most(), "Sequence lengths").load()
+    return None if lengths is None else clipped(lengths, "Sequence lengths", 0, most()).load()
 
 
 class Masking:

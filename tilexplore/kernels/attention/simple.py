@@ -46,4 +46,4 @@ def attention_simple(
                 acc[...] = acc * shrink + added
                 total[...] = total * shrink + weights.sum("k")
                 top[...] = new_top
-        out[block] = acc / total if size("k") else acc
+        out[block] = acc / apply(jnp.where, total == 0, 1, total)

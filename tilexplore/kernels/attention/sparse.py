@@ -63,7 +63,7 @@ def attention_block_sparse(
             # Only the first tile of k is used: a window moves it to the tile that is listed.
             with when(step.index("k") == 0):
                 listed = indices[step].take("row", block.index("q"), fill=0)
-                start = clipped(listed, -1, size("k") // bk + 1, "Indices") * bk
+                start = clipped(listed, "Indices", -1, size("k") // bk + 1) * bk
                 with when((start >= 0) & (start < size("k"))):
                     keys, values = (each.within("k", start)[step].stage() for each in (key, value))
                     position = start + step.coords("k")
