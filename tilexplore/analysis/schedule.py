@@ -46,8 +46,9 @@ class Stopped(Exception):
 
 @dataclass(frozen=True)
 class Schedule:
-    """A parallel level in `chosen` runs that tile alone, and a walk there ends `run` at that step.
+    """The order in which a program's ops run.
 
+    A parallel level in `chosen` runs that tile alone, and a walk there ends `run` at that step.
     As a sequence it has the moments that a timeline shows, any of them found without listing the
     others. Tests of data are then answered by `scalars`, or else taken to pass.
     """

@@ -25,7 +25,7 @@ from tilexplore.ir.values import Value
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """True if nothing was found. `findings` has a sentence or two for each thing that was."""
+    """The result of a check: true if it has no `findings`, each a sentence or two."""
 
     findings: tuple[str, ...]
     _summary: str

@@ -12,7 +12,7 @@ from tilexplore.ir.values import Dim, Value
 
 
 class Window(NamedTuple):
-    """Position p stands for p + `shift`, which is valid from `low` up to `high`.
+    """A shifted axis: position p stands for p + `shift`, which is valid from `low` up to `high`.
 
     `base` is the level that had cut the axis when the window was placed.
     """
@@ -83,7 +83,7 @@ class Span(NamedTuple):
 
 
 class Volume(NamedTuple):
-    """So many `bits` for each point of the product of some spans."""
+    """An amount of traffic: so many `bits` for each point of the product of some spans."""
 
     bits: int | Fraction
     spans: Sequence[Span]

@@ -14,7 +14,7 @@ _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "=="}
 
 
 class Bounds(NamedTuple):
-    """The walk's last level need only go from `start` up to `stop`, with this `body`.
+    """The steps of a walk that matter: its last level goes from `start` to `stop` with `body`.
 
     Either end may lie outside the steps that the level has.
     """

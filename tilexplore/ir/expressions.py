@@ -12,7 +12,7 @@ from tilexplore.maps.arrays import Index
 
 @dataclass(frozen=True)
 class Level:
-    """Cuts an axis into tiles, or cuts again each tile of the `outer` level on that axis.
+    """One loop's cut of an axis into tiles, or of each tile of the `outer` level on that axis.
 
     A `single` level takes one position at a time, and its tiles lose the axis.
     """

@@ -22,8 +22,9 @@ class Packing(NamedTuple):
 
 @dataclass(frozen=True)
 class Operand:
-    """`groups` has one entry per axis of `shape`, with batch axes named.
+    """An input or output of a kernel, with its axes, shape and type.
 
+    `groups` has one entry per axis of `shape`, with batch axes named.
     `shape` has 1 for the leading axes that the array lacks, and `rank` is the array's own. An
     output that `is_updated` starts as an array that the caller gives, and not at zero.
     """

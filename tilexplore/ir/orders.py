@@ -20,9 +20,9 @@ def row_major(number: Index, counts: Sequence[Index]) -> list[Index]:
 
 @dataclass(frozen=True)
 class Grouped:
-    """The tiles of level number `level` go `size` at a time, and run fastest within their group.
+    """An order of blocks in which the tiles of level number `level` go `size` at a time.
 
-    The first `outer` levels stay outermost.
+    They run fastest within their group. The first `outer` levels stay outermost.
     """
 
     level: int
@@ -47,7 +47,7 @@ class Grouped:
 
 @dataclass(frozen=True, repr=False)
 class Listed:
-    """`tiles` has the row-major number of the tile that each block takes."""
+    """An order of blocks, as the row-major number of the tile that each takes."""
 
     tiles: tuple[int, ...]
 

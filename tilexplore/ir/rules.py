@@ -15,7 +15,7 @@ TABLES: list["Rules[Any, Any]"] = []
 
 
 class Rules(Generic[Context, Result]):
-    """A rule takes an op and the back end's own context. `name` starts a refusal."""
+    """A back end's table of rules. Each takes an op and a context. `name` starts a refusal."""
 
     def __init__(self, name: str) -> None:
         self.name = name

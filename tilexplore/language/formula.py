@@ -34,7 +34,7 @@ _ELEMENTWISE = (
 
 
 class Slot(NamedTuple):
-    """Stands for a tile among the arguments of a function."""
+    """A stand-in for a tile among the arguments of a function."""
 
     dtype: str
 

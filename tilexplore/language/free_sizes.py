@@ -20,7 +20,7 @@ class SizeUses:
 
 
 class TileSize:
-    """Stands for a keyword. A loop takes it as a tile size, and any other use fails."""
+    """A stand-in for a keyword. A loop takes it as a tile size, and any other use fails."""
 
     def __init__(self, name: str, value: int) -> None:
         self._name, self._value, self.was_used = name, value, False

@@ -18,7 +18,7 @@ _LARGEST = 2**31 - 1
 
 
 class Position(Arithmetic):
-    """From a region's start, stop or index. Mixed with a tile or a float, it becomes a tile."""
+    """A region's start, stop or index, or arithmetic on them. A tile or float makes it a tile."""
 
     noun = "position"
     _no_value = (

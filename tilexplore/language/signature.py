@@ -106,7 +106,7 @@ def _by_axis(packing: Packing, groups: Groups, sizes: Mapping[str, int]) -> Pack
 
 
 class Sizes:
-    """Works out each axis's size, and remembers who gave it."""
+    """The size of each axis in one call, and the operand or keyword that gave it."""
 
     def __init__(
         self, terms: Mapping[str, Term], specs: Mapping[str, Spec], given: Mapping[str, int]

@@ -47,8 +47,8 @@ def like(weights: Tile, values: Tile) -> Tile:
 @jax.tree_util.register_dataclass
 @dataclass(eq=False)
 class SoftmaxState:
-    """For each row: the `top` score so far, the `total` of exp(score - top), and `acc`, the values
-    added up with those weights.
+    """The running state of an online softmax. For each row it has the `top` score so far, the
+    `total` of exp(score - top), and `acc`, the values added up with those weights.
 
     The three are tiles in a kernel. Outside one, `merge`, `finish` and `lse` work on arrays too.
     `top` has no gradient, as no result depends on it: differentiate `lse()` or `finish()`.

@@ -66,8 +66,9 @@ def given_cells(program: Program, operand: Operand, given: Data) -> Cells:
 
 
 class Runner:
-    """A parallel level in `chosen` runs that tile alone. The walks in it end the run there.
+    """One run of a program in NumPy, as an iterable of its ops.
 
+    A parallel level in `chosen` runs that tile alone. The walks in it end the run there.
     An input that the program does not read may be None. With `only`, the other ops, by their ids,
     are passed in order but not run.
     """
