@@ -2,6 +2,7 @@
 
 from tilexplore import algebra, kernels, mesh, npu
 from tilexplore.api.decorator import kernel
+from tilexplore.api.tuning import tune
 from tilexplore.course.catalogue import exercise
 from tilexplore.course.exercises import Exercise
 from tilexplore.course.judging import Wrong
@@ -80,5 +81,6 @@ __all__ = [
     "quantize",
     "size",
     "suggest_layouts",
+    "tune",
     "when",
 ]

@@ -27,8 +27,9 @@ REPLAYED_CELLS = 2**28
 ORDERED_BLOCKS = 2**20
 # How long Triton's compiler is waited for.
 COMPILE_SECONDS = 300
-# What the explorer's Run button takes on: bytes of operands, and FLOPs or bytes of traffic.
+# What Run, Sweep and tx.tune take on: bytes of operands, and FLOPs or bytes of traffic.
 RUN_BYTES, RUN_WORK = 10**9, 3 * 10**11
+TRITON_RUN_BYTES, TRITON_RUN_WORK = 4 * 10**9, 10**14
 # Sums of two such numbers still fit NumPy's int64.
 MAGNITUDE = 2**62
 # No machine has wider addresses, so the top byte of a pointer is a tag and is dropped.

@@ -11,15 +11,15 @@ import tilexplore as tx
 from tests.core.kernel_helpers import normal
 from tests.lab import command, run_all
 from tests.ui.test_tiling import cards, words
+from tilexplore.api import timing, tuning
 from tilexplore.ui.drawing import Dot, Label
-from tilexplore.ui.explorers.tiling import jobs
 
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(jobs, "MEASURED", 4)
+    monkeypatch.setattr(tuning, "MEASURED", 4)
     # Smaller tiles win, so that a wrong one would.
-    monkeypatch.setattr(jobs, "timed", lambda traced: traced.keywords["bk"] / 1e3)
+    monkeypatch.setattr(timing, "timed", lambda traced: traced.keywords["bk"] / 1e3)
 
 
 def mean_square(reference):
@@ -109,7 +109,7 @@ def test_an_interrupt_ends_a_job(button, monkeypatch):
     def interrupted(traced):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(jobs, "timed", interrupted)
+    monkeypatch.setattr(timing, "timed", interrupted)
     e = tx.explore(mean_square(right), normal(4, 8))
     with pytest.raises(KeyboardInterrupt):
         e.update(**{button: True})

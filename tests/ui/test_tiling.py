@@ -12,12 +12,12 @@ import tilexplore as tx
 from tests.core.kernel_helpers import normal
 from tests.core.test_language import embed, nested, shifted
 from tests.lab import python, run_all, watch_errors
+from tilexplore.api import timing, tuning
 from tilexplore.api.traced import Traced
 from tilexplore.backends.numpy.runner import Runner
 from tilexplore.ir import program
 from tilexplore.ui.charts import READ
 from tilexplore.ui.drawing import Boxes, Code, Label
-from tilexplore.ui.explorers.tiling import jobs, timing
 from tilexplore.ui.explorers.tiling.tensors import TINT
 
 matmul = tx.kernels.matmul
@@ -134,7 +134,7 @@ def test_only_tile_sizes_get_tile_sliders_and_a_bad_one_changes_nothing():
 
 
 def test_a_sweep_picks_the_fastest_that_fits(monkeypatch):
-    monkeypatch.setattr(jobs, "MEASURED", 2)
+    monkeypatch.setattr(tuning, "MEASURED", 2)
     widget = tx.explore(tx.kernels.softmax, (64, 30_000), bm=4)
     assert not widget.value.cost().fits
     widget.update(sweep=True)

@@ -14,13 +14,13 @@ import tilexplore as tx
 from tests.core.kernel_helpers import normal
 from tests.net.cases import example
 from tests.ui.test_tiling import cards, words
+from tilexplore.api import tuning
 from tilexplore.backends.numpy.runner import Runner
 from tilexplore.ir.ops import Load, Store
 from tilexplore.ir.values import GLOBAL
 from tilexplore.ui.charts import READ, WRITTEN
 from tilexplore.ui.drawing import Boxes, Label, Lines, Target
 from tilexplore.ui.explorers import choose
-from tilexplore.ui.explorers.tiling import jobs
 from tilexplore.ui.explorers.tiling.reach import Reach
 from tilexplore.ui.explorers.tiling.tensors import BOUND, TINT
 
@@ -198,7 +198,7 @@ def put(new, slots, cache, *, bt=2):
 
 @pytest.mark.parametrize("bare", [False, True])
 def test_run_and_sweep_take_positions_and_an_output_in_place(bare, monkeypatch):
-    monkeypatch.setattr(jobs, "MEASURED", 2)
+    monkeypatch.setattr(tuning, "MEASURED", 2)
     given = normal(4, 3), np.int32([5, 0, 3, 1]), jnp.ones((6, 3))
     new, slots, cache = map(shape_of, given) if bare else given
     widget = tx.explore(put, new, slots, cache=cache)

@@ -3,15 +3,18 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import NamedTuple, cast
 
 import jax
 
 from tilexplore.analysis import slicing
 from tilexplore.analysis.scalars import Scalars
 from tilexplore.api.arguments import Data
+from tilexplore.api.compiled import Compiled
 from tilexplore.api.decorator import Kernel
+from tilexplore.api.on_triton import BackEnd
 from tilexplore.api.traced import Call, Plan, Traced, parameters_of
+from tilexplore.backends.triton.module import Module
 from tilexplore.ir.program import Program
 from tilexplore.ir.values import Value
 from tilexplore.views.view import View
@@ -49,6 +52,11 @@ class Inside:
     def defaults(self) -> Mapping[str, object]:
         """The kernel's own keywords."""
         return self.kernel._defaults
+
+    @property
+    def stated_back_end(self) -> BackEnd | None:
+        """That of `kernel.on(...)`, if any."""
+        return self.kernel._back_end
 
     @property
     def input_names(self) -> Sequence[str]:
@@ -91,7 +99,7 @@ class Inside:
         return self.traced._inputs()
 
     def outputs(self) -> list[jax.Array]:
-        """Run it through XLA. There is one array for each result of the program."""
+        """Run it. There is one array for each result of the program."""
         return self.traced._outputs()
 
     def run(self) -> object:
@@ -106,6 +114,10 @@ class Inside:
     def checked_against(self, other: Traced) -> Traced:
         """The same call, with the outputs of another as its reference."""
         return dataclasses.replace(self.traced, _expected=other._outputs)
+
+    def on(self, back_end: BackEnd) -> Traced:
+        """The same call, for another back end to run."""
+        return dataclasses.replace(self.traced, _back_end=back_end)
 
     def as_part(self, program: Program) -> Traced:
         """A share of this call, such as one device's, on bare shapes."""
@@ -127,3 +139,14 @@ def inside(traced: Traced) -> Inside:
         traced._destinations,
         traced._expected is not None,
     )
+
+
+class Origin(NamedTuple):
+    """What a `Compiled` was made from."""
+
+    traced: Traced
+    module: Module
+
+
+def origin(built: Compiled) -> Origin:
+    return Origin(built._traced, built._module)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from jax.sharding import NamedSharding
 
 from tilexplore import kernels
+from tilexplore.api.compiled import Compiled
 from tilexplore.api.decorator import Kernel
 from tilexplore.api.traced import Traced
 from tilexplore.errors import Error
@@ -38,6 +39,7 @@ from tilexplore.ui.explorers.banks import BanksExplorer
 from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.bounce import BounceExplorer
 from tilexplore.ui.explorers.comparison import ComparisonExplorer
+from tilexplore.ui.explorers.compiled.explorer import CompiledExplorer
 from tilexplore.ui.explorers.fragment import FragmentExplorer
 from tilexplore.ui.explorers.im2col import Im2colExplorer
 from tilexplore.ui.explorers.journey import JourneyExplorer
@@ -116,6 +118,7 @@ QUANTIZING = (
 )
 # The first entry that takes the objects is used.
 REGISTRY = (
+    Entry(CompiledExplorer, (Compiled,)),
     *QUANTIZING,
     Entry(ShardingExplorer, (_is_sharding,)),
     Entry(TransferExplorer, (_is_sharding, object)),

@@ -30,6 +30,7 @@ from tilexplore.ui.explorers.attention import cards
 from tilexplore.ui.explorers.attention.head import Given, Head, arrays_of, exact, telling_row, walk
 from tilexplore.ui.explorers.base import Explorer, hidden_unless
 from tilexplore.ui.explorers.bounce import BounceExplorer
+from tilexplore.ui.explorers.compiled.layouts import Opened
 from tilexplore.ui.explorers.tiling import costs, measuring
 from tilexplore.ui.explorers.tiling.explorer import VIEWS as TILING_VIEWS
 from tilexplore.ui.explorers.tiling.explorer import TilingExplorer
@@ -152,7 +153,7 @@ class AttentionExplorer(Explorer):
 
         tiling = [
             each if is_shown(each) else _hidden(each)
-            for each in self.tiling.declared_within(self._with_tiling, pending)
+            for each in self.tiling.declared_within(self._around, pending)
             if each.name not in ("causal", "view")
         ]
         return [
@@ -191,16 +192,27 @@ class AttentionExplorer(Explorer):
         ]
 
     def _with_tiling(self, tiling: TilingExplorer) -> "AttentionExplorer":
-        return dataclasses.replace(self, tiling=tiling)
+        """Compile turns to its own tab."""
+        is_turned = tiling.view != self.tiling.view
+        return dataclasses.replace(
+            self, tiling=tiling, view=tiling.view if is_turned else self.view
+        )
+
+    def _around(self, inner: TilingExplorer | Opened) -> Explorer:
+        """A layout of Triton's takes the whole picture, and leads back here."""
+        if isinstance(inner, Opened):
+            return dataclasses.replace(inner, before=self)
+        return self._with_tiling(inner)
 
     def _with_warp(self, warp: BounceExplorer) -> "AttentionExplorer":
         return dataclasses.replace(self, warp=warp)
 
     def _show(self, entries: Entries) -> "AttentionExplorer":
-        tiling = (
-            self.tiling.with_fields(entries) if entries["view"] in TILING_VIEWS else self.tiling
+        view = entries["view"]
+        tiling = self.tiling.with_fields(
+            {"view": view if view in TILING_VIEWS else TILING_VIEWS[0]}
         )
-        return dataclasses.replace(self, tiling=tiling, view=entries["view"])
+        return dataclasses.replace(self, tiling=tiling, view=view)
 
     def _mask(self, entries: Entries) -> "AttentionExplorer":
         return self._with_tiling(self.tiling.retraced(entries))

@@ -7,6 +7,7 @@ from typing import cast
 
 from tilexplore import figures
 from tilexplore.analysis import cost
+from tilexplore.api.blame import as_refusal
 from tilexplore.api.inside import inside
 from tilexplore.errors import Error, brief
 from tilexplore.machines import INTERCONNECT, Machine
@@ -21,7 +22,6 @@ from tilexplore.ui.drawing import Section
 from tilexplore.ui.explorers.base import Explorer, hidden_unless
 from tilexplore.ui.explorers.mesh import boards, cards, editing
 from tilexplore.ui.explorers.tiling import costs
-from tilexplore.ui.explorers.tiling.blame import as_refusal
 from tilexplore.ui.explorers.tiling.explorer import TilingExplorer
 from tilexplore.ui.scene import Headline, Scene
 

@@ -10,8 +10,10 @@ from tilexplore import figures, machines
 from tilexplore.analysis import footprint
 from tilexplore.analysis.cost import Cost
 from tilexplore.analysis.schedule import Moment, Schedule
+from tilexplore.api.blame import as_refusal
 from tilexplore.api.inside import Inside, inside
 from tilexplore.api.traced import Traced
+from tilexplore.backends.triton.targets import TARGETS
 from tilexplore.errors import Error
 from tilexplore.ir import expressions
 from tilexplore.ir.expressions import Level
@@ -22,9 +24,9 @@ from tilexplore.machines import Machine
 from tilexplore.ui import charts
 from tilexplore.ui.controls import Control, Entries, view_choice
 from tilexplore.ui.drawing import Card, Section
-from tilexplore.ui.explorers.base import Explorer
-from tilexplore.ui.explorers.tiling import costs, exported, order, results, source
-from tilexplore.ui.explorers.tiling.blame import as_refusal
+from tilexplore.ui.explorers.base import Explorer, hidden_unless
+from tilexplore.ui.explorers.compiled import layouts
+from tilexplore.ui.explorers.tiling import costs, exported, order, results, source, triton_tab
 from tilexplore.ui.explorers.tiling.knobs import Knobs
 from tilexplore.ui.explorers.tiling.measuring import Measurements, Subject
 from tilexplore.ui.explorers.tiling.memo import Memo
@@ -35,7 +37,8 @@ from tilexplore.ui.explorers.tiling.timeline import memory_after
 from tilexplore.ui.scene import Headline, Scene
 
 SHOWN_TILES = 8
-VIEWS = ("tiles", "exported code")
+TRITON = "Triton"
+VIEWS = ("tiles", "exported code", TRITON)
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class TilingExplorer(Explorer):
     """A traced kernel, with a chosen block and a moment of its timeline.
 
     `positions` has, by control, a cell of the chosen tile, which outlasts a change of tiling.
+    `target` is the GPU that Triton compiles for, which follows the machine when that changes.
     If it `is_a_part`, its value is one device's share of a kernel, and cannot be traced again.
     """
 
@@ -51,6 +55,7 @@ class TilingExplorer(Explorer):
     machine: Machine
     machines: Mapping[str, Machine]
     lines: dict[int, str]
+    target: str
     positions: Mapping[str, int] = field(default_factory=dict)
     moment: int = 0
     measurements: Measurements = field(default_factory=Measurements)
@@ -63,7 +68,7 @@ class TilingExplorer(Explorer):
         chosen = machines.machine(machine)
         known = {each.name: each for each in (*map(machines.machine, ("A100", "H100")), chosen)}
         lines = source.lines_of(inside(traced).function, inside(traced).program)
-        return cls(traced, Knobs.of(traced), chosen, known, lines)
+        return cls(traced, Knobs.of(traced), chosen, known, lines, triton_tab.target_for(chosen))
 
     @cached_property
     def parts(self) -> Inside:
@@ -75,7 +80,9 @@ class TilingExplorer(Explorer):
 
     @cached_property
     def cost(self) -> Cost:
-        return self.memo.recall("cost", self.subject, lambda: self.value.cost(self.machine))
+        return self.memo.recall(
+            "cost", (self.value, self.machine), lambda: self.value.cost(self.machine)
+        )
 
     @cached_property
     def grid(self) -> list[Level]:
@@ -108,7 +115,7 @@ class TilingExplorer(Explorer):
 
     @property
     def subject(self) -> Subject:
-        return Subject(self.value, self.machine)
+        return Subject(self.value, self.machine, self.target)
 
     @property
     def traffic_scale(self) -> float:
@@ -140,12 +147,28 @@ class TilingExplorer(Explorer):
             Control(
                 "choice", "machine", "", machine, "model", list(self.machines), change=self._model
             ),
+            Control(
+                "menu",
+                "triton_target",
+                "",
+                self.target,
+                "target",
+                list(TARGETS),
+                change=self._aim,
+                hidden=self.view != TRITON,
+            ),
             *self.measurements.controls(
                 self.subject, self._press, has_tiles=bool(self.knobs.swept)
             ),
+            *self._layout_menu(),
             *(self._place_control(finest[name]) for name in names),
             Control("timeline", "moment", "", self.now, "timeline", high=last, clamps=True),
         ]
+
+    def _layout_menu(self) -> list[Control]:
+        job = self.measurements.of(self.subject).compile
+        menus = [layouts.menu(job.built, self)] if job and job.built else []
+        return hidden_unless(self.view == TRITON, menus)
 
     def _place_control(self, level: Level) -> Control:
         name = control_of(level)
@@ -170,17 +193,24 @@ class TilingExplorer(Explorer):
             return dataclasses.replace(self, value=self.parts.call.trace(**keywords))
 
     def _model(self, entries: Entries) -> "TilingExplorer":
-        return dataclasses.replace(self, machine=self.machines[entries["machine"]])
+        machine = self.machines[entries["machine"]]
+        return dataclasses.replace(self, machine=machine, target=triton_tab.target_for(machine))
+
+    def _aim(self, entries: Entries) -> "TilingExplorer":
+        return dataclasses.replace(self, target=entries["triton_target"])
 
     def _place(self, entries: Entries) -> "TilingExplorer":
         cells = {name: n * cells_per_stop(self.program, name) for name, n in entries.items()}
         return dataclasses.replace(self, positions={**self.positions, **cells})
 
     def _press(self, entries: Entries) -> "TilingExplorer":
-        measurements, (value, machine) = self.measurements.pressed(
+        measurements, (value, machine, target) = self.measurements.pressed(
             entries, self.subject, self.knobs.swept
         )
-        return dataclasses.replace(self, value=value, machine=machine, measurements=measurements)
+        view = TRITON if entries.get("compile") or entries.get("show_compile") else self.view
+        return dataclasses.replace(
+            self, value=value, machine=machine, target=target, view=view, measurements=measurements
+        )
 
     def _painter(self, moment: Moment | None) -> Painter:
         stores = [op.target for op, _ in self.program.ops if isinstance(op, Store)]
@@ -262,16 +292,25 @@ class TilingExplorer(Explorer):
             *costs.headline(self.cost),
             *([results.run_verdict(shown.run)] if shown.run else []),
             *(results.sweep_verdicts(shown.sweep) if shown.sweep else []),
+            *([results.compile_verdict(shown.compile)] if shown.compile else []),
+        ]
+
+    def _code_sections(self, moment: Moment | None) -> list[Section]:
+        if self.view == TRITON:
+            key = self.value, self.target
+            code = self.memo.recall("triton", key, lambda: triton_tab.written(*key))
+            job = self.measurements.of(self.subject).compile
+            return triton_tab.sections(self.parts, code, moment, job)
+        numpy = exported.card(exported.listed(self.value), moment)
+        return [
+            Section("Source", [source.card(self.parts, self.lines, moment, rows=5)]),
+            Section("As NumPy", [numpy], first=True),
         ]
 
     def scene(self) -> Scene:
         moment = self.timeline[self.now] if self.length else None
         if self.view != VIEWS[0]:
-            numpy = exported.card(exported.listed(self.value), moment)
-            listings = [
-                Section("Source", [source.card(self.parts, self.lines, moment, rows=5)]),
-                Section("As NumPy", [numpy], first=True),
-            ]
+            listings = self._code_sections(moment)
             return Scene(
                 self.title, facts=self.facts(), sections=listings, headline=self.headline()
             )

@@ -1,55 +1,39 @@
-"""Run and Sweep. Each does one task for each call of `advanced`, so that the page stays live."""
+"""Run and Compile. Like a Sweep, each does one task at a time, so that the page stays live."""
 
 import dataclasses
-import itertools
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+import time
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, field
 
-import numpy as np
-
-from tilexplore.analysis.cost import Cost
+from tilexplore.api import compiled, timing
+from tilexplore.api.blame import described
 from tilexplore.api.check import Report
+from tilexplore.api.compiled import Compiled
 from tilexplore.api.inside import inside
+from tilexplore.api.on_triton import BackEnd
 from tilexplore.api.traced import Traced
-from tilexplore.ir.values import GLOBAL
+from tilexplore.api.tuning import Job
 from tilexplore.machines import Machine
-from tilexplore.ui.explorers.tiling.blame import described
-from tilexplore.ui.explorers.tiling.timing import once, timed, with_data
 
-MODELLED, MEASURED = 125, 8
-
-
-def spelt(settings: Mapping[str, object]) -> str:
-    return ", ".join(f"{name}={value}" for name, value in settings.items())
+# How long one task of a Compile waits for the compiler, and how many tasks are usual.
+WAIT_SECONDS, USUAL_WAITS = 0.25, 8
 
 
-@dataclass(frozen=True)
-class Job:
-    """Work on `traced` as it was when the button was pressed. An `error` has ended it."""
-
-    traced: Traced
-    machine: Machine
-    done: int = 0
-    error: str = ""
-
-    def keywords_unlike(self, now: Traced) -> dict[str, object]:
-        """Its own keywords, where those of `now` would give other results."""
-        ours = self.traced.keywords.items()
-        return {name: value for name, value in ours if repr(value) != repr(now.keywords[name])}
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Run(Job):
     """Compile one tiling, check it, and time it. `made_up` inputs decide how much work that is."""
 
+    back_end: BackEnd
     made_up: Sequence[str] = ()
     first_call: float | None = None
     report: Report | None = None
     seconds: float | None = None
 
     total = 3
+
+    @classmethod
+    def of(cls, traced: Traced, machine: Machine) -> "Run":
+        return cls(traced, machine, back_end=timing.back_end_for(traced))
 
     @property
     def task(self) -> str:
@@ -59,13 +43,14 @@ class Run(Job):
         after = dataclasses.replace(self, done=self.done + 1)
         try:
             if self.done == 0:
-                traced, bare = with_data(self.traced).trace(), inside(self.traced).deciding_shapes
+                filled = timing.with_data(self.traced, self.back_end).trace()
+                traced, bare = inside(filled).on(self.back_end), inside(self.traced).deciding_shapes
                 return dataclasses.replace(
-                    after, traced=traced, made_up=bare, first_call=once(traced)
+                    after, traced=traced, made_up=bare, first_call=timing.once(traced)
                 )
             if self.done == 1:
                 return dataclasses.replace(after, report=self.traced.check(self.machine))
-            return dataclasses.replace(after, seconds=timed(self.traced))
+            return dataclasses.replace(after, seconds=timing.timed(self.traced))
         except Exception as error:
             return dataclasses.replace(self, done=self.total, error=described(error))
 
@@ -73,136 +58,39 @@ class Run(Job):
         return dataclasses.replace(self, done=self.total, error=f"Stopped before {self.task}.")
 
 
-class Trial(NamedTuple):
-    """One tiling of a sweep. Once run, it has `seconds` if it was right, or else a `fault`."""
-
-    tiles: dict[str, int]
-    cost: Cost
-    seconds: float | None = None
-    fault: str = ""
-
-    @property
-    def name(self) -> str:
-        return spelt(self.tiles)
-
-
-def _tilings(
-    tiles: Mapping[str, Sequence[int]], now: Mapping[str, int]
-) -> Iterator[dict[str, int]]:
-    """The present one, and then others: within a factor of four, and evenly thinned out."""
-    near = [
-        [size for size in stops if now[name] <= 4 * size <= 16 * now[name]]
-        for name, stops in tiles.items()
-    ]
-    count = math.prod(map(len, near))
-    yield dict(now)
-    for number in (
-        np.random.default_rng(0).choice(count, min(count, MODELLED), replace=False).tolist()
-    ):
-        picks = np.unravel_index(number, list(map(len, near)))
-        other = {name: sizes[n] for name, sizes, n in zip(tiles, near, picks, strict=True)}
-        if other != now:
-            yield other
-
-
 @dataclass(frozen=True, kw_only=True)
-class Sweep(Job):
-    """Model many tilings, and then check and time a few of those that fit.
+class Compile(Job):
+    """Wait for Triton to compile one tiling for a `target`. Closing `steps` ends its process."""
 
-    `chosen` numbers the trials to time. `refusals` has what the kernel said of tilings that it
-    would not trace.
-    """
+    target: str
+    steps: Generator[None, None, Compiled] = field(compare=False)
+    built: Compiled | None = None
 
-    stops: Mapping[str, Sequence[int]]
-    trials: tuple[Trial, ...] = ()
-    chosen: tuple[int, ...] = ()
-    refusals: tuple[str, ...] = ()
-    is_stopped: bool = False
-
-    def keywords_unlike(self, now: Traced) -> dict[str, object]:
-        unlike = super().keywords_unlike(now)
-        return {name: value for name, value in unlike.items() if name not in self.stops}
-
-    @property
-    def tiles(self) -> dict[str, int]:
-        """The tiling that it started from."""
-        return {name: self.traced.keywords[name] for name in self.stops}
-
-    @property
-    def total(self) -> int:
-        return 1 + (len(self.chosen) if self.done else MEASURED)
+    @classmethod
+    def of(cls, traced: Traced, machine: Machine, target: str) -> "Compile":
+        return cls(traced, machine, target=target, steps=compiled.compiling(traced, target, None))
 
     @property
     def task(self) -> str:
-        if self.done in (0, self.total):
-            return "" if self.done else "modelling"
-        return f"measuring {self.trials[self.chosen[self.done - 1]].name}"
+        return "" if self.built or self.error else f"compiling for {self.target}"
 
     @property
-    def best_modelled(self) -> Trial | None:
-        usable = (each for each in self.trials if each.cost.fits and not each.fault)
-        return min(usable, key=_merit, default=None)
+    def total(self) -> int:
+        """Nothing says how long it will take, so the bar only nears its end."""
+        return self.done + USUAL_WAITS * bool(self.task)
 
-    @property
-    def best(self) -> Trial | None:
-        """The fastest that is right. The model decides only if the problem cannot be run."""
-        if self.error:
-            return self.best_modelled
-        measured = [each for each in self.trials if each.seconds is not None]
-        return min(measured, key=lambda each: each.seconds or 0, default=None)
-
-    def advanced(self) -> "Sweep":
-        if not self.done:
-            return self._modelled()
-        number, trials = self.chosen[self.done - 1], list(self.trials)
-        trials[number] = self._measured(trials[number])
-        return dataclasses.replace(self, done=self.done + 1, trials=tuple(trials))
-
-    def stopped(self) -> "Sweep":
-        done = max(self.done, 1)
-        return dataclasses.replace(self, done=done, chosen=self.chosen[: done - 1], is_stopped=True)
-
-    def _measured(self, trial: Trial) -> Trial:
+    def advanced(self) -> "Compile":
+        until = time.monotonic() + WAIT_SECONDS
         try:
-            traced = inside(self.traced).call.trace(**trial.tiles)
-            if not inside(traced).has_reference:  # then a tiling must not change the result
-                traced = inside(traced).checked_against(self.traced)
-            if not (report := traced.check(self.machine)):
-                fault = report.findings[0]
-                if not inside(self.traced).has_reference:
-                    fault = fault.replace("the reference", f"the result at {spelt(self.tiles)}")
-                return trial._replace(fault=fault)
-            once(traced)
-            return trial._replace(seconds=timed(traced))
+            next(self.steps)
+            while time.monotonic() < until:
+                next(self.steps)
+        except StopIteration as end:  # which has no value if the steps had ended before
+            return dataclasses.replace(self, built=end.value) if end.value else self.stopped()
         except Exception as error:
-            return trial._replace(fault=described(error))
+            return dataclasses.replace(self, error=described(error))
+        return dataclasses.replace(self, done=self.done + 1)
 
-    def _modelled(self) -> "Sweep":
-        trials, refusals = list[Trial](), list[str]()
-        for tiles in _tilings(self.stops, self.tiles):
-            try:
-                trials.append(
-                    Trial(tiles, inside(self.traced).call.trace(**tiles).cost(self.machine))
-                )
-            except Exception as error:
-                refusals.append(f"{spelt(tiles)}: {described(error)}")
-        done = dataclasses.replace(self, done=1, trials=tuple(trials), refusals=tuple(refusals))
-        if bare := " and ".join(inside(self.traced).deciding_shapes):
-            why = f"The work depends on the data in {bare}, so pass that and not a shape."
-            return dataclasses.replace(done, error=why)
-        try:
-            traced = with_data(self.traced).trace()
-        except Exception as error:
-            return dataclasses.replace(done, error=described(error))
-        # The present tiling, the model's favourites, and a spread of the rest to compare with.
-        ranked = sorted(
-            (n for n, each in enumerate(trials) if each.cost.fits), key=lambda n: _merit(trials[n])
-        )
-        spread = ranked[4 :: max(len(ranked) // 4, 1)]
-        wanted = dict.fromkeys(itertools.chain([0] * (0 in ranked), ranked[:4], spread))
-        return dataclasses.replace(done, traced=traced, chosen=tuple(wanted)[:MEASURED])
-
-
-def _merit(trial: Trial) -> tuple[float, int, int]:
-    """Of equals, larger tiles take fewer steps."""
-    return trial.cost.seconds, trial.cost.read[GLOBAL], -math.prod(trial.tiles.values())
+    def stopped(self) -> "Compile":
+        self.steps.close()
+        return dataclasses.replace(self, error="Stopped before Triton had finished.")

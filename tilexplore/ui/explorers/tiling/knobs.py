@@ -1,16 +1,16 @@
-"""Which keywords of a kernel are tile sizes, and the controls for them."""
+"""The controls for a kernel's keywords."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from tilexplore.api import tunable
 from tilexplore.api.inside import Inside, inside
 from tilexplore.api.traced import Traced
 from tilexplore.ui.controls import Change, Control, Entries, switch, whole
 from tilexplore.ui.explorers.tiling import measuring
 
-USUAL_LARGEST = 1024
 # A keyword with the name of one of the explorer's own controls gets none.
-TAKEN = ("machine", "moment", "view", *measuring.NAMES)
+TAKEN = ("machine", "moment", "view", "triton_target", "triton_layout", *measuring.NAMES)
 
 
 def _lowest(parts: Inside, name: str) -> int:
@@ -37,19 +37,16 @@ class Knobs:
 
     @classmethod
     def of(cls, traced: Traced) -> "Knobs":
-        stops, numbers, parts = {}, {}, inside(traced)
         free = {name: value for name, value in traced.keywords.items() if name not in TAKEN}
-        for name, value in free.items():
-            if type(value) is not int or value < 0 or name not in parts.defaults:
-                continue
-            if (extent := parts.extent_cut_by(name)) is None:
-                numbers[name] = range(_lowest(parts, name), max(8, 2 * value) + 1)
-            else:
-                largest = max(min(2 * extent - 1, max(USUAL_LARGEST, 8 * value)), value, 2)
-                stops[name] = tuple(sorted({value, *(2**n for n in range(largest.bit_length()))}))
+        stops = {name: own for name, own in tunable.tile_stops(traced).items() if name in free}
+        numbers = {
+            name: range(_lowest(inside(traced), name), max(8, 2 * value) + 1)
+            for name, value in tunable.counts(traced).items()
+            if name in free and name not in stops
+        }
         return cls(
             stops,
-            {name: own for name, own in stops.items() if name not in parts.reference_keywords},
+            tunable.swept(traced, stops),
             numbers,
             tuple(name for name, value in free.items() if type(value) is bool),
         )

@@ -1,56 +1,74 @@
-"""The last Run and the last Sweep of a tiling explorer, and their buttons."""
+"""The last Run, Sweep and Compile of a tiling explorer, and their buttons."""
 
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from tilexplore.api.inside import inside
 from tilexplore.api.traced import Traced
+from tilexplore.api.tuning import Sweep, spelt
 from tilexplore.machines import Machine
 from tilexplore.ui.controls import Change, Control, Entries, whole
-from tilexplore.ui.explorers.tiling.jobs import Run, Sweep, spelt
+from tilexplore.ui.explorers.tiling.jobs import Compile, Run
 
 GROUP = "measure"
-NAMES = ("run", "sweep", "stop", "progress", "show_run", "show_sweep")
+KINDS = ("run", "sweep", "compile")
+NAMES = (*KINDS, "stop", "progress", *(f"show_{kind}" for kind in KINDS))
+AnyJob: TypeAlias = Run | Sweep | Compile
 
 
 class Subject(NamedTuple):
-    """The traced kernel and the machine that a measurement is of."""
+    """What a measurement is of: a traced kernel, the machine to model, and Triton's target."""
 
     traced: Traced
     machine: Machine
+    target: str
 
-    def unlike(self, job: Run | Sweep) -> dict[str, object]:
+    def unlike(self, job: AnyJob) -> dict[str, object]:
         """The job's settings, where they are not these."""
-        machine = {} if job.machine.name == self.machine.name else {"machine": job.machine.name}
-        return job.keywords_unlike(self.traced) | machine
+        found = job.keywords_unlike(self.traced)
+        if isinstance(job, Compile):
+            return found | ({} if job.target == self.target else {"target": job.target})
+        is_same = job.machine.name == self.machine.name
+        return found | ({} if is_same else {"machine": job.machine.name})
 
     def retraced(self, keywords: Mapping[str, object]) -> "Subject":
         return self._replace(traced=inside(self.traced).call.trace(**keywords))
 
+    def as_for(self, job: AnyJob) -> "Subject":
+        target = job.target if isinstance(job, Compile) else self.target
+        return Subject(self.traced, job.machine, target).retraced(job.keywords_unlike(self.traced))
+
 
 @dataclass(frozen=True)
 class Measurements:
-    """The last Run and the last Sweep.
+    """The last job of each kind.
 
     A job outlasts a change of settings. Its results show only while they are the job's own.
     """
 
     run: Run | None = None
     sweep: Sweep | None = None
+    compile: Compile | None = None
 
     @property
-    def running(self) -> Run | Sweep | None:
-        return next((job for job in (self.run, self.sweep) if job and job.done < job.total), None)
+    def jobs(self) -> dict[str, AnyJob]:
+        pairs = zip(KINDS, (self.run, self.sweep, self.compile), strict=True)
+        return {kind: job for kind, job in pairs if job}
+
+    @property
+    def running(self) -> AnyJob | None:
+        return next((job for job in self.jobs.values() if job.done < job.total), None)
+
+    def _with(self, job: AnyJob) -> "Measurements":
+        change: dict[str, Any] = {type(job).__name__.lower(): job}
+        return dataclasses.replace(self, **change)
 
     def of(self, subject: Subject) -> "Measurements":
-        run, sweep = self.run, self.sweep
-        return Measurements(
-            run if run and not subject.unlike(run) else None,
-            sweep if sweep and not subject.unlike(sweep) else None,
-        )
+        own = (job for job in self.jobs.values() if not subject.unlike(job))
+        return functools.reduce(Measurements._with, own, Measurements())
 
     def controls(self, subject: Subject, change: Change, *, has_tiles: bool) -> list[Control]:
         job = self.running
@@ -58,15 +76,16 @@ class Measurements:
         found = [
             button("run", "Run", disabled=bool(job)),
             button("sweep", "Sweep", disabled=bool(job) or not has_tiles),
+            button("compile", "Compile", disabled=bool(job)),
             button("stop", "Stop", hidden=not job),
         ]
         if job:
             bar = Control("progress", "progress", job.task, job.done, GROUP, high=job.total)
             found.append(dataclasses.replace(bar, change=change, read=whole("progress")))
-        for name, each in (("run", self.run), ("sweep", self.sweep)):
-            if each and (unlike := subject.unlike(each)):
+        for kind, each in self.jobs.items():
+            if unlike := subject.unlike(each):
                 found.append(
-                    button(f"show_{name}", f"Back to the {name.title()} at {spelt(unlike)}")
+                    button(f"show_{kind}", f"Back to the {kind.title()} at {spelt(unlike)}")
                 )
         return found
 
@@ -74,21 +93,20 @@ class Measurements:
         self, entries: Entries, subject: Subject, stops: Mapping[str, Sequence[int]]
     ) -> tuple["Measurements", Subject]:
         """What the buttons lead to. Some of them move the sliders."""
-        for name, each in (("show_run", self.run), ("show_sweep", self.sweep)):
-            if each and entries.get(name):
-                subject = Subject(subject.traced, each.machine)
-                subject = subject.retraced(each.keywords_unlike(subject.traced))
+        for kind, each in self.jobs.items():
+            if entries.get(f"show_{kind}"):
+                subject = subject.as_for(each)
         if (job := self.running) is None:
             if entries.get("run"):
-                return dataclasses.replace(self, run=Run(*subject)), subject
+                return self._with(Run.of(subject.traced, subject.machine)), subject
             if entries.get("sweep") and stops:
-                return dataclasses.replace(self, sweep=Sweep(*subject, stops=stops)), subject
+                return self._with(Sweep.of(subject.traced, subject.machine, stops)), subject
+            if entries.get("compile"):
+                return self._with(Compile.of(*subject)), subject
         # Two views of one widget may both ask for the same task.
         elif entries.get("stop") or entries.get("progress") == job.done + 1:
             job = job.stopped() if entries.get("stop") else job.advanced()
-            if isinstance(job, Run):
-                return dataclasses.replace(self, run=job), subject
-            return dataclasses.replace(self, sweep=job), _crowned(job, subject)
+            return self._with(job), _crowned(job, subject) if isinstance(job, Sweep) else subject
         return self, subject
 
 

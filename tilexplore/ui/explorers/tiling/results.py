@@ -1,25 +1,20 @@
-"""What Run and Sweep have found, as cards and as a verdict."""
+"""What Run, Sweep and Compile have found, as cards and as a verdict."""
 
 import textwrap
 from collections.abc import Iterator
 
 from tilexplore import figures
 from tilexplore.api.inside import inside
-from tilexplore.ui import charts
+from tilexplore.api.timing import device, name_of
+from tilexplore.api.tuning import Sweep, spelt
 from tilexplore.ui.drawing import Card
+from tilexplore.ui.explorers.compiled.cards import headline, text_card
 from tilexplore.ui.explorers.tiling import costs, sweep_charts
-from tilexplore.ui.explorers.tiling.jobs import Run, Sweep, spelt
-from tilexplore.ui.explorers.tiling.timing import device
+from tilexplore.ui.explorers.tiling.jobs import Compile, Run
 from tilexplore.ui.scene import Headline
 
-TEXT_WIDTH = 350
 # The most of a reason that stays in view. Its card has the rest.
 REASON = 220
-
-
-def _text_card(title: str, caption: str, texts: list[tuple[str, str]]) -> Card:
-    lines = charts.paragraphs(texts, TEXT_WIDTH)
-    return Card(title, caption, TEXT_WIDTH, 16 * len(lines) + 2, lines)
 
 
 def _reason(text: str) -> str:
@@ -42,7 +37,7 @@ def of_run(run: Run) -> Card:
         advice = "Pass your own data to time your own work."
         texts.append((f"The work depends on {names}, which Run made up. {advice}", "warning"))
     texts.append((run.error, "warning"))
-    return _text_card("Run", f"measured here, on {device()}, through XLA", texts)
+    return text_card("Run", f"measured here, on {device()}, through {name_of(run.back_end)}", texts)
 
 
 def run_verdict(run: Run) -> Headline:
@@ -55,7 +50,14 @@ def run_verdict(run: Run) -> Headline:
         return Headline("Run", f"{run.task}…")
     has_reference = inside(run.traced).has_reference
     check = "agrees with its reference" if has_reference else "has no reference to compare with"
-    return Headline(f"Run{data}", f"{check}; {figures.seconds(run.seconds)} a call")
+    time = f"{figures.seconds(run.seconds)} a call through {name_of(run.back_end)}"
+    return Headline(f"Run{data}", f"{check}; {time}")
+
+
+def compile_verdict(job: Compile) -> Headline:
+    if job.built:
+        return headline(job.built)
+    return Headline("Triton", _reason(job.error) or f"{job.task}…", is_bad=bool(job.error))
 
 
 def _faults(sweep: Sweep) -> str:
@@ -65,7 +67,7 @@ def _faults(sweep: Sweep) -> str:
         how = "is wrong or failed" if count == 1 else "are wrong or failed"
     else:
         how = f"failed, or gave other results than {spelt(sweep.tiles)}"
-    return f"{count} of the {sweep.done - 1} that were run {how}" if count else ""
+    return f"{count} of the {len(sweep.ran)} that were run {how}" if count else ""
 
 
 def sweep_verdicts(sweep: Sweep) -> Iterator[Headline]:
@@ -73,7 +75,8 @@ def sweep_verdicts(sweep: Sweep) -> Iterator[Headline]:
     best = sweep.best
     if best and best.seconds:
         lead = "best so far" if sweep.task or sweep.is_stopped else "best"
-        yield Headline("Sweep", f"{lead} {best.name}, {figures.seconds(best.seconds)}")
+        time = f"{figures.seconds(best.seconds)} through {name_of(sweep.back_end)}"
+        yield Headline("Sweep", f"{lead} {best.name}, {time}")
     elif best:
         yield Headline("Sweep", f"modelled best {best.name}; not run")
     else:
@@ -87,7 +90,7 @@ def of_sweep(sweep: Sweep) -> list[Card]:
     if not sweep.trials:
         return []
     caption = "the sliders go there, unless you moved them"
-    findings = _text_card("Best that fits", caption, list(_findings(sweep)))
+    findings = text_card("Best that fits", caption, list(_findings(sweep)))
     return [*sweep_charts.measured(sweep), sweep_charts.modelled(sweep), findings]
 
 
@@ -111,6 +114,9 @@ def _findings(sweep: Sweep) -> Iterator[tuple[str, str]]:
         yield f"Measured best on {device()}: {best.name}, in {time}. {_agreement(sweep)}", "ink"
     if faulty:
         yield f"{_faults(sweep)}. {faulty.name}: {faulty.fault}", "warning"
+    if skipped := sweep.skipped:
+        first = f"{skipped[0].name}: {skipped[0].skipped}"
+        yield f"Triton refused or could not start {len(skipped)}, such as {first}", "faint"
     if sweep.refusals:
         yield f"The kernel refuses {len(sweep.refusals)} more, such as {sweep.refusals[0]}", "faint"
     if sweep.is_stopped:

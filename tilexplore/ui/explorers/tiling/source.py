@@ -28,7 +28,8 @@ def lines_of(function: Callable[..., object], traced: Program) -> dict[int, str]
     return {}
 
 
-def _doing(parts: Inside, moment: Moment | None) -> str:
+def doing(parts: Inside, moment: Moment | None) -> str:
+    """The running statement, in a few words."""
     if moment is None:
         return "Nothing runs at these sizes."
     where = show_indices(
@@ -70,4 +71,4 @@ def card(parts: Inside, lines: dict[int, str], moment: Moment | None, rows: int 
     texts = [line[indent:] for line in lines.values()]
     columns = min(max([44, *map(len, texts)]), COLUMNS)
     code = Code(texts, first, running, rows)
-    return charts.listing(traced.name, _doing(parts, moment), code, columns)
+    return charts.listing(traced.name, doing(parts, moment), code, columns)

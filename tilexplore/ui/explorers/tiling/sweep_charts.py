@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator, Sequence
 
 from tilexplore import figures
+from tilexplore.api.timing import device, name_of
+from tilexplore.api.tuning import Sweep, Trial
 from tilexplore.ui import charts
 from tilexplore.ui.charts import GOOD, READ, ROW, Scale
 from tilexplore.ui.drawing import Card, Dot, Label, Lines, Point, Shape, text_width
 from tilexplore.ui.explorers.tiling.costs import fullest, moved
-from tilexplore.ui.explorers.tiling.jobs import Sweep, Trial
-from tilexplore.ui.explorers.tiling.timing import device
 
 WIDTH, HEIGHT, TRACK = 350, 196, 150
 # Dots keep this far apart, so that each can be seen and clicked.
@@ -41,7 +41,8 @@ def _dot(kind: str, at: Point, trial: Trial | None = None) -> Dot:
 def _tip(trial: Trial) -> str:
     measured = "" if trial.seconds is None else f"; measured {figures.seconds(trial.seconds)}"
     fit = "" if trial.cost.fits else "; does not fit"
-    return f"{trial.name}: {trial.fault or figures.traffic(moved(trial.cost)) + measured + fit}"
+    usual = figures.traffic(moved(trial.cost)) + measured + fit
+    return f"{trial.name}: {trial.fault or trial.skipped or usual}"
 
 
 def _free_place(at: Point, taken: Sequence[Point]) -> Point:
@@ -93,9 +94,7 @@ def modelled(sweep: Sweep) -> Card:
 
 def measured(sweep: Sweep) -> list[Card]:
     """A row for each tiling that ran, fastest first."""
-    ran = [each for each in sweep.trials if each.fault or each.seconds is not None]
-    ran.sort(key=lambda each: each.seconds or math.inf)
-    if not ran:
+    if not (ran := sweep.ran):
         return []
     left = max(text_width(each.name, bold=True) for each in ran) + 10
     x = Scale(0, max(each.seconds or 0 for each in ran) or 1, left, left + TRACK)
@@ -109,5 +108,5 @@ def measured(sweep: Sweep) -> list[Card]:
             _dot(kind, at, trial),
             Label((at[0] + 9, at[1]), text, bold=kind == "best"),
         ]
-    caption = f"a call on {device()}, through XLA"
+    caption = f"a call on {device()}, through {name_of(sweep.back_end)}"
     return [Card("Measured", caption, left + TRACK + 60, ROW * len(ran), shapes)]

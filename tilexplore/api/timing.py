@@ -1,5 +1,6 @@
-"""Time a traced kernel on this computer."""
+"""Time a traced kernel on this computer: through Triton if it has a GPU, or else XLA."""
 
+import contextlib
 import math
 import statistics
 import time
@@ -8,19 +9,49 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tilexplore import dtypes, figures, limits
+from tilexplore import dtypes, figures, limits, machines
 from tilexplore.analysis import slicing
 from tilexplore.api import arguments
 from tilexplore.api.inside import inside
+from tilexplore.api.on_triton import BackEnd
 from tilexplore.api.traced import Call, Traced
-from tilexplore.errors import TooLarge
+from tilexplore.backends.triton import launch
+from tilexplore.backends.triton.targets import Target
+from tilexplore.errors import Error, TooLarge
 from tilexplore.ir.operands import Operand
 from tilexplore.ir.program import Program
 from tilexplore.ir.values import GLOBAL
+from tilexplore.machines import Machine
+
+XLA = BackEnd("xla")
 
 
 def device() -> str:
     return str(jax.devices()[0].device_kind).replace("cpu", "CPU")
+
+
+def gpu() -> Target | None:
+    """The one that Triton can launch on. Its interpreter's times would say nothing."""
+    try:
+        return None if launch.is_interpreted() else launch.present_target()
+    except Error:
+        return None
+
+
+def model_of(target: Target) -> Machine:
+    """The machine of that name, or else one that is like it."""
+    with contextlib.suppress(Error):
+        return machines.machine(target.name)
+    return machines.machine("H100" if target.has_tma else "A100")
+
+
+def back_end_for(traced: Traced) -> BackEnd:
+    """Triton where there is a GPU, unless the kernel was put `on("xla")`."""
+    return (inside(traced).stated_back_end or BackEnd("triton")) if gpu() else XLA
+
+
+def name_of(back_end: BackEnd) -> str:
+    return "Triton" if back_end.name == "triton" else "XLA"
 
 
 def _scattered_extent(program: Program, operand: Operand) -> int:
@@ -38,18 +69,23 @@ def _scattered_extent(program: Program, operand: Operand) -> int:
     return max(min(extents, default=1), 1)
 
 
-def with_data(traced: Traced) -> Call:
+def with_data(traced: Traced, back_end: BackEnd) -> Call:
     """Bare shapes become random numbers. Integers become zeros, or count up if they scatter."""
     parts, cost = inside(traced), traced.cost()
     call = parts.call
     size = sum(
         math.prod(each.shape) * dtypes.bits_of(each.dtype) // 8 for each in parts.program.operands
     )
-    if size > limits.RUN_BYTES or max(cost.flops, cost.read[GLOBAL]) > limits.RUN_WORK:
+    most_bytes, most_work = (
+        (limits.TRITON_RUN_BYTES, limits.TRITON_RUN_WORK)
+        if back_end.name == "triton"
+        else (limits.RUN_BYTES, limits.RUN_WORK)
+    )
+    if size > most_bytes or max(cost.flops, cost.read[GLOBAL]) > most_work:
         raise TooLarge(
-            f"This is {figures.flops(cost.flops)} on {figures.traffic(size)} of operands, and the "
-            f"explorer runs up to {figures.flops(limits.RUN_WORK)} on "
-            f"{figures.traffic(limits.RUN_BYTES)}. Use smaller shapes."
+            f"This is {figures.flops(cost.flops)} on {figures.traffic(size)} of operands, and a "
+            f"trial through {name_of(back_end)} takes up to {figures.flops(most_work)} on "
+            f"{figures.traffic(most_bytes)}. Use smaller shapes."
         )
     random = np.random.default_rng(0)
     operands = {operand.name: operand for operand, _ in parts.program.inputs}

@@ -10,7 +10,7 @@ from tilexplore.errors import Error
 from tilexplore.ir.sites import Site
 
 _NOT_THEIRS = (
-    str(Path(__file__).parents[3]),
+    str(Path(__file__).parents[1]),
     *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
     "<frozen",
 )

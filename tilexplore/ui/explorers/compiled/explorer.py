@@ -1,0 +1,68 @@
+"""The explorer of a `Compiled`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tilexplore.api.compiled import Compiled
+from tilexplore.api.inside import origin
+from tilexplore.api.tunable import counts
+from tilexplore.api.tuning import spelt
+from tilexplore.ui import charts
+from tilexplore.ui.controls import Control, Entries, view_choice
+from tilexplore.ui.drawing import Card, Code, Section
+from tilexplore.ui.explorers.base import Explorer
+from tilexplore.ui.explorers.compiled import cards, layouts
+from tilexplore.ui.scene import Scene
+
+VIEWS = ("Triton", "TTGIR", "assembly")
+ROWS, COLUMNS, MOST_LINES = 9, 88, 4000
+
+
+def listing(title: str, caption: str, lines: Sequence[str], marked: Sequence[int] = ()) -> Card:
+    """Of a long text, only the start."""
+    if len(lines) > MOST_LINES:
+        caption, lines = f"the first {MOST_LINES:,} of {len(lines):,} lines", lines[:MOST_LINES]
+    running = [(n, 0, len(lines[n])) for n in marked if n < len(lines)]
+    return charts.listing(title, caption, Code(lines, 1, running, ROWS), COLUMNS)
+
+
+def sections(built: Compiled, code: Card) -> list[Section]:
+    name = origin(built).module.shared.target.name
+    return [
+        Section("Code", [code]),
+        Section(f"Compiled for {name}", [cards.beside_model(built)]),
+        Section("What Triton decided", [cards.features(built), layouts.card(built)], first=True),
+    ]
+
+
+@dataclass(frozen=True)
+class CompiledExplorer(Explorer):
+    """What Triton made of one tiling, with the code at each step of the way."""
+
+    value: Compiled
+    view: str = VIEWS[0]
+
+    @classmethod
+    def of(cls, built: Compiled, *, view: str = VIEWS[0]) -> "CompiledExplorer":
+        return cls(built).changed({"view": view})
+
+    def declared(self, pending: Entries) -> list[Control]:
+        return [view_choice(self.view, VIEWS), layouts.menu(self.value, self)]
+
+    def scene(self) -> Scene:
+        built = self.value
+        traced, module = origin(built)
+        target = module.shared.target
+        title, caption, text = {
+            "Triton": ("Triton", "for just these shapes", built.source),
+            "TTGIR": ("TTGIR", "in which each tile has its layout", built.ttgir),
+            "assembly": ("PTX" if target.is_nvidia else "AMDGCN", "", built.ptx),
+        }[self.view]
+        sizes = ", ".join(f"{axis}={size:,}" for axis, size in traced.sizes.items() if size != 1)
+        launches = len(module.launches)
+        return Scene(
+            f"{module.shared.program.name}({spelt(counts(traced))}) for {target.name}",
+            facts=[sizes, *[f"{launches} launches: each figure is their largest"] * (launches > 1)],
+            sections=sections(built, listing(title, caption, text.expandtabs(4).splitlines())),
+            headline=[cards.headline(built)],
+        )
