@@ -33,7 +33,7 @@ Group = dict[str, Any]
 # What hardware can do. No share passes 1, so no fit can beat a peak.
 BOUNDS = {
     "compute_share": (0.6, 1.0),
-    "global_share": (0.7, 1.0),
+    "global_share": (0.8, 1.0),
     "shared_share": (0.6, 1.0),
     "l2_bytes_per_cycle": (16, 64),
     "line_cycles": (0, 4),
@@ -43,6 +43,7 @@ BOUNDS = {
     "block_cycles": (0, 5000),
     "launch_seconds": (2e-6, 10e-6),
     "overlap": (1, 8),
+    "drift": (0, 0.2),
 }
 FOLDS = 6
 # How much more it matters to rank a problem's fast tilings than to get their common level.

@@ -23,7 +23,8 @@ def spelt(function):
         parameters = inspect.signature(function).parameters.values()
     except ValueError:
         return ""
-    bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+    public = (p for p in parameters if p.name not in ("self", "_processor"))
+    bare = [p.replace(annotation=p.empty) for p in public]
     return re.sub(r" at 0x\w+", "", str(inspect.Signature(bare)))
 
 

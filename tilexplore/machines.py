@@ -19,6 +19,7 @@ UNBOUNDED = 2**62
 # The tier of the other devices' memory, at the speed of one device's links in one direction.
 INTERCONNECT = "interconnect"
 L2, TENSOR_MEMORY = "l2", "tensor memory"
+UNCOMPARED = "never compared with a measurement"
 DATA = Path(__file__).parent / "data"
 
 
@@ -117,14 +118,17 @@ class Constants(NamedTuple):
     # To start a block and drain it, and to start a grid.
     block_cycles: float = 1000.0
     launch_seconds: float = 5e-6
-    # Units that work at once take this norm of their times: 1 is the sum, and infinity the longest.
+    # Blocks on one SM, and then SMs and HBM, take this norm of their times. 1 is the sum.
     overlap: float = 3.0
+    # The share of L2's savings that a wave loses each time that it has filled L2.
+    drift: float = 0.01
 
 
 class Processor(NamedTuple):
     """One SM. `operations` and `exponentials` are results a cycle, shared among its `schedulers`.
 
     The first of the `instructions` that a tile can use is taken. The defaults are a recent GPU's.
+    The `caveat` is shown with each modelled time.
     """
 
     hertz: float = 1.5e9
@@ -134,6 +138,7 @@ class Processor(NamedTuple):
     exponentials: float = 16
     instructions: tuple[Instruction, ...] = (Instruction("mma", 16, 8, 16),)
     constants: Constants = Constants()
+    caveat: str = UNCOMPARED
 
 
 @dataclass(frozen=True)
@@ -194,9 +199,9 @@ class Machine:
         return usual._replace(operations=operations, exponentials=max(operations / 8, 16))
 
     @property
-    def _is_compared(self) -> bool:
-        """Whether its modelled times were ever held against measured ones. A variant's were not."""
-        return self.name in _fitted() and self == machine(self.name)
+    def _caveat(self) -> str:
+        """What was measured on a machine says nothing of a variant."""
+        return self._sm.caveat if self == known().get(self.name) else UNCOMPARED
 
     def capacity(self, tier: str) -> int:
         if tier not in self.tiers:
@@ -294,6 +299,7 @@ def _read(path: Path) -> Machine:
         **figures(data["processor"]),
         instructions=instructions,
         constants=_constants(data["constants"]),
+        caveat=data.get("caveat", UNCOMPARED),
     )
     peaks, limits = figures(data["peak_flops"]), figures(data["limits"])
     return Machine(data["name"], tiers, peaks, **limits, _processor=processor)
@@ -305,7 +311,7 @@ def _key(name: str) -> str:
 
 @functools.cache
 def known() -> dict[str, Machine]:
-    """By name. All but the last can be given a kernel to cost."""
+    """Every machine that has a name."""
     found = [*map(_read, sorted((DATA / "machines").glob("*.toml"))), _rngd()]
     return {each.name: each for each in found}
 

@@ -1,6 +1,6 @@
 """What to try, given what binds a launch."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tilexplore import figures
 from tilexplore.analysis import timing, waves
@@ -9,8 +9,9 @@ from tilexplore.analysis.units import SCALAR, peak_flops
 from tilexplore.ir.values import GLOBAL, SHARED
 from tilexplore.machines import L2
 
-# A cause is named if it stands for this share of the longest one.
-NOTABLE = 0.5
+# A wait, or the busiest unit, is named if it stands for this share of the time.
+NOTABLE = 0.2
+MORE_BLOCKS = "use smaller tiles, or split a walk"
 
 
 def counted(count: int, noun: str) -> str:
@@ -22,14 +23,12 @@ def _parallelism(launch: Launch) -> str:
     subject = counted(blocks, "block")
     if blocks < sms:
         verb = "leaves" if blocks == 1 else "leave"
-        return (
-            f"{subject} {verb} {sms - blocks} of {sms} SMs idle: use smaller tiles, or split a walk"
-        )
+        return f"{subject} {verb} {sms - blocks} of {sms} SMs idle: {MORE_BLOCKS}"
     if launch.demand.skew > max(blocks / launch.blocks_per_wave, 1.2):
         return f"the longest block has {launch.demand.skew:.2g} times the mean's steps: split it"
     if launch.waves == 1:
         most = counted(-(-blocks // sms), "block")
-        return f"{subject} on {sms} SMs give the busiest {most}: use smaller tiles, or split a walk"
+        return f"{subject} on {sms} SMs give the busiest {most}: {MORE_BLOCKS}"
     last = len(launch.blocks_of(launch.waves - 1))
     return (
         f"{subject} take {launch.waves} waves on {sms} SMs, and the last has {last} of "
@@ -57,7 +56,7 @@ def _compute(launch: Launch) -> str | None:
     (m, n, k), padded = product.shape, product.padded
     if instruction == SCALAR:
         gain = peak_flops(machine, "bf16") / peak_flops(machine, product.dtype)
-        text = f"these {product.dtype} products use no tensor cores: bf16 has {gain:.0f} times the peak"
+        text = f"{product.dtype} products are slow here: bf16 has {gain:.0f} times the peak"
         return text if gain >= 2 else None
     if padded[0] * padded[1] * padded[2] > 1.25 * m * n * k:
         return (
@@ -66,8 +65,8 @@ def _compute(launch: Launch) -> str | None:
         )
     if instruction != best:
         return (
-            f"{instruction.name} reaches {instruction.share:.0%} of the peak: for {best.name}, give "
-            f"a product {best.least_rows} rows and {best.warps} warps"
+            f"{instruction.name} reaches {instruction.share:.0%} of the peak: for {best.name}, "
+            f"give a product {best.least_rows} rows and {best.warps} warps"
         )
     return None
 
@@ -86,18 +85,20 @@ def _l2(launch: Launch) -> str:
 
 
 def _global(launch: Launch) -> str | None:
-    value = max(launch.hbm_bytes, key=lambda each: launch.hbm_bytes[each] - waves.size_of(each))
     passes = sum(launch.hbm_bytes.values()) / sum(waves.size_of(e.value) for e in launch.streams)
-    if passes < 1.5 or launch.hbm_bytes[value] < 1.5 * waves.size_of(value):
+    if passes < 1.5:
         return None
     way = "group the blocks, or use larger tiles" if L2 in launch.work.machine.tiers else None
     return f"HBM moves {passes:,.1f} times the operands' size: {way or 'use larger tiles'}"
 
 
-_RULES = {
+_RULES: dict[str, Callable[[Launch], str | None]] = {
     timing.PARALLELISM: _parallelism,
     timing.LATENCY: _latency,
     timing.COMPUTE: _compute,
+    timing.ARITHMETIC: lambda _: "elementwise work binds: move what you can out of the walk",
+    timing.EXPONENTIALS: lambda _: "exp, log and division bind: do fewer for each cell",
+    timing.LAUNCH: lambda _: "starting the kernel takes much of its time: fuse it with another",
     SHARED: _shared,
     L2: _l2,
     GLOBAL: _global,
@@ -107,7 +108,8 @@ _RULES = {
 def advice(launch: Launch) -> Iterator[str]:
     """For the longest causes first. A unit that does only what it must has none."""
     seconds = launch.seconds_for
-    for name in sorted(_RULES, key=seconds.__getitem__, reverse=True):
-        is_notable = seconds[name] >= NOTABLE * max(seconds.values())
+    causes = [max(timing.UNITS, key=seconds.__getitem__), *timing.WAITS]
+    for name in sorted(causes, key=seconds.__getitem__, reverse=True):
+        is_notable = seconds[name] >= min(NOTABLE * launch.seconds, max(seconds.values()))
         if is_notable and (text := _RULES[name](launch)):
             yield text

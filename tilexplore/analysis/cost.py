@@ -74,13 +74,16 @@ class Cost:
     @property
     def _advice(self) -> list[str]:
         """What to try in the longest launch."""
-        longest = max(self._launches, key=lambda each: each.seconds, default=None)
-        return list(advice(longest))[:2] if longest and self.bound != INTERCONNECT else []
+        if not self._launches or self.bound == INTERCONNECT:
+            return []
+        n, longest = max(enumerate(self._launches, 1), key=lambda each: each[1].seconds)
+        which = f"in launch {n}, " * (len(self._launches) > 1)
+        return [which + text for text in advice(longest)][:2]
 
     @property
     def _caveat(self) -> str:
-        """To be shown wherever its time is. It is empty if the model was checked on the machine."""
-        return "" if self.machine._is_compared else "never compared with a measurement"
+        """To be shown wherever its time is. It is empty if the model was fitted to the machine."""
+        return self.machine._caveat
 
     def _plus(self, other: "Cost", times: int) -> "Cost":
         """With another kernel's work done so many times, on the same operands."""

@@ -143,7 +143,7 @@ def _accumulators(traced: Program) -> frozenset[Value]:
 
 
 def occupancy(held: Mapping[str, int], machine: Machine, threads: int) -> Occupancy:
-    """For blocks that hold so many bytes in each tier. One that needs too much takes all there is."""
+    """For blocks that hold so many bytes in each tier. One that needs too much takes it all."""
     registers = -(-held[REGISTERS] // 4 // threads) + SPARE_REGISTERS
     found = machine.occupancy(
         min(threads, machine.max_threads_per_block),

@@ -26,6 +26,9 @@ LATENCY, PARALLELISM, LAUNCH = "latency", "parallelism", "launch"
 UNITS = (COMPUTE, ARITHMETIC, EXPONENTIALS, SHARED, L2, GLOBAL)
 WAITS = (LATENCY, PARALLELISM, LAUNCH)
 
+# The units of one SM overlap almost wholly: they take this norm of their times.
+UNIT_OVERLAP = 6
+
 # A float, or an array with one for each launch.
 Number: TypeAlias = Any
 
@@ -61,8 +64,12 @@ class Demand(NamedTuple):
     schedulers: Number
     # The longest block's steps over the mean's.
     skew: Number
-    # The seconds of the whole launch at HBM's peak.
-    hbm: Number
+    # What the whole launch asks for, and what HBM moves of it if the blocks of a wave keep in step.
+    requested_bytes: Number
+    in_step_bytes: Number
+    hbm_rate: Number
+    # What one wave brings from HBM, over the size of L2.
+    fullness: Number
 
 
 class Pipeline(NamedTuple):
@@ -102,7 +109,7 @@ def _l2(demand: Demand, constants: Constants, count: Number, lines: Number) -> N
 def _on_chip(demand: Demand, constants: Constants) -> tuple[Number, Number]:
     """A block's seconds of instructions, and of shared memory."""
     addresses = demand.steps * demand.warps * constants.address_cycles * demand.cycle
-    others = _together(constants.overlap, demand.arithmetic + addresses, demand.exponentials)
+    others = _together(UNIT_OVERLAP, demand.arithmetic + addresses, demand.exponentials)
     return demand.compute / constants.compute_share + others, demand.shared / constants.shared_share
 
 
@@ -111,15 +118,20 @@ def pipeline(demand: Demand, constants: Constants) -> Pipeline:
     # Each warp keeps to one scheduler, and to its part of the SM's units.
     alone = instructions * np.maximum(demand.schedulers / demand.warps, 1)
     barrier = constants.barrier_cycles * demand.cycle
-    compute = _together(constants.overlap, alone, shared) / demand.steps + barrier
+    compute = _together(UNIT_OVERLAP, alone, shared) / demand.steps + barrier
     copy = _l2(demand, constants, demand.read_bytes, demand.read_lines) / demand.steps
     latency = constants.latency_cycles * demand.cycle * (demand.read_bytes > 0)
     # A buffer is busy from the request to the end of its step.
     turn = (latency + copy + compute) / demand.depth
-    interval = np.maximum(turn, _together(constants.overlap, copy, compute))
+    interval = np.maximum(turn, _together(UNIT_OVERLAP, copy, compute))
     store = _l2(demand, constants, demand.written_bytes, demand.written_lines)
     ends = constants.block_cycles * demand.cycle + store
     return Pipeline(latency, copy, compute, demand.steps, demand.depth, interval, ends)
+
+
+def _drifted(demand: Demand, constants: Constants) -> Number:
+    """The share of L2's savings that is lost as the blocks of a long wave drift apart."""
+    return -np.expm1(-constants.drift * np.maximum(demand.fullness - waves.SURELY_KEPT, 0))
 
 
 class Times(NamedTuple):
@@ -129,6 +141,7 @@ class Times(NamedTuple):
     with_full_waves: Number
     with_no_latency: Number
     l2: Number
+    hbm: Number
 
 
 def times(demand: Demand, constants: Constants) -> Times:
@@ -139,7 +152,7 @@ def times(demand: Demand, constants: Constants) -> Times:
         demand.read_bytes + demand.written_bytes,
         demand.read_lines + demand.written_lines,
     )
-    busy = _together(power, *_on_chip(demand, constants), l2)
+    busy = _together(UNIT_OVERLAP, *_on_chip(demand, constants), l2)
     alone = np.maximum(pipeline(demand, constants).seconds, busy)
 
     def wave(blocks: Number) -> Number:
@@ -147,17 +160,24 @@ def times(demand: Demand, constants: Constants) -> Times:
         others = np.maximum(blocks**power - 1, 0) ** (1 / power) * busy
         return _together(power, alone, others) * (blocks > 0)
 
-    def launch(on_sms: Number) -> Number:
-        hbm = demand.hbm / constants.global_share
-        return _together(power, on_sms, hbm) + constants.launch_seconds
+    saved = demand.requested_bytes - demand.in_step_bytes
+    hbm = (demand.in_step_bytes + saved * _drifted(demand, constants)) / demand.hbm_rate
 
+    def with_hbm(on_sms: Number, share: Number = 1) -> Number:
+        """For a share of the blocks."""
+        return _together(power, on_sms, share * hbm / constants.global_share)
+
+    # The busiest SM runs some full waves, and then the blocks of the tail.
     full, tail = np.divmod(np.ceil(demand.blocks / demand.sms), demand.resident)
     mean = demand.blocks / demand.sms
+    share = np.minimum(full * demand.resident / mean, 1)
+    whole = with_hbm(full * wave(demand.resident), share) + with_hbm(wave(tail), 1 - share)
     return Times(
-        launch(np.maximum(full * wave(demand.resident) + wave(tail), demand.skew * alone)),
-        launch(mean / demand.resident * wave(demand.resident)),
-        launch(mean * busy),
+        np.maximum(whole, demand.skew * alone) + constants.launch_seconds,
+        with_hbm(mean / demand.resident * wave(demand.resident)) + constants.launch_seconds,
+        with_hbm(mean * busy) + constants.launch_seconds,
         mean * l2,
+        hbm,
     )
 
 
@@ -169,8 +189,16 @@ class Launch:
     resident: int
     work: Work
     streams: list[Stream]
-    hbm_bytes: dict[Value, float]
+    in_step_bytes: dict[Value, float]
     demand: Demand
+
+    @cached_property
+    def hbm_bytes(self) -> dict[Value, float]:
+        lost = float(_drifted(self.demand, self.work.machine._sm.constants))
+        moved = {value: count * (1 - lost) for value, count in self.in_step_bytes.items()}
+        for each in self.streams:
+            moved[each.value] += lost * each.requested_bytes
+        return moved
 
     @property
     def blocks_per_wave(self) -> int:
@@ -210,14 +238,14 @@ class Launch:
             EXPONENTIALS: mean * demand.exponentials,
             SHARED: mean * demand.shared,
             L2: found.l2,
-            GLOBAL: demand.hbm,
+            GLOBAL: found.hbm,
             LATENCY: max(found.with_full_waves - found.with_no_latency, 0),
             PARALLELISM: max(found.whole - found.with_full_waves, 0),
             LAUNCH: self.work.machine._sm.constants.launch_seconds,
         }
 
 
-def _demand(grid: Grid, work: Work, resident: int, skew: float, hbm_bytes: float) -> Demand:
+def _demand(grid: Grid, work: Work, resident: int, streams: list[Stream], moved: float) -> Demand:
     machine, blocks = work.machine, grid.blocks
     sm, sms, hbm = machine._sm, machine._sms, bandwidth(machine, GLOBAL)
     steps = sum(count for count, _ in work.walks.values())
@@ -225,6 +253,8 @@ def _demand(grid: Grid, work: Work, resident: int, skew: float, hbm_bytes: float
     l2 = bandwidth(machine, L2)
     # L2 is at least as fast as the memory behind it.
     least = l2 if math.isfinite(l2) else hbm * (1 + (L2 in machine.tiers))
+    busiest = max(work.runs.values(), key=lambda each: each[0])[1]
+    l2_bytes = machine.capacity(L2) if L2 in machine.tiers else math.inf
     return Demand(
         blocks=float(blocks),
         sms=sms,
@@ -242,10 +272,13 @@ def _demand(grid: Grid, work: Work, resident: int, skew: float, hbm_bytes: float
         most_l2_rate=l2 / sms,
         steps=max(steps / blocks, 1),
         depth=steps / turns if turns else 1,
-        warps=min(work.warps, sm.schedulers) if sm.schedulers == 1 else work.warps,
+        warps=work.warps,
         schedulers=sm.schedulers,
-        skew=skew,
-        hbm=hbm_bytes / hbm,
+        skew=work.counter.skew(busiest, grid.levels),
+        requested_bytes=sum(each.requested_bytes for each in streams),
+        in_step_bytes=moved,
+        hbm_rate=hbm,
+        fullness=moved / max(blocks / (resident * sms), 1) / l2_bytes,
     )
 
 
@@ -265,7 +298,9 @@ def launches(
         if not (grid := Grid(part.grid)).blocks:
             continue
         ops = list(ir.ops_in(part.body, part.grid))
-        work = Work(machine, -(-threads // machine._sm.lanes), counter, banks.conflicts(program))
+        # A core with one stream of instructions has no warps to share the work among.
+        warps = -(-threads // machine._sm.lanes) if machine._sm.schedulers > 1 else 1
+        work = Work(machine, warps, counter, banks.conflicts(program))
         for op, path in ops:
             work.add(op, path)
         own = held if len(parts) == 1 else footprint(_alone(program, part))
@@ -273,7 +308,5 @@ def launches(
         streams = waves.streams(grid, ops, counter)
         l2_bytes = machine.capacity(L2) if L2 in machine.tiers else 0
         moved = waves.hbm_bytes(grid, streams, resident * machine._sms, l2_bytes)
-        busiest = max(work.runs.values(), key=lambda each: each[0])[1]
-        skew = counter.skew(busiest, grid.levels)
-        demand = _demand(grid, work, resident, skew, sum(moved.values()))
+        demand = _demand(grid, work, resident, streams, sum(moved.values()))
         yield Launch(grid, resident, work, streams, moved, demand)

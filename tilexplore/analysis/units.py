@@ -21,38 +21,11 @@ from tilexplore.machines import Instruction, Machine
 
 SECTOR_BYTES, LINE_BYTES = 32, 128
 # These go through the unit for special functions.
-SPECIAL = frozenset(
-    [
-        "exp",
-        "exp2",
-        "expm1",
-        "log",
-        "log2",
-        "log1p",
-        "pow",
-        "div",
-        "sqrt",
-        "rsqrt",
-        "cbrt",
-        "logistic",
-        "erf",
-        "erfc",
-        "erf_inv",
-        "sin",
-        "cos",
-        "tan",
-        "sinh",
-        "cosh",
-        "tanh",
-        "asin",
-        "acos",
-        "atan",
-        "atan2",
-        "asinh",
-        "acosh",
-        "atanh",
-    ]
+_SPECIAL = (
+    "exp exp2 expm1 log log2 log1p pow div sqrt rsqrt cbrt logistic erf erfc erf_inv sin cos tan "
+    "sinh cosh tanh asin acos atan atan2 asinh acosh atanh"
 )
+SPECIAL = frozenset(_SPECIAL.split())
 # To unpack a quantized value and scale it.
 DECODING_OPERATIONS = 2
 # One multiply-add at a time, with no tensor core.
@@ -256,7 +229,7 @@ class Work:
         a, b = map(self._staged_bits, op.operands)
         again = min(
             (across - 1) * rows * a + (down - 1) * columns * b
-            for down, across in _splits(instruction, m, n, warps if sm.schedulers > 1 else 1)
+            for down, across in _splits(instruction, m, n, warps)
         )
         self.shared_bytes += runs * again * depth / 8
 

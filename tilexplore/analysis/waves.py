@@ -31,7 +31,7 @@ Box = tuple[range, ...]
 
 
 class Reuse(NamedTuple):
-    """The share of all blocks whose slice was last read so many blocks before. The rest are first."""
+    """The share of all blocks whose slice was last read so many blocks before, if at all."""
 
     distances: np.ndarray
     shares: np.ndarray

@@ -6,7 +6,12 @@ from dataclasses import dataclass
 from typing import cast
 
 from tilexplore import figures
+<<<<<<< HEAD
 from tilexplore.analysis import timing
+=======
+from tilexplore.analysis import cost
+from tilexplore.api.blame import as_refusal
+>>>>>>> main
 from tilexplore.api.inside import inside
 from tilexplore.errors import Error, brief
 from tilexplore.machines import INTERCONNECT, Machine
@@ -21,7 +26,6 @@ from tilexplore.ui.drawing import Section
 from tilexplore.ui.explorers.base import Explorer, hidden_unless
 from tilexplore.ui.explorers.mesh import boards, cards, editing
 from tilexplore.ui.explorers.tiling import costs
-from tilexplore.ui.explorers.tiling.blame import as_refusal
 from tilexplore.ui.explorers.tiling.explorer import TilingExplorer
 from tilexplore.ui.scene import Headline, Scene
 

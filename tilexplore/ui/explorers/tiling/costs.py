@@ -23,6 +23,11 @@ def at_most(cost: Cost, figure: str) -> str:
     return f"at most {figure}" if cost.is_upper_bound and figure[:2] != "0 " else figure
 
 
+def with_caveat(cost: Cost, text: str) -> str:
+    """For any text that gives a modelled time."""
+    return f"{text}; {cost._caveat}" if cost._caveat else text
+
+
 def basis(traced: Program, cost: Cost) -> str:
     if cost.is_upper_bound:
         return "at most, for any data"
@@ -42,7 +47,7 @@ def headline(cost: Cost) -> list[Headline]:
     return [
         Headline("traffic", at_most(cost, figures.traffic(moved(cost)))),
         Headline("footprint", used + ": does not fit" * (not cost.fits), not cost.fits),
-        Headline("modelled time", f"{time}, {cost.bound}-bound"),
+        Headline("modelled time", with_caveat(cost, f"{time}, {cost.bound}-bound")),
     ]
 
 
