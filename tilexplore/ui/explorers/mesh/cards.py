@@ -99,10 +99,14 @@ def traffic(plan: MeshPlan, cost: Cost) -> Card:
 
 
 def time(cost: Cost) -> Card:
-    order = [INTERCONNECT, *(name for name in cost.seconds_for if name != INTERCONNECT)]
+    others = sorted(cost.seconds_for.keys() - {INTERCONNECT})
+    order = [INTERCONNECT, *sorted(others, key=cost.seconds_for.__getitem__, reverse=True)[:3]]
     listed = [
         Bar(name, [(seconds, "faint")], figures.seconds(seconds), name == cost.bound)
         for name, seconds in zip(order, map(cost.seconds_for.__getitem__, order), strict=True)
     ]
     caption = f"modelled on {cost.machine.name}: {cost.bound}-bound"
-    return Card("Time", caption, WIDTH, len(listed) * ROW, charts.bars(listed, cost.seconds, WIDTH))
+    texts = [(f"{cost._caveat.capitalize()}.", "faint")] * bool(cost._caveat)
+    notes = charts.paragraphs(texts, WIDTH, len(listed) * ROW + 6)
+    shapes = [*charts.bars(listed, cost.seconds, WIDTH), *notes]
+    return Card("Time", caption, WIDTH, len(listed) * ROW + 20 * len(notes), shapes)

@@ -6,12 +6,8 @@ from dataclasses import dataclass
 from typing import cast
 
 from tilexplore import figures
-<<<<<<< HEAD
 from tilexplore.analysis import timing
-=======
-from tilexplore.analysis import cost
 from tilexplore.api.blame import as_refusal
->>>>>>> main
 from tilexplore.api.inside import inside
 from tilexplore.errors import Error, brief
 from tilexplore.machines import INTERCONNECT, Machine

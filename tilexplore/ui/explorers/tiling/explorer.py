@@ -66,7 +66,8 @@ class TilingExplorer(Explorer):
     @classmethod
     def of(cls, traced: Traced, machine: str | Machine = "H100") -> "TilingExplorer":
         chosen = machines.machine(machine)
-        known = {each.name: each for each in (*map(machines.machine, ("A100", "H100")), chosen)}
+        with_sms = (each for each in machines.known().values() if SHARED in each.tiers)
+        known = {each.name: each for each in (*with_sms, chosen)}
         lines = source.lines_of(inside(traced).function, inside(traced).program)
         return cls(traced, Knobs.of(traced), chosen, known, lines, triton_tab.target_for(chosen))
 
