@@ -193,9 +193,14 @@ class Machine:
         if self._processor:
             return self._processor
         usual = Processor(constants=_constants("A100"))
-        if "f32" not in self.peak_flops:
+        if self._sms == 1:
+            # Its peaks are those of a whole chip, whose SMs take their steps side by side.
+            free = dict.fromkeys(["latency_cycles", "barrier_cycles", "address_cycles"], 0.0)
+            usual = usual._replace(constants=usual.constants._replace(**free, block_cycles=0))
+        peaks = self.peak_flops
+        if not (flops := peaks.get("f32") or min(peaks.values(), default=0) / 16):
             return usual
-        operations = self.peak_flops["f32"] / 2 / self._sms / usual.hertz
+        operations = flops / 2 / self._sms / usual.hertz
         return usual._replace(operations=operations, exponentials=max(operations / 8, 16))
 
     @property

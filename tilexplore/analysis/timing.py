@@ -4,6 +4,7 @@ The formulas take arrays as well as numbers, so that a fit can run them on many 
 """
 
 import math
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -97,7 +98,8 @@ class Pipeline(NamedTuple):
 
 def _together(overlap: float, *seconds: Number) -> Number:
     """Work that goes on at once takes at least its longest part, and at most the sum."""
-    return sum(each**overlap for each in seconds) ** (1 / overlap)
+    scale = sum(seconds) + sys.float_info.min
+    return scale * sum((each / scale) ** overlap for each in seconds) ** (1 / overlap)
 
 
 def _l2(demand: Demand, constants: Constants, count: Number, lines: Number) -> Number:

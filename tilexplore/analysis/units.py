@@ -213,10 +213,9 @@ class Work:
         dtype = self._dtype(op)
         peak, sm = peak_flops(self.machine, dtype), self.machine._sm
         usable = (e for e in sm.instructions if rows >= e.least_rows and warps >= e.warps)
-        instruction, scalar = next(usable), 2 * sm.operations * sm.hertz * self.machine._sms
-        # A type that is no faster than ordinary arithmetic is taken to have no tensor core.
-        if peak <= 1.05 * max(scalar, self.machine.peak_flops.get("f32", 0) * (sm.schedulers > 1)):
-            instruction = SCALAR
+        # On a GPU, a type that is no faster than f32 has no tensor core.
+        is_scalar = sm.schedulers > 1 and peak <= self.machine.peak_flops.get("f32", 0)
+        instruction = SCALAR if is_scalar else next(usable)
         deep = max(instruction.depth * 16 // max(dtypes.bits_of(dtype), 8), 1)
         m, n, k = (
             int(_rounded(*pair))

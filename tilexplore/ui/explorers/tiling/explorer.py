@@ -146,7 +146,7 @@ class TilingExplorer(Explorer):
             view_choice(self.view, VIEWS),
             *self.knobs.controls(self.value.keywords, self.retraced),
             Control(
-                "choice", "machine", "", machine, "model", list(self.machines), change=self._model
+                "menu", "machine", "", machine, "model", list(self.machines), change=self._model
             ),
             Control(
                 "menu",
