@@ -22,8 +22,8 @@ WHOLE = np.array([-(2**31), -33, -7, -1, 0, 1, 2, 5, 31, 32, 40, 2**31 - 1], "i4
 UNARY = """
     abs acosh asinh atanh cbrt ceil cosh erf erfc exp exp2 expm1 floor is_finite log log1p logistic
     neg round rsqrt sign sinh sqrt square tanh
-""".split()
-COMPARISONS = "eq ne lt le gt ge max min add sub mul div rem".split()
+"""
+BINARY = "eq ne lt le gt ge max min add sub mul div rem"
 BITWISE = "bitwise_and bitwise_or bitwise_xor shift_left shift_right_logical shift_right_arithmetic"
 # The interpreter has no libdevice.
 ON_A_GPU = ["asin", "acos", "atan"]
@@ -46,7 +46,7 @@ def mapped(functions, *columns, dtype="f4"):
 
 
 def unary(names):
-    return [lambda x, y, f=getattr(lax, name): f(x) for name in names]
+    return [lambda x, y, name=name: getattr(lax, name)(x) for name in names]
 
 
 def test_functions_of_floats_at_their_edges():
@@ -58,14 +58,14 @@ def test_functions_of_floats_at_their_edges():
         lambda x, y: jnp.where(x > 1, 3.0, 4.0),
         lambda x, y: jnp.float32(2),
     ]
-    mapped([*unary(UNARY), *others], FLOATS)
+    mapped([*unary(UNARY.split()), *others], FLOATS)
     mapped(unary(["sin", "cos", "tan", *ON_A_GPU * HAS_GPU]), np.linspace(-1, 1, 9, dtype="f4"))
-    mapped([getattr(lax, name) for name in [*COMPARISONS[:-1], "pow"]], FLOATS, FLOATS)
+    mapped([getattr(lax, name) for name in BINARY.replace("rem", "pow").split()], FLOATS, FLOATS)
 
 
 @pytest.mark.parametrize("dtype", ["i4", "u4", "i1", "u2"])
 def test_functions_of_integers_at_their_edges(dtype):
-    functions = [getattr(lax, name) for name in [*COMPARISONS, *BITWISE.split()]]
+    functions = [getattr(lax, name) for name in f"{BINARY} {BITWISE}".split()]
     functions += [jnp.floor_divide, jnp.mod, lambda x, y: ~x >> 3, lambda x, y: x // 3 + x % 5]
     functions += [*unary(["population_count", "sign"]), lambda x, y: lax.select_n(x % 3, x, y, ~x)]
     mapped(functions, WHOLE.astype(dtype), WHOLE.astype(dtype), dtype=dtype)

@@ -1,5 +1,6 @@
 """The shipped kernels. Each is written in the public language, with no private fast path."""
 
+from tilexplore.kernels import backward  # noqa: F401, which gives two kernels their gradients
 from tilexplore.kernels.attention.baselines import attention_keys_outer, attention_naive
 from tilexplore.kernels.attention.decoding import attention_paged, attention_split_kv
 from tilexplore.kernels.attention.flash import attention

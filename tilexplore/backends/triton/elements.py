@@ -270,18 +270,19 @@ def applied(
     known = [(each, {n}) for n, each in enumerate(operands)]
 
     def read(operand: int | Constant) -> tuple[Typed, set[int]]:
-        is_constant = isinstance(operand, Constant)
-        return (Typed(operand, operand.dtype), set()) if is_constant else known[operand]
+        if isinstance(operand, Constant):
+            return Typed(operand, operand.dtype), set()
+        return known[operand]
 
     for step in formula.steps:
         given = list(map(read, step.operands))
         value, dtype = _step(step, [each for each, _ in given], lambda x: bind(x, "factor"))
         passed = [sources for each, sources in given if each.value is value]
         sources = passed[0] if passed else set().union(*(sources for _, sources in given))
-        is_named = passed or isinstance(value, Constant)
-        if not is_named and dtype == "bool" and sources <= scalars:
-            value = call("as_mask", value)
-        known.append((Typed(value if is_named else bind(value, _noun(step)), dtype), sources))
+        if not passed and isinstance(value, Code):
+            is_scalar_test = dtype == "bool" and sources <= scalars
+            value = bind(call("as_mask", value) if is_scalar_test else value, _noun(step))
+        known.append((Typed(value, dtype), sources))
     return read(formula.result)
 
 

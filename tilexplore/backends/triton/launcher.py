@@ -143,10 +143,9 @@ class Launcher:
 
     def _tile_checks(self) -> Iterator[Statement]:
         extents = self.extents
-        for name, _ in extents.keywords.values():
-            least = extents.least.get(str(name))
-            check = call("require_tile", str(name), name, power_from=least)
-            yield statement("_", check)
+        for keyword in (str(each.code) for each in extents.keywords.values()):
+            least = extents.least.get(keyword)
+            yield statement("_", call("require_tile", keyword, code(keyword), power_from=least))
         for level in self.program.levels:
             tiles = [extents.tile(each) for each in level.chain[-2:]]
             if level.outer and not level.single and any(map(extents.is_tuned, tiles)):

@@ -193,7 +193,8 @@ class Nest:
         bounds = walk_bounds(replace(loop, body=body))
         with contextlib.ExitStack() as loops:
             for level in (each for each in loop.levels if each not in scope.extents.merged):
-                first, last = 0, None
+                first: Term = 0
+                last = None
                 if bounds and level == loop.levels[-1]:
                     first, body = positions.spelt(bounds.start, scope), bounds.body
                     last = None if bounds.stop == NEVER else positions.spelt(bounds.stop, scope)

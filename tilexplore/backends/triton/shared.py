@@ -80,7 +80,9 @@ class Shared:
         return any(elements.factor_type(op) == "bf16" for op in products)
 
     def block_order(self, tiles: np.ndarray) -> Code:
-        known = (each for each in self.arrays if np.array_equal(each.contents, tiles))
+        known = (
+            e for e in self.arrays if e.contents is not None and np.array_equal(e.contents, tiles)
+        )
         if (table := next(known, None)) is None:
             self.arrays.append(table := storage.table(self.names, "block_order", tiles, "i32"))
         return table.pointer

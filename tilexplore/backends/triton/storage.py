@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from tilexplore.backends.export.syntax import Code, Names
@@ -70,7 +71,9 @@ def _is_overwritten(program: Program, value: Value) -> bool:
         for op, path in program.ops
         if any(each.value == value for each in (*op.reads, op.writes))
     ]
-    (first, path), *later = uses or [(None, ())]
+    if not uses:
+        return False
+    (first, path), *later = uses
     if not isinstance(first, Store) or first.add or not first.target.is_aligned:
         return False
     # A loop that takes one position at a time may hold several passes, such as a batch's.
@@ -106,7 +109,7 @@ def _strided(operand: Operand, view: View, sizes: Mapping[str, int]) -> list[Num
     return found
 
 
-def packed_parts(packed: Packed) -> dict[str, tuple[str, object]]:
+def packed_parts(packed: Packed) -> dict[str, tuple[str, jax.Array]]:
     """The type in which each of its arrays travels, and the array. Scales of 8 bits go as bits."""
     scheme = packed.grid.scheme
     scale = "u8" if scheme.scale.startswith("f8") else scheme.scale
