@@ -2,7 +2,17 @@
 
 import sys
 
-from benchmarks import attention, browser, export, gpu, kernels, layouts, quantization
+from benchmarks import (
+    attention,
+    browser,
+    data_dependent,
+    export,
+    gpu,
+    gradients,
+    kernels,
+    layouts,
+    quantization,
+)
 
 SUITES = [
     layouts.offsets,
@@ -18,6 +28,10 @@ SUITES = [
     browser.tiling,
     attention.attention,
     attention.memory,
+    data_dependent.grouped,
+    data_dependent.lengths,
+    data_dependent.embedding,
+    gradients.growth,
     quantization.codecs,
     quantization.quantized_matmul,
     export.exported,

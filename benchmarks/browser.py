@@ -4,9 +4,8 @@ import contextlib
 import statistics
 import tempfile
 from collections.abc import Iterator
-from typing import Any
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Locator, Page, sync_playwright
 
 from benchmarks.measure import Result
 from tests.lab import FLAGS, NO_BROWSER, Lab, cell_centre, find_chromium, python, run_all
@@ -67,7 +66,7 @@ MOVES = """async ([root, count]) => {
 }"""
 
 
-def slide(page: Any, handle: Any, target: Any, attribute: str, rounds: int) -> list[float]:
+def slide(page: Page, handle: Locator, target: Locator, attribute: str, rounds: int) -> list[float]:
     times = []
     for step in range(rounds + 2):
         handle.focus()
@@ -78,7 +77,7 @@ def slide(page: Any, handle: Any, target: Any, attribute: str, rounds: int) -> l
     return times[2:]
 
 
-def hover(page: Any, first: Any, last: Any) -> float:
+def hover(page: Page, first: Locator, last: Locator) -> float:
     times = []
     for step in range(27):
         centre = cell_centre(first, step, step // 2)
@@ -89,7 +88,7 @@ def hover(page: Any, first: Any, last: Any) -> float:
 
 
 @contextlib.contextmanager
-def opened(cells: list[str], widgets: int) -> Iterator[Any]:
+def opened(cells: list[str], widgets: int) -> Iterator[Page]:
     with sync_playwright() as playwright, tempfile.TemporaryDirectory() as home, Lab(home) as lab:
         if (chromium := find_chromium(playwright)) is None:
             raise SystemExit(NO_BROWSER)
@@ -150,12 +149,12 @@ def tiling() -> Iterator[Result]:
 def crowd() -> Iterator[Result]:
     """One explorer among twenty, against itself alone; and then a thousand moves of its slider."""
 
-    def moved(page: Any) -> float:
+    def moved(page: Page) -> float:
         root = page.locator(".tx").first
         slider = root.locator("[data-control=bits] [type=range]")
         return statistics.median(slide(page, slider, root, "data-frames", 30))
 
-    def held_after(page: Any, moves: int) -> tuple[float, float]:
+    def held_after(page: Page, moves: int) -> tuple[float, float]:
         page.evaluate(MOVES, [page.locator(".tx").first.element_handle(), moves])
         devtools = page.context.new_cdp_session(page)
         devtools.send("HeapProfiler.collectGarbage")

@@ -1,8 +1,7 @@
 """The kernel language: running, compiling and counting."""
 
 import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import jax
 import jax.numpy as jnp
@@ -15,15 +14,15 @@ from benchmarks.measure import Result, medians, once
 SIDE, TILE = 2048, 128
 
 
-def _pallas_matmul(a: jax.Array, b: jax.Array) -> Any:
-    def step(a: Any, b: Any, c: Any) -> None:
+def _pallas_matmul(a: jax.Array, b: jax.Array) -> object:
+    def step(a: jax.Ref, b: jax.Ref, c: jax.Ref) -> None:
         @pallas.when(pallas.program_id(2) == 0)
         def _() -> None:
             c[...] = jnp.zeros_like(c)
 
         c[...] += a[...] @ b[...]
 
-    def tile(index: Any) -> pallas.BlockSpec:
+    def tile(index: Callable[..., object]) -> pallas.BlockSpec:
         return pallas.BlockSpec((TILE, TILE), index)
 
     return pallas.pallas_call(

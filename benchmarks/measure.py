@@ -5,6 +5,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import jax
+import jax.numpy as jnp
+import numpy as np
+
 
 @dataclass(frozen=True)
 class Result:
@@ -36,6 +40,15 @@ class Result:
         target = f"{self.target:g}x faster" if self.faster else f"within {self.target:g}x"
         costs = f"{self.ours:,.1f} {self.unit} | {self.peer_name}: {self.peer:,.1f} {self.unit}"
         return f"| {self.work} | {costs} | {ratio} | {target}{'' if self.met else ', MISSED'} |"
+
+
+def normal(*shape: int) -> jax.Array:
+    return jnp.asarray(np.random.default_rng(shape).standard_normal(shape, np.float32))
+
+
+def ready(work: Callable[[], object]) -> Callable[[], object]:
+    """The same work, which waits until JAX has done it."""
+    return lambda: jax.block_until_ready(work())  # type: ignore[no-untyped-call]
 
 
 def once(work: Callable[[], object]) -> float:

@@ -16,11 +16,13 @@ from tilexplore.errors import Error, brief
 from tilexplore.gpu import im2col
 from tilexplore.gpu.im2col import Im2colMap
 from tilexplore.kernels.matmul import promoted, wide
-from tilexplore.language.signature import parse
+from tilexplore.language.signature import Spec, parse
 from tilexplore.language.tiles import Tile
 from tilexplore.language.tracebacks import with_short_traceback
 from tilexplore.language.verbs import dot, parallel
 from tilexplore.views.view import View
+
+Shape = tuple[int, ...]
 
 
 def convolution(
@@ -34,7 +36,9 @@ def convolution(
         out[block] = acc
 
 
-def _patches(image: Any, taps: Any, strides: Any, gaps: Any, pads: Any) -> View:
+def _patches(
+    image: jax.Array | View, taps: Shape, strides: Shape, gaps: Shape, pads: list[Shape]
+) -> View:
     """(image, output positions..., taps..., channel), by a sliding window."""
     rank, spans = len(taps), [(n - 1) * gap + 1 for n, gap in zip(taps, gaps, strict=True)]
     view = View(image).pad([(0, 0), *((max(a, 0), max(b, 0)) for a, b in pads), (0, 0)])
@@ -117,7 +121,7 @@ class Convolution(Kernel):
         )
 
     def _for_export(self, traced: Traced) -> Traced:
-        def viewed(given: Any) -> Any:
+        def viewed(given: object) -> object:
             spec, data = arguments.read(given, "An operand")
             if data is None and not isinstance(given, Im2colMap):
                 return jax.eval_shape(
@@ -132,8 +136,8 @@ class Convolution(Kernel):
 
 
 def _geometry(
-    shape: Any, taps: Any, stride: Any = 1, padding: Any = "VALID", dilation: Any = 1
-) -> tuple[Any, Any, Any]:
+    shape: Shape, taps: Shape, stride: object = 1, padding: object = "VALID", dilation: object = 1
+) -> tuple[Shape, Shape, list[Shape]]:
     strides, gaps = (
         im2col.per_axis(stride, len(taps), "stride"),
         im2col.per_axis(dilation, len(taps), "dilation"),
@@ -142,7 +146,9 @@ def _geometry(
     return strides, gaps, im2col.read_padding(padding, shape[1:-1], spans, strides)
 
 
-def _unfold(data: Any, spec: Any, taps: Any, **geometry: Any) -> tuple[Any, tuple[int, ...]]:
+def _unfold(
+    data: arguments.Data, spec: Spec, taps: Shape, **geometry: object
+) -> tuple[object, Shape]:
     """The patches as (pixel, tap, channel), and the shape that the pixels have in the output."""
     strides, gaps, pads = _geometry(spec.shape, taps, **geometry)
     axes = zip(spec.shape[1:-1], taps, strides, gaps, pads, strict=True)
@@ -161,14 +167,15 @@ def _unfold(data: Any, spec: Any, taps: Any, **geometry: Any) -> tuple[Any, tupl
     return _patches(data, taps, strides, gaps, pads).reshape(shape), pixels
 
 
-def _reference(image: Any, filters: Any, **geometry: Any) -> Any:
+def _reference(image: Any, filters: Any, **geometry: object) -> jax.Array:
     rank, dtype = image.ndim - 2, promoted(image.dtype, filters.dtype)
     strides, gaps, pads = _geometry(image.shape, filters.shape[:-2], **geometry)
     spatial = tuple(range(1, rank + 1))
     outside = (0, rank + 1, *spatial)
     axes = jax.lax.ConvDimensionNumbers(outside, (rank + 1, rank, *range(rank)), outside)
+    ends = [(before, after) for before, after in pads]
     out = jax.lax.conv_general_dilated(
-        jnp.asarray(image, dtype), jnp.asarray(filters, dtype), strides, pads, None, gaps, axes
+        jnp.asarray(image, dtype), jnp.asarray(filters, dtype), strides, ends, None, gaps, axes
     )
     return out.reshape(math.prod(out.shape[:-1]), out.shape[-1])
 

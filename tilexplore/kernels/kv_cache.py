@@ -15,7 +15,7 @@ def _reference(
     lengths: jax.Array,
     key_cache: jax.Array,
     value_cache: jax.Array,
-) -> tuple[object, ...]:
+) -> tuple[np.ndarray, np.ndarray]:
     slots = np.asarray(lengths).astype(int)[..., None] + np.arange(key.shape[-3])
     slots = np.broadcast_to(slots, (*key_cache.shape[:-3], key.shape[-3]))
     caches = np.array(key_cache), np.array(value_cache)

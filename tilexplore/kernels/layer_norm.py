@@ -1,7 +1,5 @@
 """Layer normalization. A block holds whole rows, so that each cell is read once."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 
@@ -11,7 +9,9 @@ from tilexplore.language.tiles import Tile
 from tilexplore.language.verbs import apply, parallel, size
 
 
-def _layer_norm(x: Any, weight: Any, bias: Any, epsilon: float) -> Any:
+def _layer_norm(
+    x: jax.Array, weight: jax.Array | None, bias: jax.Array | None, epsilon: float
+) -> jax.Array:
     wide = x.astype(jnp.promote_types(x.dtype, "float32"))
     normal = jax.nn.standardize(wide, variance=wide.var(-1, keepdims=True), epsilon=epsilon)
     return normal * (1 if weight is None else weight) + (0 if bias is None else bias)

@@ -1,21 +1,21 @@
 """Matrix products."""
 
-from typing import Any
-
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 
 from tilexplore.api.decorator import kernel
+from tilexplore.kernels.types import DType
 from tilexplore.language.tiles import Tile
 from tilexplore.language.verbs import dot, parallel
 
 SIGNATURE = "... m k, ... k n -> ... m n"
 
 
-def promoted(*types: Any) -> Any:
+def promoted(*types: DTypeLike) -> DType:
     return jnp.result_type(*types)
 
 
-def wide(*tiles: Tile) -> Any:
+def wide(*tiles: Tile) -> DType | str:
     """A type to add up in: f32, or i32 for integers, unless a tile's own is wider."""
     dtype = promoted(*(tile.dtype for tile in tiles))
     return dtype if dtype.itemsize >= 4 else "f32" if jnp.issubdtype(dtype, jnp.floating) else "i32"

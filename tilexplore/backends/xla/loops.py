@@ -252,7 +252,8 @@ class Lowering:
         def guarded(carry: Arrays, each: Tiles) -> tuple[Arrays, Arrays]:
             assert last is not None
             if is_alone and not each[1]:  # which leaves a large buffer in place
-                return jax.lax.cond(each[0] <= last, step, lambda same, _: (same, {}), carry, each)
+                after = jax.lax.cond(each[0] <= last, lambda: step(carry, each)[0], lambda: carry)
+                return after, {}
             after, done = step(carry, (jnp.minimum(each[0], last), each[1]))
             return _chosen(each[0] <= last, after, carry), done
 

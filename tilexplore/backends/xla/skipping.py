@@ -8,7 +8,7 @@ split. Its transpose is one `cond`, which computes the body again and then its g
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,8 @@ from tilexplore.backends.xla.frame import Arrays, Axes, Flat
 _evaluate: Callable[..., Flat] = jax.core.eval_jaxpr
 
 
-class Branch(NamedTuple):
+@dataclass(frozen=True)
+class Branch:
     """A function with no closure. Its first `count` operands are the state, which it gives anew."""
 
     run: Callable[..., Flat]
@@ -138,7 +139,9 @@ def _batch(given: Flat, axes: Axes, *, branch: Branch) -> tuple[Flat, Axes]:
             break
         for n in spread:
             operands[n], own[n] = jnp.broadcast_to(operands[n], (size, *operands[n].shape)), 0
-    mapped = jax.vmap(lambda *x: tuple(branch.run(*x)), tuple(own), tuple(own[:count]))
+    mapped: Callable[..., Flat] = jax.vmap(
+        lambda *x: tuple(branch.run(*x)), tuple(own), tuple(own[:count])
+    )
     return _when(test, lambda *state: mapped(*state, *operands[count:]), operands[:count]), own[
         :count
     ]

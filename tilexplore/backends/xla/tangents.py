@@ -72,11 +72,12 @@ def _batch(operands: Flat, axes: Axes, *, sizes: Sizes) -> tuple[Flat, Axes]:
     return [token, boxes.squeeze(lead)], [0, 0]
 
 
-def _prune(used: list[bool], read: core.JaxprEqn) -> tuple[list[bool], core.JaxprEqn | None]:
+def _prune(used: list[bool], *rest: core.JaxprEqn) -> tuple[list[bool], core.JaxprEqn | None]:
     """With no use for the next token, the array serves as this one.
 
     Otherwise the token of an array that is not differentiated would be saved at every step.
     """
+    read = rest[-1]  # which newer releases of JAX put after a second list
     if used[0]:
         return [True] * 3, read
     _, array, corners = read.invars

@@ -1,14 +1,12 @@
 """Flash attention: each block keeps a tile of queries, and streams the keys past it."""
 
-from typing import Any
-
 import jax.numpy as jnp
 
 from tilexplore.api.decorator import kernel
 from tilexplore.errors import Error
 from tilexplore.kernels.attention import reference
 from tilexplore.kernels.attention.masking import Masking
-from tilexplore.kernels.types import floating
+from tilexplore.kernels.types import DType, floating
 from tilexplore.language.softmax_state import SoftmaxState, like
 from tilexplore.language.tiles import Tile
 from tilexplore.language.verbs import dot, parallel, when
@@ -18,12 +16,12 @@ INPUTS = "... q (h g) d, ... k h d, ... k h e, ... (h g) q k?"
 OUT, ROWS = "... q (h g) e", "... q (h g)"
 
 
-def exact(dtype: Any) -> Any:
+def exact(dtype: DType) -> DType:
     """The type that scores and sums are kept in."""
     return dtype if dtype == jnp.float64 else jnp.dtype("float32")
 
 
-def result_type(query: Any, *others: Any) -> Any:
+def result_type(query: DType, *others: DType) -> DType:
     if any(jnp.issubdtype(dtype, jnp.complexfloating) for dtype in (query, *others)):
         raise Error("Attention takes real numbers, but an operand is complex. Take its real part.")
     return floating(query)

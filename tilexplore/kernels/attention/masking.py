@@ -5,23 +5,26 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 import jax.numpy as jnp
 import numpy as np
 
 from tilexplore.errors import Error, brief, integers
-from tilexplore.kernels.types import clipped
+from tilexplore.kernels.types import DType, clipped
 from tilexplore.language.regions import Region
 from tilexplore.language.softmax_state import SoftmaxState
 from tilexplore.language.tiles import Tile
 from tilexplore.language.verbs import apply, size
+from tilexplore.maps.arrays import Index
 
+# A comparison of positions: of numbers, of arrays or of tiles.
+Test = Index
 # A window this wide could overflow a position, so it is cut to the sequences.
 _WIDE = 2**24
 
 
-def all_of(tests: Iterable[Any]) -> Any:
+def all_of(tests: Iterable[Test | None]) -> Test | None:
     """None stands for no test, and is the result if there is none."""
     listed = [test for test in tests if test is not None]
     return functools.reduce(operator.and_, listed) if listed else None
@@ -33,17 +36,17 @@ class Band:
 
     left: int | None
     right: int | None
-    shift: Any
-    queries: Any
-    keys: Any
+    shift: Index
+    queries: Index | None
+    keys: Index | None
 
     @classmethod
     def of(
         cls,
-        causal: Any,
-        window: Any,
+        causal: bool | str,
+        window: int | tuple[int, int] | None,
         sizes: Callable[[], tuple[int, int]],
-        lengths: tuple[Any, Any] = (None, None),
+        lengths: tuple[Index | None, Index | None] = (None, None),
     ) -> "Band":
         """Each pair is of the queries and the keys. A length is None if it is the size.
 
@@ -69,7 +72,7 @@ class Band:
             shift = keys - queries
         return cls(left, 0 if causal else right, shift, *lengths)
 
-    def allows(self, query: Any, key: Any) -> Any:
+    def allows(self, query: Index, key: Index) -> Test | None:
         """None if it allows everything."""
         return all_of(
             [
@@ -80,15 +83,17 @@ class Band:
             ]
         )
 
-    def meets(self, query_start: Any, query_stop: Any, key_start: Any, key_stop: Any) -> Any:
+    def meets(
+        self, query_start: Index, query_stop: Index, key_start: Index, key_stop: Index
+    ) -> Test:
         """False for a tile that it hides entirely, as far as positions alone can tell."""
         edges = self._edges(query_start, query_stop, key_start, key_stop)
         test = all_of(edges) if isinstance(self.shift, int) else None
         return True if test is None else test
 
     def meets_lengths(
-        self, query_start: Any, query_stop: Any, key_start: Any, key_stop: Any
-    ) -> Any:
+        self, query_start: Index, query_stop: Index, key_start: Index, key_stop: Index
+    ) -> Test:
         """False for a tile that the lengths hide entirely. Unlike `meets`, this is data."""
         edges = self._edges(query_start, query_stop, key_start, key_stop)
         test = all_of(
@@ -101,23 +106,24 @@ class Band:
         return True if test is None else test
 
     def _edges(
-        self, query_start: Any, query_stop: Any, key_start: Any, key_stop: Any
-    ) -> Iterator[Any]:
+        self, query_start: Index, query_stop: Index, key_start: Index, key_stop: Index
+    ) -> Iterator[Test]:
         if self.right is not None:
             yield key_start < query_stop + (self.shift + self.right)
         if self.left is not None:
             yield key_stop > query_start + (self.shift - self.left)
 
 
-def scale_of(scale: Any, head_size: Callable[[], int]) -> float:
+def scale_of(scale: object, head_size: Callable[[], int]) -> float:
     if scale is None:
         return 1 / math.sqrt(max(head_size(), 1))
     is_real = isinstance(scale, int | float) or (
-        getattr(scale, "ndim", 1) == 0 and np.dtype(scale.dtype).kind in "biufV"
+        getattr(scale, "ndim", 1) == 0 and np.asarray(scale).dtype.kind in "biufV"
     )
-    if isinstance(scale, bool) or not is_real or not abs(scale) < 3e38:
+    number = cast(float, scale)
+    if isinstance(scale, bool) or not is_real or not abs(number) < 3e38:
         raise Error(f"scale must be a finite number, or None for 1/√d, but is {brief(scale)}.")
-    return float(scale)
+    return float(number)
 
 
 def length_of(lengths: Tile | None, most: Callable[[], int]) -> Tile | None:
@@ -130,13 +136,13 @@ class Masking:
     def __init__(
         self,
         mask: Tile | None,
-        causal: Any,
-        scale: Any,
+        causal: bool | str,
+        scale: float | None,
         bias: Tile | None = None,
-        window: Any = None,
+        window: int | tuple[int, int] | None = None,
         lengths: tuple[Tile | None, Tile | None] = (None, None),
         *,
-        prescale: Any = None,
+        prescale: DType | None = None,
     ) -> None:
         if mask is not None and mask.dtype != bool:
             raise Error(
@@ -155,10 +161,10 @@ class Masking:
             (length_of(lengths[0], lambda: size("q")), length_of(lengths[1], lambda: size("k"))),
         )
 
-    def reaches(self, tile: Region) -> Any:
+    def reaches(self, tile: Region) -> Test:
         return self.band.meets(tile.start("q"), tile.stop("q"), tile.start("k"), tile.stop("k"))
 
-    def is_real(self, tile: Region) -> Any:
+    def is_real(self, tile: Region) -> Test:
         """Whether the lengths leave anything of a tile."""
         if self.band.queries is None and self.band.keys is None:
             return True

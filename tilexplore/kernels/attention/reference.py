@@ -1,27 +1,27 @@
 """Attention written plainly, in float64 NumPy: the reference of the attention kernels."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
+Floats = NDArray[np.float64]
 # Rows are taken in runs of about this many scores, so that a long sequence needs little memory.
 _SCORES = 2**24
 
 
 def attention(
-    query: Any,
-    key: Any,
-    value: Any,
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
     *,
-    mask: Any = None,
-    bias: Any = None,
-    query_seq_lengths: Any = None,
-    key_value_seq_lengths: Any = None,
-    causal: Any = False,
-    scale: Any = None,
-    local_window_size: Any = None,
+    mask: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    query_seq_lengths: ArrayLike | None = None,
+    key_value_seq_lengths: ArrayLike | None = None,
+    causal: bool | str = False,
+    scale: float | None = None,
+    local_window_size: int | tuple[int, int] | None = None,
     lse: bool = False,
-) -> Any:
+) -> Floats | tuple[Floats, Floats]:
     q, k, v = (np.asarray(each).astype(np.float64).swapaxes(-2, -3) for each in (query, key, value))
     k, v = (each.repeat(q.shape[-3] // max(each.shape[-3], 1), axis=-3) for each in (k, v))
     rows, columns = q.shape[-2], k.shape[-2]
@@ -36,7 +36,7 @@ def attention(
     outs, sums = [], []
     for i in np.array_split(np.arange(rows), 1 + q[..., :1].size * columns // _SCORES):
 
-        def part(matrix: Any, i: Any = i) -> Any:
+        def part(matrix: ArrayLike, i: NDArray[np.int_] = i) -> Floats:
             matrix = np.atleast_2d(np.asarray(matrix))
             return (matrix if matrix.shape[-2] == 1 else matrix[..., i, :]).astype(np.float64)
 
@@ -67,16 +67,16 @@ def attention(
 
 
 def paged(
-    query: Any,
-    key_pages: Any,
-    value_pages: Any,
-    table: Any,
+    query: ArrayLike,
+    key_pages: np.ndarray,
+    value_pages: np.ndarray,
+    table: np.ndarray,
     *,
-    key_value_seq_lengths: Any = None,
-    causal: Any = False,
-    scale: Any = None,
-) -> Any:
-    def gathered(pages: Any) -> Any:
+    key_value_seq_lengths: ArrayLike | None = None,
+    causal: bool | str = False,
+    scale: float | None = None,
+) -> Floats | tuple[Floats, Floats]:
+    def gathered(pages: np.ndarray) -> np.ndarray:
         found = np.asarray(pages).take(np.asarray(table), axis=0, mode="clip")
         return found.reshape(*table.shape[:-1], table.shape[-1] * pages.shape[1], *pages.shape[2:])
 

@@ -20,7 +20,7 @@ def _reference(
     causal: bool,
     bq: int,
     bk: int,
-) -> object:
+) -> reference.Floats | tuple[reference.Floats, reference.Floats]:
     rows, columns = np.arange(np.shape(query)[-3]) // bq, np.arange(np.shape(key)[-3]) // bk
     listed = (np.asarray(indices)[..., None] == columns).sum(-2)[..., None, rows, :]
     with np.errstate(divide="ignore"):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import jax.numpy as jnp
 
@@ -28,7 +27,7 @@ class Route:
     whitebox: Whitebox | None
 
     @classmethod
-    def of(cls, route: Any, layout: Any) -> "Route":
+    def of(cls, route: str, layout: str) -> "Route":
         if route not in ("mma", "bounce"):
             raise Error(f'route must be "mma" or "bounce", not {brief(route)}.')
         whitebox = Whitebox.of((SIDE, SIDE), layout)
@@ -41,7 +40,7 @@ class Route:
         return tile.stage(vector=1, lanes=self.whitebox.map) if self.whitebox else tile
 
     def across(
-        self, combine: Callable[..., Any], cells: Tile, tile: Region, identity: float
+        self, combine: Callable[..., object], cells: Tile, tile: Region, identity: float
     ) -> Tile:
         """Fold each row into its first cell: within each lane, and then from lane to lane."""
         # In an m16n8 accumulator a lane has columns 2t, 2t + 1, and those plus 8.
