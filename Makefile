@@ -3,13 +3,23 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: lab test lint bench notebooks
+.PHONY: lab test triton test-gpu lint bench notebooks
 
 lab: $(VENV)/.lab
 	$(BIN)/tilexplore lab $(ARGS)
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
+
+# Triton and PyTorch are large. Without them, `make test` skips the tests that need them.
+triton: $(VENV)/.triton
+
+# Triton's tests, on the GPU and not in its interpreter. It needs Python 3.12 and an NVIDIA driver.
+test-gpu: $(VENV)/.test
+	$(BIN)/python -m pip install --quiet --editable '.[gpu]' 'jax[cuda12]' torch
+	TILEXPLORE_GPU=1 XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/python -m pytest tests/on_triton \
+		'tests/net/test_random_kernels.py::test_outputs[triton]' \
+		'tests/net/test_random_kernels.py::test_outputs[triton_export]' $(ARGS)
 
 # The JavaScript checks also need Node.js.
 lint: $(VENV)/.test .ci/node_modules
@@ -20,10 +30,10 @@ lint: $(VENV)/.test .ci/node_modules
 	.ci/node_modules/.bin/prettier --print-width 100 --check widgets
 
 bench: $(VENV)/.test
-	$(BIN)/python -m benchmarks $(ARGS)
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/python -m benchmarks $(ARGS)
 
 # Run the notebooks, and store each picture as a PNG that shows before they are run.
-notebooks: $(VENV)/.test
+notebooks: $(VENV)/.triton
 	$(BIN)/python -m tests.notebooks $(ARGS)
 
 $(BIN)/pip:
@@ -36,6 +46,10 @@ $(VENV)/.lab: pyproject.toml | $(BIN)/pip
 
 $(VENV)/.test: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable '.[test,lint]'
+	@touch $@
+
+$(VENV)/.triton: $(VENV)/.test
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[gpu,interpreter]'
 	@touch $@
 
 .ci/node_modules: .ci/package-lock.json

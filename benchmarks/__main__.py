@@ -11,6 +11,7 @@ from benchmarks import (
     gradients,
     kernels,
     layouts,
+    on_gpu,
     quantization,
 )
 
@@ -36,6 +37,7 @@ SUITES = [
     quantization.quantized_matmul,
     export.exported,
     browser.crowd,
+    on_gpu.triton,
 ]
 
 

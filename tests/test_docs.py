@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.on_triton.helpers import require_triton
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -14,6 +16,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_examples_and_links(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text(encoding="utf-8")
+    if re.search(r">>> .*\.compile\(", text):
+        require_triton()
     unfenced = re.sub(r"^```.*$", "", text, flags=re.MULTILINE)
     examples = doctest.DocTestParser().get_doctest(unfenced, {}, page.name, str(page), 0)
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import tilexplore as tx
+from tests.on_triton.helpers import require_triton
 from tests.test_public import LISTED
 
 K = tx.kernels
@@ -77,6 +78,7 @@ DESCRIPTOR = dict.fromkeys(["dtype", "packing", "interleave_bytes", "l2_promotio
 CALLS = {
     "kernel.check": lambda: call(K.copy.check, X, machine="H100"),
     "kernel.trace": lambda: call(K.copy.trace, X, out=True),
+    "kernel.on": lambda: call(K.copy.on, "xla"),
     "mesh_traced.cost": lambda: call(tx.mesh.shard(K.copy, {"x": 2}, n="x").trace(X).cost),
     "npu_tile.tile": lambda: call(hbm().tile("A", 2).tile, "B", 8),
     "npu_tile.to": lambda: call(hbm().tile("A", 4).to, "hbm", element="A, B", engine=None),
@@ -98,6 +100,7 @@ CALLS = {
     "tile.take": lambda: in_a_kernel(lambda _, t: t.take, "n", 0, fill=None),
     "tile.within": lambda: in_a_kernel(lambda _, t: t.within, "n", 0, 4),
     "traced.check": lambda: call(K.copy.trace(X).check),
+    "traced.compile": lambda: require_triton() or call(K.copy.trace(X).compile),
     "traced.cost": lambda: call(K.copy.trace(X).cost),
     "traced.export": lambda: call(K.copy.trace(X).export, "a.py", name="copy"),
     "tx.BounceTile": lambda: call(tx.BounceTile, np.ones((16, 16), "f4")),

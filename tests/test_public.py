@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import tilexplore as tx
+from tilexplore.api.compiled import Compiled
 from tilexplore.api.decorator import Kernel
 from tilexplore.language.regions import Region, Tiling
 from tilexplore.language.tiles import Tile
@@ -78,6 +79,7 @@ def is_a_member(line):
 def test_every_listed_member_is_there_with_its_signature():
     owners = {
         "kernel": Kernel,
+        "compiled": Compiled,
         "tile": Tile,
         "region": Region,
         "tiling": Tiling,

@@ -20,7 +20,7 @@ DEVICE = "cuda" if HAS_GPU else "cpu"
 def require_triton():
     """CI installs both, so there a missing one fails."""
     if not os.environ.get("CI") and not all(map(importlib.util.find_spec, ["triton", "torch"])):
-        pytest.skip("Triton and PyTorch are not installed: make test EXTRAS=gpu,torch")
+        pytest.skip("Triton and PyTorch are not installed: run make triton")
 
 
 def normal(*shape, dtype="f4"):

@@ -9,6 +9,9 @@ from tests.core.test_export import SHIPPED
 from tests.net.cases import case
 from tests.on_triton.helpers import bf16, normal
 from tilexplore import limits
+from tilexplore.api.for_export import generalised
+from tilexplore.backends.triton import compiler, module, targets
+from tilexplore.backends.triton.launcher import Launcher
 
 pytestmark = [pytest.mark.usefixtures("triton"), pytest.mark.slow]
 K, SQUARE, HEADS = tx.kernels, bf16(4096, 4096), bf16(4, 4096, 16, 128)
@@ -33,9 +36,12 @@ def test_every_shipped_kernel_compiles(name, machine):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_random_kernel_compiles(seed):
+def test_the_file_of_a_random_kernel_compiles_with_its_sizes_free(seed):
     kernel, operands, keywords, _ = case(seed)
-    assert "tt.func" in kernel.trace(*operands, **keywords).compile(threads=32).ttgir
+    general, names = generalised(kernel.trace(*operands, **keywords)), module.file_names()
+    made = Launcher(general, names.new("run"), targets.target("H100"), names).module
+    binaries = compiler.finished(compiler.compiling(made, module.text_of(made.lines), warps=1))
+    assert [each.registers > 0 for each in binaries] == [True] * len(made.launches)
 
 
 @pytest.mark.parametrize(

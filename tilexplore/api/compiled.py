@@ -1,6 +1,5 @@
 """`Compiled`: what Triton's compiler made of a traced kernel, for one GPU."""
 
-import contextlib
 import textwrap
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
@@ -133,10 +132,4 @@ def compiling(
 
 
 def compiled(traced: "Traced", machine: str | Machine, threads: int | None) -> Compiled:
-    with contextlib.closing(compiling(traced, machine, threads)) as steps:
-        while True:
-            try:
-                next(steps)
-            except StopIteration as end:
-                result: Compiled = end.value
-                return result
+    return compiler.finished(compiling(traced, machine, threads))

@@ -1,5 +1,6 @@
 """Ahead-of-time compilation, which needs no GPU."""
 
+import contextlib
 import importlib.util
 import json
 import os
@@ -9,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Generator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 from tilexplore import limits
 from tilexplore.backends.triton import elements, module
@@ -20,6 +21,8 @@ from tilexplore.errors import Error, TooLarge
 
 # How long the compiler is waited for at a time.
 _PAUSE_SECONDS = 0.1
+
+Result = TypeVar("Result")
 
 
 class Binary(NamedTuple):
@@ -42,7 +45,7 @@ def require_triton() -> None:
 
 def _kind(argument: Argument) -> str:
     if isinstance(argument, Constant | Number):
-        return "constexpr"
+        return "constexpr" if isinstance(argument, Constant) else "i32"
     array = argument if isinstance(argument, Array) else argument.array
     element = elements.TYPES[array.dtype].signature
     if isinstance(argument, Array):
@@ -59,7 +62,7 @@ def _request(made: Module, warps: int) -> dict[str, object]:
             "constants": {
                 name: argument.value
                 for name, argument in each.arguments.items()
-                if isinstance(argument, Constant | Number)
+                if isinstance(argument, Constant)
             },
         }
         for each in made.launches
@@ -113,3 +116,13 @@ def compiling(made: Module, source: str, warps: int) -> Generator[None, None, li
             f"Try other tile sizes or types. It said:\n{said[-1500:]}"
         )
     return [Binary(**each) for each in result["launches"]]
+
+
+def finished(steps: Generator[None, None, Result]) -> Result:
+    """What `compiling` gives in the end. An interrupt closes it."""
+    with contextlib.closing(steps):
+        while True:
+            try:
+                next(steps)
+            except StopIteration as end:
+                return cast(Result, end.value)
