@@ -64,4 +64,4 @@ def compiling() -> Iterator[Result]:
 def cost() -> Iterator[Result]:
     sizes = itertools.count(8191, -2)
     (time,) = medians(lambda: tx.kernels.matmul.trace((next(sizes), 8190), (8190, 8189)).cost())
-    yield Result("Trace and `cost()`, ragged 8192³", time, 20, "the limit", 1)
+    yield Result("Trace and `cost()`, ragged 8192³", time, 10, "the limit", 1)

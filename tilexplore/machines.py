@@ -293,7 +293,7 @@ def _read(path: Path) -> Machine:
 
     data = tomllib.loads(path.read_text(encoding="utf-8"))
     tiers = {
-        name: Tier(**{"capacity_bytes": UNBOUNDED} | figures(table))
+        name: Tier(**figures({"capacity_bytes": (UNBOUNDED, "")} | table))
         for name, table in data["tiers"].items()
     }
     instructions = tuple(

@@ -10,7 +10,13 @@ from tilexplore import figures
 from tilexplore.analysis import banks, timing
 from tilexplore.analysis.advice import advice, counted
 from tilexplore.analysis.counting import Counter
-from tilexplore.analysis.footprint import SPARE_REGISTERS, Footprint, footprint, occupancy
+from tilexplore.analysis.footprint import (
+    SPARE_REGISTERS,
+    Footprint,
+    footprint,
+    occupancy,
+    registers_per_thread,
+)
 from tilexplore.analysis.scalars import Scalars
 from tilexplore.analysis.timing import Launch
 from tilexplore.analysis.traffic import Traffic
@@ -68,8 +74,11 @@ class Cost:
 
     @property
     def bound(self) -> str:
-        """The longest of `seconds_for`."""
-        return max(self.seconds_for, key=self.seconds_for.__getitem__)
+        """The longest of `seconds_for`. Links bind only if they outlast all the launches."""
+        causes = dict(self.seconds_for)
+        if causes.pop(INTERCONNECT, 0) > self._seconds:
+            return INTERCONNECT
+        return max(causes, key=causes.__getitem__)
 
     @property
     def _advice(self) -> list[str]:
@@ -97,6 +106,10 @@ class Cost:
         for name in ("flops", "hbm_bytes", "waves", "_seconds"):
             tables[name] = vars(self)[name] + times * vars(other)[name]
         return replace(self, _launches=self._launches + other._launches * times, **tables)
+
+    @property
+    def _registers_per_thread(self) -> int:
+        return registers_per_thread(self.footprint, self.threads)
 
     def _register_room(self) -> int:
         """The bytes of tiles that a block's registers can hold."""

@@ -6,7 +6,7 @@ on are listed tile by tile, together, as one grid.
 
 import math
 from collections import Counter as Tally
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 
 import numpy as np
 
@@ -56,6 +56,7 @@ class Counter:
         self.scalars = scalars or {}
         # The grid of each set of tests, which many statements share.
         self._passing: dict[tuple[tuple[Expression, ...], tuple[Level, ...]], np.ndarray] = {}
+        self._sums: dict[Hashable, int] = {}
 
     def total(self, path: Path, spans: Sequence[Span] = ()) -> int:
         """The product of the spans, summed over all the runs of a statement at this path."""
@@ -80,9 +81,11 @@ class Counter:
         if not involved and not uneven:
             return total
         levels = tuple(deepest[axis] for axis in sorted(listed))
-        at = grid_of(levels)
-        lengths = [length_of(span, at, self.scalars) for span in uneven]
-        return total * _sum_of_products(self._passes(tests, levels), lengths)
+        if (key := (tests, levels, tuple(uneven))) not in self._sums:
+            at = grid_of(levels)
+            lengths = [length_of(span, at, self.scalars) for span in uneven]
+            self._sums[key] = _sum_of_products(self._passes(tests, levels), lengths)
+        return total * self._sums[key]
 
     def _passes(self, tests: tuple[Expression, ...], levels: tuple[Level, ...]) -> np.ndarray:
         if (tests, levels) not in self._passing:

@@ -142,9 +142,13 @@ def _accumulators(traced: Program) -> frozenset[Value]:
     return frozenset(products | {op.target.value for op in stores})
 
 
+def registers_per_thread(held: Mapping[str, int], threads: int) -> int:
+    return -(-held[REGISTERS] // 4 // threads) + SPARE_REGISTERS
+
+
 def occupancy(held: Mapping[str, int], machine: Machine, threads: int) -> Occupancy:
     """For blocks that hold so many bytes in each tier. One that needs too much takes it all."""
-    registers = -(-held[REGISTERS] // 4 // threads) + SPARE_REGISTERS
+    registers = registers_per_thread(held, threads)
     found = machine.occupancy(
         min(threads, machine.max_threads_per_block),
         registers=min(registers, machine.max_registers_per_thread),

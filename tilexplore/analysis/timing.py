@@ -227,7 +227,7 @@ class Launch:
 
     @property
     def seconds(self) -> float:
-        return self._times.whole
+        return float(self._times.whole)
 
     @cached_property
     def seconds_for(self) -> dict[str, float]:

@@ -202,7 +202,7 @@ def hbm_bytes(grid: Grid, listed: Sequence[Stream], wave: int, l2_bytes: int) ->
         """A run of blocks has a new slice wherever the last reader lies before the run."""
         distances, shares = reuse[levels]
         found: np.ndarray = np.minimum.outer(blocks, distances) @ shares + first(levels) * blocks
-        return np.minimum(found, float(grid.tiles(levels)))
+        return found.clip(max=float(grid.tiles(levels)))
 
     touched: dict[Value, np.ndarray] = {}
     for each, pair in zip(listed, bounds, strict=True):

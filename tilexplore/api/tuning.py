@@ -265,6 +265,7 @@ class Tuned:
         for each in sweep.ran:
             time = "ruled out" if each.seconds is None else figures.seconds(each.seconds)
             rows.append([*map(str, each.tiles.values()), time, figures.seconds(each.cost.seconds)])
+        caveat = sweep.machine._caveat
         widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
         check = (
             "It agrees with its reference."
@@ -276,6 +277,7 @@ class Tuned:
             f"{timing.name_of(sweep.back_end)}.",
             *("".join(map(str.rjust, row, widths)) for row in rows),
             f"{len(sweep.trials)} tilings were modelled. {check}",
+            *[f"The {sweep.machine.name} model was {caveat}."] * bool(caveat),
             *(textwrap.shorten(each, 300, placeholder="…") for each in _failures(sweep)),
         ]
         return "\n".join(lines)

@@ -126,24 +126,25 @@ def footprint(cost: Cost) -> Card:
 def roofline(cost: Cost) -> Card:
     caption = f"modelled on {cost.machine.name}: {at_most(cost, figures.seconds(cost.seconds))}"
     speed, computing = bandwidth(cost.machine, GLOBAL), cost.seconds_for["compute"]
+    texts = [(f"{cost._caveat.capitalize()}.", "faint")] * bool(cost._caveat)
     if not computing or not math.isfinite(speed):
         note = "No tx.dot runs, so there are no FLOPs to count, and memory alone sets the time."
         lines = charts.paragraphs(
-            [(note if not computing else "This machine states no bandwidth.", "faint")], WIDTH
+            [(note if not computing else "This machine states no bandwidth.", "faint"), *texts],
+            WIDTH,
         )
         return Card("Roofline", caption, WIDTH, HEIGHT, lines)
     peak, reached = cost.flops / computing / 1e12, cost.flops / cost.seconds / 1e12
+    intensity = cost.flops / max(cost.hbm_bytes, 1)
     ridge = peak * 1e12 / speed
-    x = Scale(
-        min(0.5, cost.intensity / 3), max(1000, 3 * ridge, cost.intensity), 38, WIDTH - 16, log=True
-    )
+    x = Scale(min(0.5, intensity / 3), max(1000, 3 * ridge, intensity), 38, WIDTH - 16, log=True)
     y = Scale(min(x.low * speed / 1e12, reached), 2 * peak, HEIGHT - 34, 14, log=True)
     roof = [(x(x.low), y(x.low * speed / 1e12)), (x(ridge), y(peak)), (x(x.high), y(peak))]
-    at = (x(cost.intensity), y(reached))
+    at = (x(intensity), y(reached))
     # Right of the point there is always room under the roof.
     label = (min(at[0] + 8, WIDTH - 82), min(at[1] + 13, y.start - 8))
     shapes: list[Shape] = [
-        *charts.frame(x, y, "FLOPs per byte of global traffic", "{:g}".format, "{:g}".format),
+        *charts.frame(x, y, "FLOPs per byte to and from HBM", "{:g}".format, "{:g}".format),
         Label((0, 5), "TFLOP/s", "faint"),
         Lines([roof], "ink", 1.5),
         Dot(
@@ -151,8 +152,9 @@ def roofline(cost: Cost) -> Card:
             5,
             GOOD if cost.fits else "warning",
             "ink",
-            f"{cost.intensity:.3g} FLOPs per byte, {reached:.3g} TFLOP/s",
+            f"{intensity:.3g} FLOPs per byte, {reached:.3g} TFLOP/s",
         ),
-        Label(label, f"{cost.intensity:.3g} per byte"),
+        Label(label, f"{intensity:.3g} per byte"),
     ]
-    return Card("Roofline", caption, WIDTH, HEIGHT, shapes)
+    notes = charts.paragraphs(texts, WIDTH, HEIGHT + 4)
+    return Card("Roofline", caption, WIDTH, HEIGHT + 20 * len(notes), [*shapes, *notes])
