@@ -218,6 +218,7 @@ CALLS = {
     "tx.quantize": lambda: call(tx.quantize, X, "q4_0"),
     "tx.size": lambda: in_a_kernel(lambda *_: tx.size, "n"),
     "tx.suggest_layouts": lambda: call(tx.suggest_layouts, "f32[32,8]", count=1),
+    "tx.tune": lambda: call(tx.tune, K.copy, X[0, :2], bn=1),
     "tx.when": lambda: in_a_kernel(
         lambda b, _: lambda **rest: tx.when(b.start("m") > 0, **rest), shortcut=False
     ),
