@@ -1,5 +1,8 @@
 """One picture from every explorer, as notebook cells."""
 
+import importlib.util
+
+HAS_TRITON = importlib.util.find_spec("triton") is not None
 SETUP = """import numpy as np, tilexplore as tx
 random = np.random.default_rng(0)
 q, k, v = random.normal(size=(3, 32, 1, 8))
@@ -30,6 +33,8 @@ PICTURES = {
     "transfer": '"bf16[64,64] Mesh(x=8) P(x)", "Mesh(x=8) P(None, x)"',
     "mesh": 'tx.mesh.ring_attention({"x": 8}, "x"), q, k, v, causal=True',
 }
+if HAS_TRITON:
+    PICTURES["compiled"] = "tx.kernels.transpose.trace((64, 64), bm=16, bn=16).compile()"
 CELLS = [
     SETUP,
     "shown = []",

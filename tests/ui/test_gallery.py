@@ -1,4 +1,4 @@
-"""All twenty explorers in one notebook: narrow and wide, and by keyboard."""
+"""Every explorer in one notebook: narrow and wide, and by keyboard."""
 
 import contextlib
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from tilexplore import figures, machines
@@ -24,6 +25,7 @@ from tilexplore.errors import Error, brief
 from tilexplore.ir.values import GLOBAL
 from tilexplore.language.tracebacks import with_short_traceback
 from tilexplore.machines import Machine
+from tilexplore.maps import arrays
 
 MODELLED, MEASURED, FAVOURITES = 125, 8, 4
 DEPTHS = (1, 2, 3, 4)
@@ -162,13 +164,25 @@ class Sweep(Job):
         number, trials = self.chosen[self.done - 1], list(self.trials)
         trials[number] = self._measured(trials[number])
         more = bool(trials[number].skipped)
-        return dataclasses.replace(
+        after = dataclasses.replace(
             self,
             done=self.done + 1,
             trials=tuple(trials),
             chosen=self.chosen + self.spare[:more],
             spare=self.spare[more:],
         )
+        return after._with_depths_of_best() if after.done == after.total else after
+
+    def _with_depths_of_best(self) -> "Sweep":
+        """The model chose a depth for each tiling. The winner is timed at the others too."""
+        timed = [self.trials[n].tiles for n in self.chosen]
+        trials, chosen = list(self.trials), list(self.chosen)
+        for each in self._at_other_depths(self.best) if self.best else ():
+            if each.cost.fits and each.tiles not in timed:
+                known = (n for n, other in enumerate(trials) if other.tiles == each.tiles)
+                chosen.append(next(known, len(trials)))
+                trials += [each] * (chosen[-1] == len(trials))
+        return dataclasses.replace(self, trials=tuple(trials), chosen=tuple(chosen), spare=())
 
     def stopped(self) -> "Sweep":
         done = max(self.done, 1)
@@ -198,17 +212,15 @@ class Sweep(Job):
         return Trial(tiles, traced.cost(self.machine, threads=self.back_end.threads))
 
     def _at_other_depths(self, trial: Trial) -> list[Trial]:
-        """The best by the model comes first."""
         found = []
         for depth in DEPTHS:
             if self.depth and depth != trial.tiles[self.depth]:
                 with contextlib.suppress(Exception):  # a kernel may refuse in any way it likes
                     found.append(self._trial({**trial.tiles, self.depth: depth}))
-        return sorted(found, key=_merit)
+        return found
 
     def _ranked(self) -> "Sweep":
-        """It takes the present tiling, the model's favourites, the first of those at other depths,
-        and a spread of the rest to compare with."""
+        """It chooses the present tiling, the model's favourites, and a spread of the rest."""
         trials, refusals = list[Trial](), list[str]()
         for tiles in _tilings(self.stops, self.tiles):
             try:
@@ -219,13 +231,10 @@ class Sweep(Job):
             best = min([trial, *self._at_other_depths(trial)], key=_merit)
             trials += [trial, best] if tiles == self.tiles and best is not trial else [best]
         fitting = (n for n, each in enumerate(trials) if each.cost.fits)
-        ranked, known = sorted(fitting, key=lambda n: _merit(trials[n])), len(trials)
-        for each in self._at_other_depths(trials[ranked[0]]) if ranked else ():
-            trials += [each] * (each.cost.fits and each.tiles != self.tiles)
+        ranked = sorted(fitting, key=lambda n: _merit(trials[n]))
         wanted = itertools.chain(
             [0] * (0 in ranked),
             ranked[:FAVOURITES],
-            range(known, len(trials)),
             ranked[FAVOURITES :: max(len(ranked) // 4, 1)],
         )
         chosen = tuple(dict.fromkeys(wanted))[:MEASURED]
@@ -347,6 +356,8 @@ def tune(
     start = inside(kernel).call if isinstance(kernel, Traced) else kernel
     traced = start.trace(*operands, **keywords)
     name = inside(traced).program.name
+    if arrays.is_traced(*jax.tree.leaves(inside(traced).data)):
+        raise Error("tx.tune times real calls, so call it outside jit, vmap and grad.")
     if not (stops := swept(traced, tile_stops(traced))):
         raise Error(
             f"{name} has no tile size to tune. Give it a keyword that sets one, as in "

@@ -14,7 +14,7 @@ from tilexplore.ui.drawing import Card, Dot, Label, Shape, text_width
 from tilexplore.ui.scene import Headline
 
 FIGURES_WIDTH, FEATURES_WIDTH = 270, 440
-# Of 32 bits, for one thread. NVIDIA keeps one of these back.
+# The registers that fill a bar: about the most that one thread may have.
 REGISTER_TRACK = 256
 
 
@@ -49,7 +49,7 @@ def beside_model(built: Compiled) -> Card:
     room = f"shared memory, of {figures.capacity(target.shared_bytes)}"
 
     def in_registers(label: str, held: int, spilled: int, color: str) -> Bar:
-        text = f"{held}, {spilled or 'none'} spilled"
+        text = f"{held}" + f" + {spilled} spilled" * bool(spilled)
         return Bar(label, [(held, color), (spilled, "warning")], text, color == READ)
 
     def in_shared(label: str, count: int, color: str) -> Bar:

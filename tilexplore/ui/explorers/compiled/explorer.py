@@ -15,7 +15,7 @@ from tilexplore.ui.explorers.compiled import cards, layouts
 from tilexplore.ui.scene import Scene
 
 VIEWS = ("Triton", "TTGIR", "assembly")
-ROWS, COLUMNS, MOST_LINES = 9, 88, 4000
+ROWS, COLUMNS, MOST_LINES = 10, 88, 4000
 
 
 def listing(title: str, caption: str, lines: Sequence[str], marked: Sequence[int] = ()) -> Card:
@@ -59,10 +59,15 @@ class CompiledExplorer(Explorer):
             "assembly": ("PTX" if target.is_nvidia else "AMDGCN", "", built.ptx),
         }[self.view]
         sizes = ", ".join(f"{axis}={size:,}" for axis, size in traced.sizes.items() if size != 1)
+        call = f"{module.shared.program.name}({spelt(counts(traced))})"
         launches = len(module.launches)
         return Scene(
-            f"{module.shared.program.name}({spelt(counts(traced))}) for {target.name}",
-            facts=[sizes, *[f"{launches} launches: each figure is their largest"] * (launches > 1)],
+            f"{call} for {target.name}",
+            facts=[
+                call,
+                sizes,
+                *[f"{launches} launches: each figure is their largest"] * (launches > 1),
+            ],
             sections=sections(built, listing(title, caption, text.expandtabs(4).splitlines())),
             headline=[cards.headline(built)],
         )

@@ -116,7 +116,7 @@ def menu(built: Compiled, before: Explorer, now: str = CLOSED) -> Control:
 
     options = [CLOSED, *rows]
     return Control(
-        "menu", CONTROL, "", now, "layout", options, change=change, read=read, hidden=not rows
+        "menu", CONTROL, "layout", now, "Triton", options, change=change, read=read, hidden=not rows
     )
 
 
@@ -143,7 +143,7 @@ class Opened(Explorer):
             else self.shown.declared_within(self._showing, pending)
         )
         return [
-            Control("button", "back", "Back to the kernel", False, "layout", change=self._back),
+            Control("button", "back", "Back to the kernel", False, change=self._back),
             menu(self.built, self.before, self.row.label),
             *(each for each in inner if each.name not in EDITING),
         ]
@@ -156,14 +156,18 @@ class Opened(Explorer):
 
     def scene(self) -> Scene:
         row, shared = self.row, origin(self.built).module.shared
-        title = f"{row.names} in {row.tier}: {row.size}, {row.first.kind}"
-        whose = f"Triton's choice on {shared.target.name} for {row.places}"
+        title = f"{row.names} in {row.tier}, {row.size}"
+        whose = f"Triton chose {row.first.kind} for {row.places} on {shared.target.name}"
         if not isinstance(self.shown, Error):
             own = self.shown.scene()
             return dataclasses.replace(own, title=title, facts=[whose, *own.facts])
         lines = row.first.text.splitlines()
+        why = [
+            (f"tx.layout does not take this {row.first.kind} layout. It says:", "warning"),
+            (str(self.shown).partition("\n")[0], "faint"),
+        ]
         cards = [
-            text_card("It has no picture", "", [(str(self.shown), "warning")], TEXT_WIDTH),
+            text_card("It has no picture", "", why, TEXT_WIDTH),
             charts.listing("As Triton prints it", "", Code(lines, 1, (), len(lines)), 120),
         ]
         sections = [Section("", [each], first=True) for each in cards]

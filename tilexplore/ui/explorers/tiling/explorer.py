@@ -147,28 +147,20 @@ class TilingExplorer(Explorer):
             Control(
                 "choice", "machine", "", machine, "model", list(self.machines), change=self._model
             ),
-            Control(
-                "menu",
-                "triton_target",
-                "",
-                self.target,
-                "target",
-                list(TARGETS),
-                change=self._aim,
-                hidden=self.view != TRITON,
-            ),
             *self.measurements.controls(
                 self.subject, self._press, has_tiles=bool(self.knobs.swept)
             ),
-            *self._layout_menu(),
+            *hidden_unless(self.view == TRITON, self._triton_controls()),
             *(self._place_control(finest[name]) for name in names),
             Control("timeline", "moment", "", self.now, "timeline", high=last, clamps=True),
         ]
 
-    def _layout_menu(self) -> list[Control]:
+    def _triton_controls(self) -> list[Control]:
         job = self.measurements.of(self.subject).compile
-        menus = [layouts.menu(job.built, self)] if job and job.built else []
-        return hidden_unless(self.view == TRITON, menus)
+        target = Control(
+            "menu", "triton_target", "for", self.target, TRITON, list(TARGETS), change=self._aim
+        )
+        return [target, *([layouts.menu(job.built, self)] if job and job.built else [])]
 
     def _place_control(self, level: Level) -> Control:
         name = control_of(level)
