@@ -3,7 +3,8 @@
 import math
 
 from tilexplore import figures
-from tilexplore.analysis.cost import Cost, bandwidth
+from tilexplore.analysis.cost import Cost
+from tilexplore.analysis.timing import bandwidth
 from tilexplore.ir.program import Program
 from tilexplore.ir.values import GLOBAL, REGISTERS, SHARED
 from tilexplore.ui import charts
@@ -20,6 +21,11 @@ def moved(cost: Cost, tier: str = GLOBAL) -> int:
 
 def at_most(cost: Cost, figure: str) -> str:
     return f"at most {figure}" if cost.is_upper_bound and figure[:2] != "0 " else figure
+
+
+def with_caveat(cost: Cost, text: str) -> str:
+    """For any text that gives a modelled time."""
+    return f"{text}; {cost._caveat}" if cost._caveat else text
 
 
 def basis(traced: Program, cost: Cost) -> str:
@@ -41,7 +47,7 @@ def headline(cost: Cost) -> list[Headline]:
     return [
         Headline("traffic", at_most(cost, figures.traffic(moved(cost)))),
         Headline("footprint", used + ": does not fit" * (not cost.fits), not cost.fits),
-        Headline("modelled time", f"{time}, {cost.bound}-bound"),
+        Headline("modelled time", with_caveat(cost, f"{time}, {cost.bound}-bound")),
     ]
 
 

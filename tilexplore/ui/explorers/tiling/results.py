@@ -108,7 +108,8 @@ def _findings(sweep: Sweep) -> Iterator[tuple[str, str]]:
     yield f"{fitting} of {len(sweep.trials)} tilings fit {name}.", "ink"
     if modelled := sweep.best_modelled:
         time = costs.at_most(modelled.cost, figures.seconds(modelled.cost.seconds))
-        yield f"Modelled best on {name}: {modelled.name}, in {time}.", "ink"
+        text = f"Modelled best on {name}: {modelled.name}, in {time}"
+        yield costs.with_caveat(modelled.cost, text) + ".", "ink"
     if best and best.seconds:
         time = figures.seconds(best.seconds)
         yield f"Measured best on {device()}: {best.name}, in {time}. {_agreement(sweep)}", "ink"
