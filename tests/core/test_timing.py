@@ -121,6 +121,7 @@ def test_no_time_beats_a_peak(name, shape, dtype, tiles, threads):
     # The formulas keep to this themselves, and not by a clamp at the end.
     assert cost._launches[0].seconds >= max(cost.seconds_for.values())
     assert cost.machine.name in repr(cost)
+    assert ("l2" in machine.tiers) == (cost.seconds_for["l2"] > 0)
 
 
 @given(st.sampled_from(NAMES), st.integers(1, 5000), st.integers(1, 5000), TILES, st.booleans())

@@ -239,7 +239,7 @@ class Launch:
             ARITHMETIC: mean * demand.arithmetic,
             EXPONENTIALS: mean * demand.exponentials,
             SHARED: mean * demand.shared,
-            L2: found.l2,
+            L2: found.l2 if L2 in self.work.machine.tiers else 0.0,
             GLOBAL: found.hbm,
             LATENCY: max(found.with_full_waves - found.with_no_latency, 0),
             PARALLELISM: max(found.whole - found.with_full_waves, 0),
@@ -253,8 +253,8 @@ def _demand(grid: Grid, work: Work, resident: int, streams: list[Stream], moved:
     steps = sum(count for count, _ in work.walks.values())
     turns = sum(count / max(depth, 1) for count, depth in work.walks.values())
     l2 = bandwidth(machine, L2)
-    # L2 is at least as fast as the memory behind it.
-    least = l2 if math.isfinite(l2) else hbm * (1 + (L2 in machine.tiers))
+    # The way into the SMs is taken to be at least twice as fast as the memory behind it.
+    least = l2 if math.isfinite(l2) else 2 * hbm
     busiest = max(work.runs.values(), key=lambda each: each[0])[1]
     l2_bytes = machine.capacity(L2) if L2 in machine.tiers else math.inf
     return Demand(

@@ -117,9 +117,9 @@ def footprint(cost: Cost) -> Card:
         else (f"Line {each.line}: no bank conflict.", "faint")
         for each in cost.conflicts
     ]
-    notes = charts.paragraphs(list(dict.fromkeys(texts)), WIDTH, 2 * ROW + 6)
+    notes = charts.paragraphs(list(dict.fromkeys(texts)), WIDTH, len(listed) * ROW + 6)
     caption = f"of one block on {cost.machine.name}; {REGISTERS} are modelled"
-    height = max(HEIGHT, 2 * ROW + 8 + 16 * len(notes))
+    height = max(HEIGHT, len(listed) * ROW + 8 + 16 * len(notes))
     return Card("Footprint", caption, WIDTH, height, [*charts.bars(listed, 1, WIDTH), *notes])
 
 
