@@ -102,6 +102,7 @@ VIEWS = {
     "transposed": lambda v: v.T,
     "stepped": lambda v: v[1::2, ::-1],
     "padded": lambda v: v.pad([(2, 1), (0, 3)]),
+    "regrouped": lambda v: v.reshape(2, 3, 8),
     "reshaped": lambda v: v.T.reshape(4, 12),
     "windows": lambda v: v.windows((2, 3)),
     "swizzled": lambda v: tx.View(v.buffer, "Sw<2,0,3> o 0 o (4,8):(8,1)"),

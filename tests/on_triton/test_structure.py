@@ -82,6 +82,11 @@ def test_tma_is_used_only_where_the_rules_of_tensor_maps_hold(operand, keywords,
     assert reason in made.shared.not_by_tma["a"] and list(made.shared.descriptors) == ["b_desc"]
 
 
+def test_a_convolutions_filters_go_by_tma():
+    traced = K.convolution.trace(bf16(1, 16, 16, 64), bf16(3, 3, 64, 64))
+    assert list(module_for(traced, "H100").shared.descriptors) == ["filters_desc"]
+
+
 def test_a_transposed_view_goes_by_tma(triton):
     a, b = normal(20, 32, dtype="f2"), tx.View(normal(24, 32, dtype="f2")).T
     assert "b_desc.load([start_n, start_k]).T" in source(K.matmul.trace(a, b, bk=16, bn=8), "H100")

@@ -16,6 +16,7 @@ from tilexplore.ir.operands import Groups, Operand
 from tilexplore.ir.ops import Store
 from tilexplore.ir.program import Program
 from tilexplore.ir.values import Value
+from tilexplore.maps import tree
 from tilexplore.quant.packed import Packed
 from tilexplore.views.view import View
 
@@ -96,11 +97,21 @@ def _row_major(operand: Operand, sizes: Mapping[str, Number]) -> list[Number]:
     ]
 
 
-def _strided(operand: Operand, view: View, sizes: Mapping[str, int]) -> list[Number] | None:
+def _steps(view: View) -> tuple[int, ...] | None:
+    """The stride of each of its axes, if those alone give its offsets."""
+    _, *later = view._route.steps
+    if later and all(step.title in ("", "reshape") for step in later):
+        under = view._first_steps(1)
+        return tree.row_major(view.shape) if _steps(under) == tree.row_major(under.shape) else None
     layout = None if view._route.is_traced else view._route.strided()
     if layout is None or not layout.size or layout(0):
         return None
-    steps = [stride for _, stride in layout.leaves]
+    return tuple(stride for _, stride in layout.leaves)
+
+
+def _strided(operand: Operand, view: View, sizes: Mapping[str, int]) -> list[Number] | None:
+    if (steps := _steps(view)) is None:
+        return None
     found = []
     for axis in operand.axes:
         coords = operand.joined([int(each == axis) for each in operand.axes], sizes, view.ndim)

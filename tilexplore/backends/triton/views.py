@@ -101,7 +101,8 @@ class _Reader:
         word, shift, scale = grid.locate(coords)
         fields = self.load(parts["values"], _offset(word, grid.words_shape), "words")
         if scheme.per_word > 1:
-            fields = bind(code("(_ >> _) & _", fields, shift, 2**scheme.bits - 1), "fields")
+            shifted = code("_ >> _", fields, self.scope.assign(shift, "shifts"))
+            fields = self.scope.assign(shifted & 2**scheme.bits - 1, "fields")
         levels = bind(_levels(fields, scheme, storage), "levels")
         block = _bound(_offset(scale, grid.scales_shape), "block", self.scope)
         scales = self.load(parts["scales"], block, "scales")
