@@ -54,6 +54,8 @@ def bars(listed: Sequence[Bar], most: float, width: float, top: float = 0) -> li
     shapes: list[Shape] = []
     for n, bar in enumerate(listed):
         x, y = left, top + (n + 0.5) * ROW
+        if not (bar.label or bar.parts):  # a gap
+            continue
         shapes += [
             Label((0, y), bar.label, bold=bar.bold),
             Boxes([(left, y - 6, track, 12)], "blank"),

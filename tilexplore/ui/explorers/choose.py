@@ -54,6 +54,7 @@ from tilexplore.ui.explorers.operation import OperationExplorer
 from tilexplore.ui.explorers.pasted import Pasted
 from tilexplore.ui.explorers.quantization.explorer import QuantizationExplorer
 from tilexplore.ui.explorers.tensor_map import TensorMapExplorer
+from tilexplore.ui.explorers.tiling import explorer as tiling
 from tilexplore.ui.explorers.tiling.explorer import TilingExplorer
 from tilexplore.views.view import View
 
@@ -164,7 +165,10 @@ def _for_kernel(first: Any, /, *operands: Any, **keywords: Any) -> Explorer:
     """Options that the picture does not take are the kernel's, as are those that it names too."""
     kernel = first._call.kernel if isinstance(first, Traced | MeshTraced) else first
     is_on_mesh, is_attention = isinstance(kernel, MeshKernel), kernel is kernels.attention
-    names = on_mesh.OPTIONS if is_on_mesh else attention.OPTIONS if is_attention else ("view",)
+    names: tuple[str, ...] = (
+        on_mesh.OPTIONS if is_on_mesh else attention.OPTIONS if is_attention else ()
+    )
+    names += () if is_on_mesh else tiling.OPTIONS
     taken = (kernel._kernel if is_on_mesh else kernel)._defaults
     own = {n: keywords.pop(n) for n in (*names, "machine") if n in keywords and n not in taken}
     if kernel is not first and operands:
@@ -175,7 +179,7 @@ def _for_kernel(first: Any, /, *operands: Any, **keywords: Any) -> Explorer:
     if is_attention and attention.can_show(traced):
         explorer = attention.AttentionExplorer.of(explorer)
     elif is_attention:  # which then has only the tiling explorer's views
-        own = {name: entry for name, entry in own.items() if name == "view"}
+        own = {name: entry for name, entry in own.items() if name in tiling.OPTIONS}
     return explorer.changed(own)  # type: ignore[no-any-return]
 
 

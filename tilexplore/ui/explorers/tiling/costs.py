@@ -124,7 +124,8 @@ def footprint(cost: Cost) -> Card:
 
 
 def roofline(cost: Cost) -> Card:
-    caption = f"modelled on {cost.machine.name}: {at_most(cost, figures.seconds(cost.seconds))}"
+    time = at_most(cost, figures.seconds(cost.seconds))
+    caption = with_caveat(cost, f"modelled on {cost.machine.name}: {time}")
     speed, computing = bandwidth(cost.machine, GLOBAL), cost.seconds_for["compute"]
     if not computing or not math.isfinite(speed):
         note = "No tx.dot runs, so there are no FLOPs to count, and memory alone sets the time."

@@ -26,7 +26,15 @@ from tilexplore.ui.controls import Control, Entries, view_choice
 from tilexplore.ui.drawing import Card, Section
 from tilexplore.ui.explorers.base import Explorer, hidden_unless
 from tilexplore.ui.explorers.compiled import layouts
-from tilexplore.ui.explorers.tiling import costs, exported, order, results, source, triton_tab
+from tilexplore.ui.explorers.tiling import (
+    costs,
+    exported,
+    model_views,
+    order,
+    results,
+    source,
+    triton_tab,
+)
 from tilexplore.ui.explorers.tiling.knobs import Knobs
 from tilexplore.ui.explorers.tiling.measuring import Measurements, Subject
 from tilexplore.ui.explorers.tiling.memo import Memo
@@ -38,7 +46,9 @@ from tilexplore.ui.scene import Headline, Scene
 
 SHOWN_TILES = 8
 TRITON = "Triton"
-VIEWS = ("tiles", "exported code", TRITON)
+VIEWS = ("tiles", *model_views.VIEWS, "exported code", TRITON)
+# Controls that tx.explore and tx.draw take as options.
+OPTIONS = ("view", *model_views.NAMES)
 
 
 @dataclass(frozen=True)
@@ -60,6 +70,7 @@ class TilingExplorer(Explorer):
     moment: int = 0
     measurements: Measurements = field(default_factory=Measurements)
     view: str = VIEWS[0]
+    settings: model_views.Settings = field(default_factory=model_views.Settings)
     is_a_part: bool = False
     memo: Memo = field(default_factory=Memo, compare=False, repr=False)
 
@@ -84,6 +95,11 @@ class TilingExplorer(Explorer):
         return self.memo.recall(
             "cost", (self.value, self.machine), lambda: self.value.cost(self.machine)
         )
+
+    @cached_property
+    def model(self) -> model_views.ModelViews:
+        tile_sizes = self.knobs.stops
+        return model_views.ModelViews(self.parts, self.cost, tile_sizes, self.settings, self.memo)
 
     @cached_property
     def grid(self) -> list[Level]:
@@ -142,6 +158,10 @@ class TilingExplorer(Explorer):
         finest = {control_of(level): level for level in levels}
         names = dict.fromkeys(map(control_of, self.timeline.chosen))
         machine, last = self.machine.name, max(self.length - 1, 0)
+        places = [
+            *(self._place_control(finest[name]) for name in names),
+            Control("timeline", "moment", "", self.now, "timeline", high=last, clamps=True),
+        ]
         return [
             view_choice(self.view, VIEWS),
             *self.knobs.controls(self.value.keywords, self.retraced),
@@ -152,8 +172,8 @@ class TilingExplorer(Explorer):
                 self.subject, self._press, has_tiles=bool(self.knobs.swept)
             ),
             *hidden_unless(self.view == TRITON, self._triton_controls()),
-            *(self._place_control(finest[name]) for name in names),
-            Control("timeline", "moment", "", self.now, "timeline", high=last, clamps=True),
+            *hidden_unless(self.view not in model_views.VIEWS, places),
+            *self.model.controls(self.view, lambda new: self.with_fields({"settings": new})),
         ]
 
     def _triton_controls(self) -> list[Control]:
@@ -279,10 +299,10 @@ class TilingExplorer(Explorer):
             facts.append(f"positions are not known: pass data for {' and '.join(bare)}")
         return facts
 
-    def headline(self) -> list[Headline]:
+    def headline(self, cost: Cost | None = None) -> list[Headline]:
         shown = self.measurements.of(self.subject)
         return [
-            *costs.headline(self.cost),
+            *costs.headline(cost or self.cost),
             *([results.run_verdict(shown.run)] if shown.run else []),
             *(results.sweep_verdicts(shown.sweep) if shown.sweep else []),
             *([results.compile_verdict(shown.compile)] if shown.compile else []),
@@ -301,6 +321,11 @@ class TilingExplorer(Explorer):
         ]
 
     def scene(self) -> Scene:
+        if self.view in model_views.VIEWS:
+            return self.model.scene(
+                self.view,
+                lambda cost: Scene(self.title, facts=self.facts(), headline=self.headline(cost)),
+            )
         moment = self.timeline[self.now] if self.length else None
         if self.view != VIEWS[0]:
             listings = self._code_sections(moment)

@@ -1,13 +1,13 @@
 """The order in which blocks start, for a kernel that chooses one."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from tilexplore.ir import orders, program
 from tilexplore.ir.program import Loop, Program
-from tilexplore.maps.arrays import Ints
+from tilexplore.maps.arrays import Index, Ints
 from tilexplore.ui import charts
 from tilexplore.ui.charts import WRITTEN
 from tilexplore.ui.drawing import Boxes, Card, Target
@@ -18,17 +18,34 @@ from tilexplore.ui.explorers.tiling.reach import Box, Tiles
 SIDE, WIDEST_TILE, SAMPLES, LISTED_BLOCKS = 128, 32, 64, 2**20
 
 
+def _flat(indices: Sequence[Index], counts: Sequence[int]) -> Index:
+    number: Index = 0
+    for index, count in zip(indices, counts, strict=True):
+        number = number * count + index
+    return number
+
+
+def number_of(loop: Loop, indices: Sequence[Index]) -> Index:
+    """How many tiles start before the one at these indices: the inverse of `loop.indices`."""
+    counts, order = loop.counts, loop.order
+    if isinstance(order, orders.Listed):
+        numbers = np.empty(len(order.tiles), np.int64)
+        numbers[np.array(order.tiles)] = np.arange(len(numbers))
+        return numbers[_flat(indices, counts)]
+    if order is None:
+        return _flat(indices, counts)
+    others = [n for n in range(order.outer, len(counts)) if n != order.level]
+    own, across = counts[order.level], math.prod(counts[n] for n in others)
+    first = indices[order.level] // order.size * order.size
+    rows = np.minimum(own - first, order.size)  # the last group may be short
+    before = _flat(indices[: order.outer], counts[: order.outer]) * own + first
+    within = _flat([indices[n] for n in others], [counts[n] for n in others])
+    return before * across + within * rows + indices[order.level] - first
+
+
 def starts(loop: Loop) -> Ints:
-    """For each tile of a loop with an order, how many start before it."""
-    numbers = np.arange(math.prod(loop.counts))
-    if isinstance(loop.order, orders.Listed):
-        tiles = orders.row_major(np.array(loop.order.tiles), loop.counts)
-    else:
-        assert loop.order
-        tiles = loop.order.indices(numbers, loop.counts)
-    found = np.zeros(loop.counts, np.int64)
-    found[tuple(tiles)] = numbers
-    return found
+    """For each tile of a loop, how many start before it."""
+    return np.asarray(number_of(loop, np.indices(loop.counts, sparse=True)))
 
 
 def cards(traced: Program, chosen: Tiles) -> Iterator[Card]:

@@ -1,0 +1,106 @@
+"""Where a kernel's modelled time goes, unit by unit, and what to try."""
+
+from collections.abc import Sequence
+
+from tilexplore import figures
+from tilexplore.analysis import timing
+from tilexplore.analysis.cost import Cost
+from tilexplore.ir.values import GLOBAL, SHARED
+from tilexplore.machines import L2
+from tilexplore.ui import charts
+from tilexplore.ui.charts import ROW, Bar, Key, swatch
+from tilexplore.ui.drawing import Card, Label, Lines, Section, Shape, text_width
+from tilexplore.ui.explorers.tiling import costs
+
+BINDS, OTHER = "#aa66cc", "#9aa5b1"
+MEANINGS = {
+    timing.COMPUTE: "products, on the units for their type",
+    timing.ARITHMETIC: "elementwise steps and reductions",
+    timing.EXPONENTIALS: "exp, log and division",
+    SHARED: "shared memory, with its conflicts",
+    L2: "all that blocks ask of global memory",
+    GLOBAL: "HBM: the part that L2 does not save",
+    timing.LATENCY: "waits that nothing hides",
+    timing.PARALLELISM: "idle SMs, as in a last wave that is not full",
+    timing.LAUNCH: "starting each grid",
+}
+GROUPS = {"Each unit alone needs": timing.UNITS, "Each wait adds": timing.WAITS}
+KEYS: list[Key] = [(swatch(BINDS), "binds"), (swatch(OTHER), "takes less")]
+CHART, MEANING = 480, 260
+
+
+def modelled(cost: Cost) -> str:
+    """The caption of any card that gives a modelled time."""
+    return costs.with_caveat(cost, f"modelled on {cost.machine.name}")
+
+
+def _bars(cost: Cost, names: Sequence[str]) -> list[Bar]:
+    return [
+        Bar(
+            name,
+            [(cost.seconds_for[name], BINDS if name == cost.bound else OTHER)],
+            figures.seconds(cost.seconds_for[name]),
+            name == cost.bound,
+        )
+        for name in names
+    ]
+
+
+def brief(cost: Cost, width: float = 270) -> Card:
+    """The longest causes, beside the whole."""
+    longest = sorted(cost.seconds_for, key=cost.seconds_for.__getitem__, reverse=True)[:5]
+    whole = Bar("in all", [(cost.seconds, "faint")], figures.seconds(cost.seconds))
+    listed = [whole, *_bars(cost, longest)]
+    shapes = charts.bars(listed, cost.seconds, width)
+    return Card("Time", modelled(cost), width, len(listed) * ROW, shapes)
+
+
+def _causes(cost: Cost) -> Card:
+    whole = Bar("in all", [(cost.seconds, "faint")], figures.seconds(cost.seconds))
+    listed = [whole]
+    notes: list[Shape] = [Label((CHART + 16, ROW / 2), "the units work at once", "faint")]
+    for heading, names in GROUPS.items():
+        top = (len(listed) + 1) * ROW
+        notes += [
+            Label((0, top - 7), heading, "faint"),
+            Lines([[(text_width(heading) + 8, top - 7), (CHART, top - 7)]], "grey"),
+        ]
+        for n, name in enumerate(names):
+            at, binds = (CHART + 16, top + (n + 0.5) * ROW), name == cost.bound
+            notes.append(Label(at, MEANINGS[name], "ink" if binds else "faint"))
+        listed += [Bar("", [], ""), *_bars(cost, names)]
+    shapes = [*charts.bars(listed, cost.seconds, CHART), *notes]
+    title = f"{costs.at_most(cost, figures.seconds(cost.seconds))}, {cost.bound}-bound"
+    return Card(title, modelled(cost), CHART + 16 + MEANING, len(listed) * ROW, shapes)
+
+
+def advice(cost: Cost, width: float) -> Card:
+    texts = [(excess, "warning") for excess in cost._excesses()]
+    texts = texts or [(f"{text[0].upper()}{text[1:]}.", "ink") for text in cost._advice]
+    if not cost._launches:
+        texts = [("Nothing runs at these sizes.", "faint")]
+    elif not texts:
+        texts = [
+            (f"Nothing stands out: {cost.bound} binds, and does little but what it must.", "ink")
+        ]
+    lines = charts.paragraphs(texts, width)
+    return Card("What to try", "", width, 16 * len(lines) + 2, lines)
+
+
+def _launches(cost: Cost) -> Card:
+    shown = sorted(enumerate(cost._launches), key=lambda each: -each[1].seconds)[:6]
+    listed = [
+        Bar(f"launch {n + 1}", [(each.seconds, "faint")], figures.seconds(each.seconds))
+        for n, each in sorted(shown, key=lambda each: each[0])
+    ]
+    title = "Launches" if len(shown) == len(cost._launches) else "The longest launches"
+    shapes = charts.bars(listed, cost.seconds, costs.WIDTH)
+    return Card(title, modelled(cost), costs.WIDTH, len(listed) * ROW, shapes)
+
+
+def sections(cost: Cost) -> list[Section]:
+    beside = _launches(cost) if len(cost._launches) > 1 else costs.footprint(cost)
+    return [
+        Section("Where the time goes", [_causes(cost)]),
+        Section("Why", [advice(cost, costs.WIDTH), beside, costs.roofline(cost)], first=True),
+    ]
