@@ -280,11 +280,13 @@ class Tuned:
             if parts.has_reference
             else f"With no reference, it is checked only against {spelt(sweep.tiles)}."
         )
+        caveat = sweep.ran[0].cost._caveat
         lines = [
             f"{parts.program.name} is fastest at {sweep.ran[0].name} on {timing.device()}, through "
             f"{timing.name_of(sweep.back_end)}.",
             *("".join(map(str.rjust, row, widths)) for row in rows),
             f"{len(sweep.trials)} tilings were modelled. {check}",
+            *[caveat] * bool(caveat),
             *(textwrap.shorten(each, 300, placeholder="…") for each in _failures(sweep)),
         ]
         return "\n".join(lines)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from tilexplore import figures
+from tilexplore.analysis.footprint import SPARE_REGISTERS
 from tilexplore.api import timing
 from tilexplore.api.compiled import Compiled
 from tilexplore.api.inside import origin
@@ -45,7 +46,7 @@ def beside_model(built: Compiled) -> Card:
     cost = traced.cost(timing.model_of(target), threads=built.threads)
     excess = max(cost.footprint[REGISTERS] - cost._room()[REGISTERS], 0)
     spills = math.ceil(excess / 4 / cost.threads)
-    registers = cost._registers_per_thread - spills
+    registers = math.ceil(cost.footprint[REGISTERS] / 4 / cost.threads) + SPARE_REGISTERS - spills
     room = f"shared memory, of {figures.capacity(target.shared_bytes)}"
 
     def in_registers(label: str, held: int, spilled: int, color: str) -> Bar:
