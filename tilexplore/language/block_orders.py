@@ -60,7 +60,7 @@ def listed(levels: Sequence[Level], given: GivenOrder) -> Listed:
         [(at >= 0) & (at < n) for at, n in zip(indices, shape, strict=True)], axis=0
     )
     tiles = np.where(is_inside, np.ravel_multi_index(tuple(indices), shape, mode="clip"), -1)
-    if len(missed := np.setdiff1d(np.arange(blocks), tiles)):
+    if len(missed := np.flatnonzero(np.bincount(tiles + 1, minlength=blocks + 1)[1:] == 0)):
         first = tuple(map(int, np.unravel_index(missed[0], counts)))
         raise Error(
             f"{grid}, and this order leaves out {len(missed):,} of them, first {first}. It must "
