@@ -22,6 +22,7 @@ PICTURES = {
     "banks": 'tx.bank_conflicts(tx.layout("(16,64):(64,1)", dtype="f16"), "ldmatrix.x4")',
     "journey": 'tensor, tx.fragment("ldmatrix.x4")',
     "tiling": "tx.kernels.matmul, np.ones((12, 8)), np.ones((8, 12)), bm=4, bn=4, bk=4",
+    "waves": 'tx.kernels.matmul, *[(4096, 4096)] * 2, bk=32, view="waves", machine="B200"',
     "attention": "tx.kernels.attention, q, k, v, causal=True, bq=4, bk=4",
     "bounce": "tx.BounceTile(random.integers(-9, 10, (16, 16)))",
     "quantization": 'random.normal(size=(16, 128)), "q4_0"',

@@ -32,6 +32,7 @@ TEXTS = {
     "mapping": ["m![B, A]", "m![B]", "A, B # 8"],
     "destination element": ["P, Q # 32", "P, Q # 28", "P, Q # 21", "Q, P # 8", "P, Q = 18"],
     "sharding": ["f32[8,16] Mesh(x=2, y=4) P(x, y)", "Mesh(x=4, y=2) P(y)"],
+    "block_map": ["", "(32,32):(32,1)", "1024:1", "4:1"],
     "values": ["4", "16"],
     "a": [*LAYOUTS, "24:1"],
     "b": [*LAYOUTS[:2], "(2,2)", "4:2", ""],
@@ -59,7 +60,7 @@ def settings_of(explorer):
     return {
         each.name: each.value
         for each in explorer.declared({})
-        if (each.kind != "text" or each.name == "within")
+        if (each.kind != "text" or each.name in ("within", "block_map"))
         and not each.is_action
         and each.name != "gain"
     }

@@ -220,7 +220,7 @@ def against_naive(flash: Cost, naive: Cost) -> Card:
     ]
     times = moved(naive) / max(moved(flash), 1)
     shapes = [
-        Label((0, 8), f"HBM traffic: naive moves {times:.3g}× as much"),
+        Label((0, 8), f"Global traffic: naive moves {times:.3g}× as much"),
         *charts.bars(traffic, max(moved(flash), moved(naive)), width, ROW),
         Label(
             (0, 3 * ROW + 18),

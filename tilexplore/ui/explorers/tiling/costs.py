@@ -9,7 +9,7 @@ from tilexplore.ir.program import Program
 from tilexplore.ir.values import GLOBAL, REGISTERS, SHARED
 from tilexplore.ui import charts
 from tilexplore.ui.charts import GOOD, READ, ROW, WRITTEN, Bar, Key, Scale, swatch
-from tilexplore.ui.drawing import Card, Dot, Label, Lines, Shape
+from tilexplore.ui.drawing import Card, Dot, Label, Lines, Rectangle, Shape
 from tilexplore.ui.scene import Headline
 
 WIDTH, HEIGHT = 288, 150
@@ -117,43 +117,54 @@ def footprint(cost: Cost) -> Card:
         else (f"Line {each.line}: no bank conflict.", "faint")
         for each in cost.conflicts
     ]
-    notes = charts.paragraphs(list(dict.fromkeys(texts)), WIDTH, 2 * ROW + 6)
+    notes = charts.paragraphs(list(dict.fromkeys(texts)), WIDTH, len(listed) * ROW + 6)
     caption = f"of one block on {cost.machine.name}; {REGISTERS} are modelled"
-    height = max(HEIGHT, 2 * ROW + 8 + 16 * len(notes))
+    height = max(HEIGHT, len(listed) * ROW + 8 + 16 * len(notes))
     return Card("Footprint", caption, WIDTH, height, [*charts.bars(listed, 1, WIDTH), *notes])
 
 
 def roofline(cost: Cost) -> Card:
-    time = at_most(cost, figures.seconds(cost.seconds))
-    caption = with_caveat(cost, f"modelled on {cost.machine.name}: {time}")
+    """The slope is HBM's, so the kernel stands at its FLOPs for each byte that L2 does not save."""
+    caption = f"modelled on {cost.machine.name}"
     speed, computing = bandwidth(cost.machine, GLOBAL), cost.seconds_for["compute"]
     if not computing or not math.isfinite(speed):
-        note = "No tx.dot runs, so there are no FLOPs to count, and memory alone sets the time."
+        note = "No tx.dot runs, so there are no FLOPs to count."
         lines = charts.paragraphs(
             [(note if not computing else "This machine states no bandwidth.", "faint")], WIDTH
         )
         return Card("Roofline", caption, WIDTH, HEIGHT, lines)
     peak, reached = cost.flops / computing / 1e12, cost.flops / cost.seconds / 1e12
-    ridge = peak * 1e12 / speed
-    x = Scale(
-        min(0.5, cost.intensity / 3), max(1000, 3 * ridge, cost.intensity), 38, WIDTH - 16, log=True
-    )
+    ridge, intensity = peak * 1e12 / speed, cost.flops / max(cost.hbm_bytes, 1)
+    most = max(1000, 3 * ridge, intensity, cost.intensity)
+    x = Scale(min(0.5, intensity / 3, cost.intensity / 3), most, 38, WIDTH - 16, log=True)
     y = Scale(min(x.low * speed / 1e12, reached), 2 * peak, HEIGHT - 34, 14, log=True)
     roof = [(x(x.low), y(x.low * speed / 1e12)), (x(ridge), y(peak)), (x(x.high), y(peak))]
-    at = (x(cost.intensity), y(reached))
+    at, uncached = (x(intensity), y(reached)), (x(cost.intensity), y(reached))
     # Right of the point there is always room under the roof.
-    label = (min(at[0] + 8, WIDTH - 82), min(at[1] + 13, y.start - 8))
+    label = (min(at[0] + 8, WIDTH - 92), at[1] + 15 if at[1] + 23 < y.start else at[1] - 11)
     shapes: list[Shape] = [
-        *charts.frame(x, y, "FLOPs per byte of global traffic", "{:g}".format, "{:g}".format),
+        *charts.frame(x, y, "FLOPs per byte of HBM traffic", "{:g}".format, "{:g}".format),
         Label((0, 5), "TFLOP/s", "faint"),
+        Label((WIDTH, 5), cost._caveat, "faint", "end", 9),
         Lines([roof], "ink", 1.5),
+        Lines([[uncached, at]], "faint", dashed=True),
+        Dot(uncached, 3.5, "paper", "faint", f"{cost.intensity:.3g} FLOPs per byte asked for"),
         Dot(
             at,
             5,
             GOOD if cost.fits else "warning",
             "ink",
-            f"{cost.intensity:.3g} FLOPs per byte, {reached:.3g} TFLOP/s",
+            f"{intensity:.3g} FLOPs per byte of HBM, {reached:.3g} TFLOP/s",
         ),
-        Label(label, f"{cost.intensity:.3g} per byte"),
+        Label(label, f"{intensity:,.{0 if intensity >= 100 else 1}f} per byte"),
     ]
     return Card("Roofline", caption, WIDTH, HEIGHT, shapes)
+
+
+def _uncached(box: Rectangle) -> list[Shape]:
+    return [Dot((box[0] + box[2] / 2, box[1] + box[3] / 2), 3.5, "paper", "faint")]
+
+
+def roofline_keys(cost: Cost) -> list[Key]:
+    is_saved = cost.flops and cost.hbm_bytes < 0.8 * moved(cost)
+    return [(_uncached, "per byte asked for")] if is_saved else []

@@ -33,6 +33,7 @@ from tilexplore.ui.explorers.tiling import (
     order,
     results,
     source,
+    time_view,
     triton_tab,
 )
 from tilexplore.ui.explorers.tiling.knobs import Knobs
@@ -48,7 +49,7 @@ SHOWN_TILES = 8
 TRITON = "Triton"
 VIEWS = ("tiles", *model_views.VIEWS, "exported code", TRITON)
 # Controls that tx.explore and tx.draw take as options.
-OPTIONS = ("view", *model_views.NAMES)
+OPTIONS = ("view", *model_views.Settings._fields)
 
 
 @dataclass(frozen=True)
@@ -346,6 +347,7 @@ class TilingExplorer(Explorer):
             Section("Global memory", [*operands, *orders]),
             Section("Source", [source.card(self.parts, self.lines, moment)]),
             *on_chip,
+            Section(time_view.modelled("Time", cost), [time_view.strip(cost)]),
             Section(
                 f"Cost, {costs.basis(self.program, cost)}",
                 [
@@ -362,5 +364,5 @@ class TilingExplorer(Explorer):
             facts=self.facts(),
             sections=sections,
             headline=self.headline(),
-            keys=charts.keys([*keys, *costs.keys(cost)]),
+            keys=charts.keys([*keys, *costs.keys(cost), *costs.roofline_keys(cost)]),
         )

@@ -7,18 +7,10 @@ from tilexplore.api import tunable
 from tilexplore.api.inside import Inside, inside
 from tilexplore.api.traced import Traced
 from tilexplore.ui.controls import Change, Control, Entries, switch, whole
-from tilexplore.ui.explorers.tiling import measuring, model_views
+from tilexplore.ui.explorers.tiling import measuring
 
 # A keyword with the name of one of the explorer's own controls gets none.
-TAKEN = (
-    "machine",
-    "moment",
-    "view",
-    "triton_target",
-    "triton_layout",
-    *measuring.NAMES,
-    *model_views.NAMES,
-)
+TAKEN = ("machine", "moment", "view", "triton_target", "triton_layout", *measuring.NAMES)
 
 
 def _lowest(parts: Inside, name: str) -> int:

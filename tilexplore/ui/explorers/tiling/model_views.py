@@ -40,9 +40,6 @@ class Settings(NamedTuple):
     wave: int = 0
 
 
-NAMES = Settings._fields
-
-
 def _map_text(entry: object) -> str:
     """Whether it suits the grid is told in the picture, as the sliders change the grid."""
     if not isinstance(entry, str):
@@ -91,6 +88,9 @@ class ModelViews:
             """Apart from the rest, as it decides how many waves there are."""
             return change(entries)
 
+        def click(entries: Entries) -> Explorer:
+            return change({"wave": self._wave_at(entries)})
+
         launch = Control(
             "slider",
             "launch",
@@ -121,7 +121,7 @@ class ModelViews:
             Control(
                 "text",
                 "block_map",
-                "map",
+                "text",
                 now.block_map,
                 "order",
                 lowest=reordering.by_columns(self.loop) if self.loop else "",
@@ -140,7 +140,13 @@ class ModelViews:
                 clamps=True,
             ),
         ]
-        return [launch, *hidden_unless(view == WAVES, order)]
+        picks = [
+            Control("button", name, "", 0, "wave", change=click, read=whole(name, 0), hidden=True)
+            for name in wave_view.PICKS
+        ]
+        listed = [launch, *hidden_unless(view == WAVES, order), *picks]
+        # A keyword of the kernel keeps its name, and its own control.
+        return [each for each in listed if each.name not in self.parts.defaults]
 
     def _tried(self, choice: Choice) -> Tried:
         return reordering.tried(self.parts, self.written, self.loop, choice)
@@ -152,25 +158,42 @@ class ModelViews:
             choices |= {f"groups of {size}": Choice(GROUPED, size) for size in sizes}
         return {name: self._tried(e).cost._launches[self.index] for name, e in choices.items()}
 
-    def _waves(self) -> tuple[Cost, list[Section]]:
-        now, subject = self.settings, (self.parts.traced, self.written.machine, self.index)
+    @property
+    def _subject(self) -> object:
+        return self.parts.traced, self.written.machine, self.index
+
+    def _in_order(self) -> tuple[Tried, wave_view.Chart]:
+        now = self.settings
         choice = Choice(now.block_order, now.block_group, now.block_map)
-        trial = self.memo.recall("order", (subject, choice), lambda: self._tried(choice))
-        launch, wave = trial.cost._launches[self.index], min(now.wave, self.last_wave)
-        chart = self.memo.recall("chart", (subject, choice), lambda: wave_view.Chart(launch.grid))
-        others = self.memo.recall("orders", subject, self._other_orders)
+
+        def find() -> tuple[Tried, wave_view.Chart]:
+            trial = self._tried(choice)
+            return trial, wave_view.Chart(trial.cost._launches[self.index].grid)
+
+        return self.memo.recall("order", (self._subject, choice), find)
+
+    def _wave_at(self, entries: Entries) -> int:
+        if not self.launch:
+            return 0
+        number = self._in_order()[1].number_at(*(entries.get(name, 0) for name in wave_view.PICKS))
+        return number // self.launch.blocks_per_wave
+
+    def _waves(self) -> tuple[Cost, list[Section]]:
+        trial, chart = self._in_order()
+        launch, wave = trial.cost._launches[self.index], min(self.settings.wave, self.last_wave)
+        others = self.memo.recall("orders", self._subject, self._other_orders)
         touched = launch.touched_by(wave)
-        operands = list(wave_view.operands(self.parts.program, launch, touched))
+        blocks = wave_view.blocks(launch, chart, wave)
+        operands = wave_view.operands(self.parts.program, launch, touched)
         saved = [
             wave_view.cache(launch, touched),
             wave_view.traffic(launch, others),
             time_view.brief(trial.cost),
         ]
         return trial.cost, [
-            Section("Waves", [wave_view.blocks(launch, chart, wave)]),
-            Section("What this wave touches", operands),
-            Section("What L2 saves", saved, first=True),
-            Section("Order of blocks", [wave_view.code(self.loop, trial)], first=True),
+            Section(f"Wave {wave:,}, and what it touches", [blocks, *operands]),
+            Section(time_view.modelled("What L2 saves", trial.cost), saved, first=True),
+            wave_view.code(self.loop, trial),
         ]
 
     def _depths(self) -> tuple[str | None, dict[int, Cost]]:
@@ -185,14 +208,18 @@ class ModelViews:
     def _pipeline(self, launch: Launch) -> list[Section]:
         cost, traced = self.written, self.parts.traced
         keyword, depths = self.memo.recall("depths", (traced, cost.machine), self._depths)
+        by_depth = pipeline_view.depths(keyword, traced.keywords.get(keyword or ""), depths)
         cards = [
-            pipeline_view.one_step(cost, launch),
-            pipeline_view.depths(cost, keyword, traced.keywords.get(keyword or ""), depths),
+            pipeline_view.one_step(launch),
+            *[by_depth] * bool(depths or round(launch.pipeline.steps) > 1),
             time_view.advice(cost, pipeline_view.SMALL),
         ]
         return [
-            Section("One block, alone on its SM", [pipeline_view.chart(cost, launch)]),
-            Section("What depth hides", cards, first=True),
+            Section(
+                time_view.modelled("The mean block alone on its SM", cost),
+                [pipeline_view.chart(launch)],
+            ),
+            Section(time_view.modelled("What depth hides", cost), cards, first=True),
         ]
 
     def scene(self, view: str, around: Callable[[Cost], Scene]) -> Scene:
@@ -200,7 +227,10 @@ class ModelViews:
         cost = self.written
         keys: list[Key]
         if view == TIME or not self.launch:
-            sections, keys = time_view.sections(cost), [*time_view.KEYS, *costs.keys(cost)]
+            sections, keys = (
+                time_view.sections(cost),
+                [*time_view.KEYS, *costs.keys(cost), *costs.roofline_keys(cost)],
+            )
         elif view == WAVES:
             (cost, sections), keys = self._waves(), [*wave_view.KEYS, time_view.KEYS[0]]
         else:

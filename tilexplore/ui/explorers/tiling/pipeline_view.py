@@ -11,7 +11,7 @@ from tilexplore.analysis.timing import Launch, Pipeline
 from tilexplore.ui import charts
 from tilexplore.ui.charts import GOOD, READ, ROW, Bar, Key, Scale, swatch
 from tilexplore.ui.drawing import Boxes, Card, Label, Lines, Rectangle, Shape
-from tilexplore.ui.explorers.tiling.time_view import OTHER, modelled
+from tilexplore.ui.explorers.tiling.time_view import OTHER
 
 STEPS, WIDTH, LEFT, PITCH, SMALL = 8, 840, 62, 15, 270
 KEYS: list[Key] = [
@@ -42,7 +42,7 @@ def steps(pipeline: Pipeline, count: int) -> list[Step]:
     return found
 
 
-def chart(cost: Cost, launch: Launch) -> Card:
+def chart(launch: Launch) -> Card:
     pipeline = launch.pipeline
     listed = steps(pipeline, min(round(pipeline.steps), STEPS))
     # The axis is as long as one buffer needs, so that the picture shrinks as depth grows.
@@ -84,12 +84,10 @@ def chart(cost: Cost, launch: Launch) -> Card:
     ]
     count = counted(round(pipeline.steps), "step")
     title = f"The first {len(listed)} of {count}" if len(listed) < round(pipeline.steps) else count
-    return Card(
-        f"{title}, at depth {pipeline.depth:.3g}", modelled(cost), WIDTH, bottom + 17, shapes
-    )
+    return Card(title, f"at depth {pipeline.depth:.3g}", WIDTH, bottom + 17, shapes)
 
 
-def one_step(cost: Cost, launch: Launch) -> Card:
+def one_step(launch: Launch) -> Card:
     pipeline = launch.pipeline
     parts = {
         "latency": (pipeline.latency, OTHER),
@@ -108,10 +106,10 @@ def one_step(cost: Cost, launch: Launch) -> Card:
         text += f" An SM can hold {launch.resident} blocks, which fill each other's waits."
     notes = charts.paragraphs([(text, "faint")], SMALL, len(listed) * ROW + 2)
     shapes = [*charts.bars(listed, sum(each for each, _ in parts.values()), SMALL), *notes]
-    return Card("One step", modelled(cost), SMALL, len(listed) * ROW + 4 + 16 * len(notes), shapes)
+    return Card("One step", "", SMALL, len(listed) * ROW + 4 + 16 * len(notes), shapes)
 
 
-def depths(cost: Cost, keyword: str | None, now: object, costs: Mapping[int, Cost]) -> Card:
+def depths(keyword: str | None, now: object, costs: Mapping[int, Cost]) -> Card:
     """The whole kernel's time at each setting of the `keyword` that sets its depth."""
     if not costs:
         text = (
@@ -124,11 +122,11 @@ def depths(cost: Cost, keyword: str | None, now: object, costs: Mapping[int, Cos
     listed = [
         Bar(
             f"{keyword}={depth}",
-            [(each.seconds, "faint" if depth == now else OTHER)] * each.fits,
+            [(each.seconds, "ink" if depth == now else OTHER)] * each.fits,
             figures.seconds(each.seconds) if each.fits else "does not fit",
             depth == now,
         )
         for depth, each in costs.items()
     ]
     shapes = charts.bars(listed, max(each.seconds * each.fits for each in costs.values()), SMALL)
-    return Card("Whole kernel", modelled(cost), SMALL, len(listed) * ROW, shapes)
+    return Card("The whole kernel", "", SMALL, len(listed) * ROW, shapes)

@@ -12,7 +12,7 @@ from tilexplore.ui.charts import ROW, Bar, Key, swatch
 from tilexplore.ui.drawing import Card, Label, Lines, Section, Shape, text_width
 from tilexplore.ui.explorers.tiling import costs
 
-BINDS, OTHER = "#aa66cc", "#9aa5b1"
+BINDS, OTHER = "#aa66cc", "#8d99a6"
 MEANINGS = {
     timing.COMPUTE: "products, on the units for their type",
     timing.ARITHMETIC: "elementwise steps and reductions",
@@ -29,9 +29,9 @@ KEYS: list[Key] = [(swatch(BINDS), "binds"), (swatch(OTHER), "takes less")]
 CHART, MEANING = 480, 260
 
 
-def modelled(cost: Cost) -> str:
-    """The caption of any card that gives a modelled time."""
-    return costs.with_caveat(cost, f"modelled on {cost.machine.name}")
+def modelled(title: str, cost: Cost) -> str:
+    """The heading of a section that gives modelled times."""
+    return costs.with_caveat(cost, f"{title}, modelled on {cost.machine.name}")
 
 
 def _bars(cost: Cost, names: Sequence[str]) -> list[Bar]:
@@ -46,19 +46,27 @@ def _bars(cost: Cost, names: Sequence[str]) -> list[Bar]:
     ]
 
 
-def brief(cost: Cost, width: float = 270) -> Card:
+def brief(cost: Cost, width: float = 270, causes: int = 5) -> Card:
     """The longest causes, beside the whole."""
-    longest = sorted(cost.seconds_for, key=cost.seconds_for.__getitem__, reverse=True)[:5]
+    longest = sorted(cost.seconds_for, key=cost.seconds_for.__getitem__, reverse=True)[:causes]
     whole = Bar("in all", [(cost.seconds, "faint")], figures.seconds(cost.seconds))
     listed = [whole, *_bars(cost, longest)]
     shapes = charts.bars(listed, cost.seconds, width)
-    return Card("Time", modelled(cost), width, len(listed) * ROW, shapes)
+    return Card("Time", "its longest causes", width, len(listed) * ROW, shapes)
+
+
+def strip(cost: Cost) -> Card:
+    """The least of it: three causes, and beside them the first thing to try."""
+    bars, words = brief(cost, 230, 3), charts.paragraphs(_to_try(cost)[:1], 250, left=246)
+    return Card("", "", 496, max(bars.height, 16 * len(words)), [*bars.shapes, *words])
 
 
 def _causes(cost: Cost) -> Card:
     whole = Bar("in all", [(cost.seconds, "faint")], figures.seconds(cost.seconds))
     listed = [whole]
-    notes: list[Shape] = [Label((CHART + 16, ROW / 2), "the units work at once", "faint")]
+    notes: list[Shape] = [
+        Label((CHART + 16, ROW / 2), "not their sum, as the units work at once", "faint")
+    ]
     for heading, names in GROUPS.items():
         top = (len(listed) + 1) * ROW
         notes += [
@@ -71,20 +79,25 @@ def _causes(cost: Cost) -> Card:
         listed += [Bar("", [], ""), *_bars(cost, names)]
     shapes = [*charts.bars(listed, cost.seconds, CHART), *notes]
     title = f"{costs.at_most(cost, figures.seconds(cost.seconds))}, {cost.bound}-bound"
-    return Card(title, modelled(cost), CHART + 16 + MEANING, len(listed) * ROW, shapes)
+    return Card(title, "", CHART + 16 + MEANING, len(listed) * ROW, shapes)
+
+
+def _to_try(cost: Cost) -> list[tuple[str, str]]:
+    """Sentences, each with its colour."""
+    if not cost._launches:
+        return [("Nothing runs at these sizes.", "faint")]
+    return (
+        [(excess, "warning") for excess in cost._excesses()]
+        or [(f"{text[0].upper()}{text[1:]}.", "ink") for text in cost._advice]
+        or [("No change stands out: no wait is long, and the busiest unit wastes little.", "faint")]
+    )
 
 
 def advice(cost: Cost, width: float) -> Card:
-    texts = [(excess, "warning") for excess in cost._excesses()]
-    texts = texts or [(f"{text[0].upper()}{text[1:]}.", "ink") for text in cost._advice]
-    if not cost._launches:
-        texts = [("Nothing runs at these sizes.", "faint")]
-    elif not texts:
-        texts = [
-            (f"Nothing stands out: {cost.bound} binds, and does little but what it must.", "ink")
-        ]
-    lines = charts.paragraphs(texts, width)
-    return Card("What to try", "", width, 16 * len(lines) + 2, lines)
+    lines: list[Label] = []
+    for n, each in enumerate(_to_try(cost)):
+        lines += charts.paragraphs([each], width, 16 * len(lines) + 6 * n)
+    return Card("What to try", "", width, lines[-1].at[1] + 10, lines)
 
 
 def _launches(cost: Cost) -> Card:
@@ -95,12 +108,16 @@ def _launches(cost: Cost) -> Card:
     ]
     title = "Launches" if len(shown) == len(cost._launches) else "The longest launches"
     shapes = charts.bars(listed, cost.seconds, costs.WIDTH)
-    return Card(title, modelled(cost), costs.WIDTH, len(listed) * ROW, shapes)
+    return Card(title, "one after another", costs.WIDTH, len(listed) * ROW, shapes)
 
 
 def sections(cost: Cost) -> list[Section]:
     beside = _launches(cost) if len(cost._launches) > 1 else costs.footprint(cost)
     return [
-        Section("Where the time goes", [_causes(cost)]),
-        Section("Why", [advice(cost, costs.WIDTH), beside, costs.roofline(cost)], first=True),
+        Section(modelled("Where the time goes", cost), [_causes(cost)]),
+        Section(
+            "Advice and limits",
+            [advice(cost, costs.WIDTH), beside, costs.roofline(cost)],
+            first=True,
+        ),
     ]

@@ -16,20 +16,24 @@ from tilexplore.machines import L2
 from tilexplore.maps.arrays import Ints
 from tilexplore.ui import charts, palette
 from tilexplore.ui.charts import GOOD, READ, ROW, WRITTEN, Bar, Key, swatch
-from tilexplore.ui.drawing import Boxes, Card, Heat, Lines, Shape
+from tilexplore.ui.drawing import Boxes, Card, Heat, Lines, Section, Shape, Target
 from tilexplore.ui.explorers.tiling import order
 from tilexplore.ui.explorers.tiling.plane import CLOSEST_LINES, Plane, plane_of
 from tilexplore.ui.explorers.tiling.reach import Box
 from tilexplore.ui.explorers.tiling.reordering import Tried
 from tilexplore.ui.explorers.tiling.time_view import OTHER
 
-SIDE, OPERAND_SIDE, THINNEST, WIDEST_BLOCK, SAMPLES, WIDTH = 176, 150, 24, 44, 88, 280
+SIDE, OPERAND_SIDE, THINNEST, WIDEST_BLOCK, SAMPLES, WIDTH = 150, 150, 24, 44, 88, 280
+CUT_SIDE, CODE = 72, 120
+# The controls that a click on a block sets.
+PICKS = ("wave_row", "wave_column")
 # Every other wave is darker, so that neighbours differ however many there are.
 COLORS = [*charts.SHADES, *(palette.mix((each, "#000000"), 0.14) for each in charts.SHADES)]
 KEYS: list[Key] = [
     (charts.shades, "waves, first to last"),
     (swatch(WRITTEN), "this wave, and what it writes"),
     (swatch(READ), "what it reads"),
+    (swatch(GOOD), "what L2 surely keeps"),
 ]
 
 
@@ -60,6 +64,11 @@ class Chart:
             numbers = numbers * math.prod(loop.counts) + order.number_of(loop, indices)
         return numbers
 
+    def number_at(self, row: int, column: int) -> int:
+        rows, columns = self.shape
+        nearest = np.array([min(row, rows - 1)]), np.array([min(column, columns - 1)])
+        return int(self._numbers(*nearest)[0, 0])
+
     def place(self, block: Mapping[Level, int]) -> Box:
         row = 0
         for level in self.down:
@@ -70,8 +79,14 @@ class Chart:
     @property
     def plane(self) -> Plane:
         rows, columns = self.shape
-        pitch = min(SIDE / max(rows, columns), WIDEST_BLOCK)
-        height, width = (max(pitch * n, min(THINNEST * n, SIDE // 2)) for n in self.shape)
+        sides = self.shape
+        if len(self.down) == 1 and not any(level.single for level in self.down + self.across):
+            sides = [level.count * level.span for level in self.down + self.across]
+        longest = min(SIDE, WIDEST_BLOCK * max(self.shape))
+        height, width = (
+            max(longest * side / max(sides), min(THINNEST * count, SIDE // 2))
+            for side, count in zip(sides, self.shape, strict=True)
+        )
         down, across = (" ".join(e.axis for e in side) for side in (self.down, self.across))
         return plane_of(
             (down or None, across or None), (range(rows), range(columns)), height, width
@@ -100,10 +115,11 @@ def blocks(launch: Launch, chart: Chart, wave: int) -> Card:
         Boxes(plane.rectangles(chosen, least=2), WRITTEN),
         _edges(plane),
         Boxes([plane.box], stroke="faint"),
+        Target(plane.box, "Click a block to see its wave", *zip(PICKS, chart.shape, strict=True)),
     ]
-    caption = f"{'×'.join(f'{n:,}' for n in chart.shape)}, in {counted(launch.waves, 'wave')}"
-    note = f"{len(own):,} of {launch.blocks_per_wave:,} places filled"
-    return plane.card("Blocks", caption, shapes, [note])
+    places = f" of {launch.blocks_per_wave:,}" * (len(own) < launch.blocks_per_wave)
+    note = f"this wave has {len(own):,}{places}"
+    return plane.card("Blocks", f"in {counted(launch.waves, 'wave')}", shapes, [note])
 
 
 def _by_value(touched: Sequence[Touched]) -> dict[Value, list[Touched]]:
@@ -118,11 +134,17 @@ def _bytes(parts: Sequence[Touched]) -> float:
     return max(each.bytes for each in parts)
 
 
+def _cut_axes(value: Value, launch: Launch) -> set[str]:
+    """Those that blocks share out."""
+    levels = (level for each in launch.streams if each.value == value for level in each.cuts)
+    return {level.axis for level in levels if level.count > 1}
+
+
 def _shown_axes(value: Value, launch: Launch) -> list[int]:
-    """Two of them: those that blocks share out, and then the longest."""
-    cut = {level.axis for each in launch.streams if each.value == value for level in each.cuts}
+    """Two of them: those that are cut, and then the longest."""
+    cut = _cut_axes(value, launch)
     dims = [(n, dim) for n, dim in enumerate(value.dims) if dim.axis not in value.repeated]
-    ranked = sorted(dims, key=lambda e: (e[1].extent > 1, e[1].axis in cut, e[1].extent))
+    ranked = sorted(dims, key=lambda each: (each[1].axis in cut, each[1].extent))
     return sorted(n for n, _ in ranked[-2:])
 
 
@@ -134,11 +156,16 @@ def operands(program: Program, launch: Launch, touched: Sequence[Touched]) -> It
     for value, shown in axes.items():
         down, across = (None, None, *(value.dims[n] for n in shown))[-2:]
         rows, columns = (dim.extent if dim else 1 for dim in (down, across))
+        cut = _cut_axes(value, launch)
+        height, width = (
+            max(scale * dim.extent, CUT_SIDE if dim.axis in cut else THINNEST) if dim else THINNEST
+            for dim in (down, across)
+        )
         plane = plane_of(
             (down.axis if down else None, across.axis if across else None),
             (range(rows), range(columns)),
-            max(scale * rows, THINNEST),
-            max(scale * columns, THINNEST),
+            height,
+            width,
         )
         shapes: list[Shape] = [Boxes([plane.box], "blank")]
         for each in sorted(parts[value], key=lambda each: each.is_write):
@@ -148,7 +175,7 @@ def operands(program: Program, launch: Launch, touched: Sequence[Touched]) -> It
         shapes.append(Boxes([plane.box], stroke="faint"))
         others = [d.axis for n, d in enumerate(value.dims) if n not in shown and d.extent > 1]
         caption = f"{figures.traffic(_bytes(parts[value]))} of {figures.traffic(size_of(value))}"
-        notes = [f"seen along {' '.join(others)}"] * bool(others)
+        notes = [f"not drawn: {' '.join(others)}"] * bool(others)
         yield plane.card(program.name_of(value), caption, shapes, notes)
 
 
@@ -164,11 +191,13 @@ def cache(launch: Launch, touched: Sequence[Touched]) -> Card:
         sure = room * SURELY_KEPT
         listed.append(Bar("L2", [(sure, GOOD), (room - sure, OTHER)], figures.traffic(room)))
         text = "Its blocks share what they read. " + (
-            "It fits in half of L2, so the next wave finds it there too."
+            "With one wave, their order changes nothing."
+            if launch.waves == 1
+            else "It fits in half of L2, so it is still there for the next wave."
             if total <= sure
             else "It takes over half of L2, so the next wave finds only some of it."
             if total < room
-            else "It does not fit in L2, so the next wave finds none of it."
+            else "It overflows L2, so it is gone before the next wave needs it."
         )
     notes = charts.paragraphs([(text, "faint")], WIDTH, len(listed) * ROW + 6)
     shapes = [*charts.bars(listed, max(total, 2 * room), WIDTH), *notes]
@@ -187,21 +216,17 @@ def traffic(shown: Launch, others: Mapping[str, Launch]) -> Card:
     most = max(bar.parts[0][0] for bar in listed)
     asked = figures.traffic(sum(each.requested_bytes for each in shown.streams))
     shapes = charts.bars(listed, most, WIDTH)
-    return Card(
-        "HBM traffic", f"modelled; blocks ask for {asked}", WIDTH, len(listed) * ROW, shapes
-    )
+    return Card("HBM traffic", f"of the {asked} asked for", WIDTH, len(listed) * ROW, shapes)
 
 
-def code(loop: Loop | None, trial: Tried) -> Card:
-    width = 3 * WIDTH
+def code(loop: Loop | None, trial: Tried) -> Section:
     if trial.code and loop:
-        lines = charts.code([trial.code[:110] + "…" * (len(trial.code) > 110)])
-        return Card("To get this order", f"write, at line {loop.site.line}", width, ROW, lines)
-    own = f"Its blocks start {loop.order if loop and loop.order else 'row by row'}."
-    text = (
-        (trial.refusal, "warning")
-        if trial.refusal
-        else (f"{own} Try another order above.", "faint")
+        lines = charts.code([trial.code[:CODE] + "…" * (len(trial.code) > CODE)])
+        title = f"For this order, write at line {loop.site.line}"
+        return Section(title, [Card("", "", 3 * WIDTH, ROW, lines)], first=True)
+    own = f"Blocks start {loop.order if loop and loop.order else 'row by row'}. Try another order."
+    notes = charts.paragraphs(
+        [(trial.refusal or own, "warning" if trial.refusal else "faint")], 3 * WIDTH
     )
-    lines = [*charts.paragraphs([text], width)]
-    return Card("As written", "", width, 16 * len(lines) + 2, lines)
+    card = Card("", "", 3 * WIDTH, 16 * len(notes) + 2, notes)
+    return Section("This is the order as written", [card], first=True)
