@@ -5,11 +5,13 @@ import re
 from fractions import Fraction
 
 import jax
+import nbformat
 import numpy as np
 import pytest
 
 import tilexplore as tx
-from tests.notebooks import NOTEBOOKS
+from tests.notebooks import FOLDER, NOTEBOOKS, executed, outputs
+from tests.on_triton.helpers import bf16, require_triton
 from tilexplore.course import pictures
 from tilexplore.course.catalogue import MAKERS
 from tilexplore.maps.text import fill
@@ -24,6 +26,18 @@ def means_at_once(x, out):
 def whole_tiles_only(x, out):
     for block in tx.parallel(n=4):
         out[block] += x[block].sum("n") / 4 / -(-tx.size("n") // 4)
+
+
+def projection(factors, sums="f32"):
+    @tx.kernel("m k, k n -> m n", dtype="f32")
+    def project(x, w, out):
+        for block in tx.parallel(m=64, n=64):
+            acc = block.zeros("m n", sums)
+            for step in block.walk(k=32):
+                acc += tx.dot(x[step].astype(factors), w[step].astype(factors), over="k")
+            out[block] = acc
+
+    return project
 
 
 def normalised_update(top, total, acc, scores, values):
@@ -72,6 +86,18 @@ ANSWERS = {
     ),
     "strided-tile": ([20, [2, 3], [1, 8]], (20, (2, 3), (8, 1)), "At (1, 0)"),
     "share-a-matmul": ({"n": "x", "m": ["y"]}, {"m": "x", "k": "y"}, "sends"),
+    "reach-the-tensor-cores": (projection("tf32"), projection("f32"), "multiplies in f32"),
+    "find-the-register": (
+        "{'register': 11, 'lane': 14, 'warp': 6}",
+        {"warp": 6, "lane": 14, "register": 3},
+        "holds (107, 5)",
+    ),
+    "fill-the-wave": ({"bm": 160, "bn": 224}, {"bm": 128, "bn": 256}, "133 blocks take 2 waves"),
+    "hide-the-waits": (
+        {"bk": 64, "depth": 3, "group": 8},
+        {"bk": 64, "depth": 4, "group": 1},
+        "global-bound",
+    ),
 }
 
 
@@ -111,6 +137,40 @@ def test_answers_as_students_give_them():
     assert tx.Exercise("What shape?", "(4,6)").check("(4, 6)")
     offset = tx.Exercise("?", lambda i: 4096 * i + 3, cases=[(100,)])
     assert "409600, and should be 409603" in offset.check(lambda i: 4096 * i).reason
+
+
+@pytest.mark.parametrize(
+    "name, answer, words",
+    [
+        ("reach-the-tensor-cores", projection("bf16", sums="bf16"), "should be"),
+        ("fill-the-wave", {"bm": 192, "bn": 256}, "Only 91 SMs"),
+        ("fill-the-wave", {"bm": 512, "bn": 512}, "has room for"),
+        ("fill-the-wave", {"bm": 192, "bn": 192, "bk": 8}, "just bm, bn"),
+        ("hide-the-waits", {"bk": 64, "depth": 1, "group": 16}, "latency-bound"),
+        ("hide-the-waits", {"bk": 64, "depth": 8, "group": 16}, "has room for"),
+    ],
+)
+def test_each_condition_of_a_task_is_checked(name, answer, words):
+    assert words in tx.exercise(name).check(answer).reason
+
+
+def test_triton_agrees_with_the_exercises_about_it():
+    require_triton()
+    solution = tx.exercise("reach-the-tensor-cores").solution
+    built = solution.trace(bf16(4096, 4096), (4096, 4096)).compile("H100")
+    assert built.features["tensor cores"].is_used
+    [acc] = {each.text for each in built.layouts if each.name == "acc"}
+    assert tx.layout(acc)(**tx.exercise("find-the-register").solution) == (107, 21)
+
+
+@pytest.mark.slow
+def test_the_lesson_on_triton_runs_without_it(tmp_path):
+    lesson = nbformat.read(FOLDER / "16-tensor-cores.ipynb", as_version=4)
+    hide = "import sys; sys.modules.update(triton=None, torch=None)"
+    ask = "print(*(each.text for each in compiled._session.scene.headline))"
+    lesson.cells = [nbformat.v4.new_code_cell(hide), *lesson.cells, nbformat.v4.new_code_cell(ask)]
+    nbformat.write(lesson, tmp_path / "lesson.ipynb")
+    assert "tilexplore[gpu]" in outputs(executed(tmp_path / "lesson.ipynb", tmp_path))[-1].text
 
 
 def test_the_lessons_set_every_exercise_once():
