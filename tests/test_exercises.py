@@ -145,7 +145,7 @@ def test_answers_as_students_give_them():
         ("reach-the-tensor-cores", projection("bf16", sums="bf16"), "should be"),
         ("fill-the-wave", {"bm": 192, "bn": 256}, "Only 91 SMs"),
         ("fill-the-wave", {"bm": 512, "bn": 512}, "has room for"),
-        ("fill-the-wave", {"bm": 192, "bn": 192, "bk": 8}, "just bm, bn"),
+        ("fill-the-wave", {"bm": 192, "bn": 192, "bk": 8}, "must be bm, bn"),
         ("hide-the-waits", {"bk": 64, "depth": 1, "group": 16}, "latency-bound"),
         ("hide-the-waits", {"bk": 64, "depth": 8, "group": 16}, "has room for"),
     ],

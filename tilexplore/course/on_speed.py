@@ -23,7 +23,7 @@ def _bf16(*shape: int) -> Any:
 
 def _only(answer: dict[Any, Any], *names: str) -> dict[str, Any]:
     if set(answer) != set(names):
-        raise Error(f"Answer with just {', '.join(names)}, and not {brief(list(answer), 50)}.")
+        raise Error(f"The keys must be {', '.join(names)}, but are {brief(list(answer), 50)}.")
     return answer
 
 
