@@ -16,7 +16,7 @@ from tilexplore.gpu.fragments import fragment
 from tilexplore.gpu.im2col import Im2colMap
 from tilexplore.gpu.tiled import TensorMap
 from tilexplore.maps.layout import Layout
-from tilexplore.notation.mapping import as_mapping, mapping
+from tilexplore.notation.mapping import as_mapping
 from tilexplore.notation.read import layout
 from tilexplore.npu import rules
 from tilexplore.npu.dma import Refused, transfer
@@ -234,6 +234,8 @@ def repair_a_dma() -> Exercise:
         "that DM takes, in at most 128 bytes.",
         "P, Q # 16",
         hints="A packet must be a multiple of 8 bytes, and only plain `#` padding lengthens it.",
-        picture=transfer(mapping("P, Q # 16", P=4, Q=13), "P, Q # 14", None, None, "bf16", 8),
+        picture=transfer(
+            as_mapping("P, Q # 16", {"P": 4, "Q": 13}), "P, Q # 14", None, None, "bf16", 8
+        ),
         judge=judge,
     )
