@@ -286,7 +286,7 @@ class Tuned:
             f"{timing.name_of(sweep.back_end)}.",
             *("".join(map(str.rjust, row, widths)) for row in rows),
             f"{len(sweep.trials)} tilings were modelled. {check}",
-            *[f"{caveat[:1].upper()}{caveat[1:]}."] * bool(caveat),
+            *[f"About the model: {caveat}."] * bool(caveat),
             *(textwrap.shorten(each, 300, placeholder="…") for each in _failures(sweep)),
         ]
         return "\n".join(lines)
