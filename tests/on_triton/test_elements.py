@@ -8,7 +8,7 @@ import pytest
 from jax import lax
 
 import tilexplore as tx
-from tests.on_triton.helpers import HAS_GPU, assert_close, normal, run_file
+from tests.on_triton.helpers import HAS_GPU, assert_close, normal, run_file, text_of
 from tilexplore.backends.triton import elements
 from tilexplore.ir import primitives
 from tilexplore.quant.scheme import FORMATS
@@ -29,20 +29,35 @@ BITWISE = "bitwise_and bitwise_or bitwise_xor shift_left shift_right_logical shi
 ON_A_GPU = ["asin", "acos", "atan"]
 
 
-def mapped(functions, *columns, dtype="f4"):
-    """One kernel, with an output for each function of all pairs of the columns' cells."""
-    grids = [each.ravel() for each in np.meshgrid(*columns)]
-
+def all_at_once(functions, dtype):
     @tx.kernel("i, i -> f i", dtype=np.dtype(dtype))
     def each_function(x, y, out):
         for block in tx.parallel(i=1024):
             for n, function in enumerate(functions):
                 out[block].take("f", n)[...] = tx.apply(function, x[block], y[block])
 
-    ours = each_function.on("triton")(grids[0], grids[-1], f=len(functions))
+    return each_function
+
+
+def mapped(functions, *columns, dtype="f4"):
+    """Each function of all pairs of the columns' cells. The interpreter takes more than the
+    compiler does, so the kernel is compiled too."""
+    x, y = (np.meshgrid(*columns)[n].ravel() for n in (0, -1))
+    kernel = all_at_once(functions, dtype)
+    assert kernel.trace(x[:32], y[:32], f=len(functions)).compile(threads=32).registers
+    ours = kernel.on("triton")(x, y, f=len(functions))
     for n, function in enumerate(functions):
-        theirs = np.asarray(jax.jit(function)(grids[0], grids[-1])).astype(dtype)
+        theirs = np.asarray(jax.jit(function)(x, y)).astype(dtype)
         np.testing.assert_allclose(ours[n], theirs, 1e-5 * (dtype == "f4"), 1e-36, err_msg=str(n))
+
+
+def binary(names, number):
+    """Each of two tiles, and with a plain number on either side."""
+    return [
+        each
+        for f in (getattr(lax, name) for name in names.split())
+        for each in (f, lambda x, y, f=f: f(x, number), lambda x, y, f=f: f(number, y))
+    ]
 
 
 def unary(names):
@@ -60,12 +75,12 @@ def test_functions_of_floats_at_their_edges():
     ]
     mapped([*unary(UNARY.split()), *others], FLOATS)
     mapped(unary(["sin", "cos", "tan", *ON_A_GPU * HAS_GPU]), np.linspace(-1, 1, 9, dtype="f4"))
-    mapped([getattr(lax, name) for name in BINARY.replace("rem", "pow").split()], FLOATS, FLOATS)
+    mapped(binary(f"{BINARY} pow", np.float32(1.5)), FLOATS, FLOATS)
 
 
 @pytest.mark.parametrize("dtype", ["i4", "u4", "i1", "u2"])
 def test_functions_of_integers_at_their_edges(dtype):
-    functions = [getattr(lax, name) for name in f"{BINARY} {BITWISE}".split()]
+    functions = binary(f"{BINARY} {BITWISE}", np.array(-3).astype(dtype)[()])
     functions += [jnp.floor_divide, jnp.mod, lambda x, y: ~x >> 3, lambda x, y: x // 3 + x % 5]
     functions += [*unary(["population_count", "sign"]), lambda x, y: lax.select_n(x % 3, x, y, ~x)]
     mapped(functions, WHOLE.astype(dtype), WHOLE.astype(dtype), dtype=dtype)
@@ -80,6 +95,7 @@ def test_casts_saturate_and_wrap_as_xlas_do():
 
 def test_the_tables_have_every_primitive_of_real_numbers():
     special = "integer_pow square round reduce_precision clamp select_n bitcast_convert_type"
+    special += " population_count"
     known = {*elements._TEMPLATES, *elements._LIBDEVICE.split(), *special.split()}
     missing = primitives.NUMPY.keys() - known - set(primitives.CASTS)
     assert {name for name in missing if not name.startswith("shift")} == {"imag"}
@@ -114,6 +130,14 @@ VIEWS = {
 def test_a_view_is_read_through_its_map(name):
     view = VIEWS[name](tx.View(normal(6, 8)))
     assert_close(COPY(view, bn=5), view.read())
+
+
+def test_a_slice_is_read_in_place_with_its_origin_as_data():
+    q = tx.quantize(normal(6, 64), "q4_0")
+    for view in q[1:4, 32:], tx.View(normal(6, 8)).pad(2)[3:, 1:9]:
+        traced = tx.kernels.copy.trace(view)
+        assert "_origin_ptr" in text_of(traced)
+        assert_close([COPY(view), run_file(traced, [view])], [view.read()] * 2, 1e-6)
 
 
 def test_a_view_at_a_traced_origin_and_an_output_through_a_view():

@@ -44,6 +44,32 @@ def test_a_test_of_an_interval_becomes_the_bounds_of_its_walk(options):
     assert not re.search(r"^ +if ", text, re.MULTILINE) and "range(0, K, " not in text
 
 
+def test_a_limit_on_the_index_becomes_bounds_too(triton):
+    @tx.kernel("n, -> ")
+    def first_tiles(x, count, out):
+        for block in tx.parallel():
+            for step in block.walk(n=8):
+                with tx.when(step.index("n") < count):
+                    out[block] += x[step].sum("n")
+
+    x = normal(30)
+    assert "if " not in source(first_tiles.trace(x, 2))
+    for count in -(2**31), 2, 2**31 - 1:
+        assert_close(first_tiles.on("triton")(x, count), x[: max(8 * count, 0)].sum())
+
+
+def test_what_the_interpreter_would_hide_is_kept_exact():
+    x = jax.ShapeDtypeStruct((64, 64), "float8_e4m3fn")
+    assert "max_num_imprecise_acc=32" in source(K.matmul.trace(x, x), "H100")
+
+    @tx.kernel("n -> n")
+    def angles(x, out):
+        for block in tx.parallel(n=4):
+            out[block] = x[block] % 6.28
+
+    assert "libdevice.fmod" in source(angles.trace((8,)))
+
+
 def test_only_a_ragged_edge_has_a_mask_and_only_a_huge_array_64_bits():
     assert "mask" not in source(K.matmul.trace((256, 256), (256, 256)))
     assert set(re.findall(r"mask_\w", source(K.matmul.trace((256, 200), (200, 256))))) == {"mask_k"}
@@ -202,11 +228,17 @@ def test_the_launcher_checks_its_arguments(triton):
         ((a[0], b), {}, ValueError, r"a must have 2 axes, but has shape \(5,\)"),
         ((a, a), {}, ValueError, r"b must have shape \(K, N\) = \(5, 5\), but has \(4, 5\)"),
         ((a, b.to("meta")), {}, ValueError, "on one GPU"),
-        ((a, b), {"bk": 24}, ValueError, "bk must be a power of two from 16 up, but is 24"),
+        ((a, b), {"bk": 24}, ValueError, "bk must be a power of two, at least 16, but is 24"),
     ]:
         with pytest.raises(kind, match=message):
             run(*operands, **keywords)
     assert_close(run(b.T, a.T).cpu().numpy(), (a @ b).T.cpu().numpy())
+
+
+def test_a_launcher_for_tma_names_the_tensor_that_breaks_its_rules(triton):
+    run = loaded(K.matmul.trace((16, 16), (16, 16)), machine="H100")
+    with pytest.raises(ValueError, match=r"TMA cannot load b, of shape \(16, 5\)"):
+        run(tensor(normal(16, 16)), tensor(normal(16, 5)))
 
 
 def test_an_edited_file_is_kept(tmp_path):

@@ -106,9 +106,10 @@ def test_a_backward_function_runs_its_kernels_on_triton(launches):
     assert_close(both(), (2 * x * w, 0 * w))
     assert ("triple_kernel", 1) in launches
     assert_close(both(size=8), (2 * x * w, x * x))
-    kernel.backward(lambda gradient, *_, size: gradient[1:])
-    with pytest.raises(tx.Error, match=r"each of x \(10,\), w \(10,\), but gave \[\(9,\)\]"):
-        both()
+    for wrong, gave in (lambda g: (g[1:], g), r"\(9,\), \(10,\)"), (lambda g: g, r"\(10,\)"):
+        kernel.backward(lambda gradient, *_, size, wrong=wrong: wrong(gradient))
+        with pytest.raises(tx.Error, match=rf"each of x \(10,\), w \(10,\), but gave \[{gave}\]"):
+            both()
 
 
 def test_a_stray_position_is_reported_and_never_wraps():

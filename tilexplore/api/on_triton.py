@@ -15,6 +15,7 @@ from tilexplore.backends.triton import launch, module, views
 from tilexplore.backends.triton.launcher import usual_threads
 from tilexplore.backends.triton.module import Module
 from tilexplore.backends.triton.targets import Target
+from tilexplore.backends.triton.varying import mesh_axes, varying
 from tilexplore.errors import Error, brief
 from tilexplore.ir.operands import Operand
 from tilexplore.ir.program import Program
@@ -112,21 +113,6 @@ def _launched(
     return run
 
 
-def _varying(tree: Any, axes: frozenset[str]) -> Any:
-    """Inside shard_map, mark arrays as differing between the devices of these axes."""
-
-    def marked(array: jax.Array) -> jax.Array:
-        missing = tuple(axes - _mesh_axes(array))
-        return jax.lax.pcast(array, missing, to="varying") if missing else array
-
-    return jax.tree.map(marked, tree)
-
-
-def _mesh_axes(tree: Any) -> frozenset[str]:
-    kinds = map(jax.typeof, jax.tree.leaves(tree))
-    return frozenset().union(*(each.manual_axis_type.varying for each in kinds))
-
-
 def _own_gradients(
     traced: "Traced", back_end: BackEnd, inputs: Sequence[Input], outputs: Any, cotangents: Any
 ) -> tuple[jax.Array | None, ...] | None:
@@ -145,20 +131,17 @@ def _own_gradients(
         return None
     listed = found if isinstance(found, tuple | list) else [found]
     by_name = dict(zip(kernel._inputs, listed, strict=False))
-    if len(listed) > len(kernel._inputs) or any(
-        by_name.get(name) is not None and np.shape(by_name[name]) != x.shape
-        for name, x in given.items()
-    ):
+    floats = {name for name, x in given.items() if jnp.issubdtype(x.dtype, jnp.inexact)}
+    stated = {name: each for name, each in by_name.items() if name in floats and each is not None}
+    is_shaped = all(np.shape(each) == given[name].shape for name, each in stated.items())
+    if len(listed) > len(kernel._inputs) or floats - by_name.keys() or not is_shaped:
         raise Error(
             f"The backward function of {kernel.__name__} must give a gradient or None for each of "
             f"{', '.join(f'{name} {x.shape}' for name, x in given.items())}, but gave "
             f"{brief([np.shape(each) for each in listed], 80)}."
         )
     return tuple(
-        by_name[name].astype(x.dtype)
-        if by_name.get(name) is not None and jnp.issubdtype(x.dtype, jnp.inexact)
-        else None
-        for name, x in given.items()
+        stated[name].astype(x.dtype) if name in stated else None for name, x in given.items()
     )
 
 
@@ -179,7 +162,7 @@ def function_of(traced: "Traced", back_end: BackEnd, target: Target) -> Callable
 
     @jax.custom_vjp
     def run(*inputs: Input) -> Results:
-        results: Results = _varying(launched(*inputs), _mesh_axes(inputs))
+        results: Results = varying(launched(*inputs), mesh_axes(inputs))
         return results
 
     def forward(*inputs: Input) -> tuple[Results, Any]:
@@ -195,6 +178,6 @@ def function_of(traced: "Traced", back_end: BackEnd, target: Target) -> Callable
 
     @functools.wraps(traced._plan.function)
     def function(*inputs: Input) -> Results:
-        return run(*_varying(inputs, _mesh_axes(inputs)))
+        return run(*varying(inputs, mesh_axes(inputs)))
 
     return jax.jit(function)

@@ -40,6 +40,10 @@ def _first(rising: Expression, level: Level, target: Expression) -> Expression |
     if symbol in ("+", "-"):
         return _first(own, level, combine("-" if symbol == "+" else "+", target, other))
     if symbol in ("*", "//") and isinstance(other, int) and other > 0:
+        cap = (NEVER - 1) // other
+        if symbol == "//" and magnitude(own) < cap * other and magnitude(target) > cap:
+            # It never reaches the cap, so a target past that is as good, and its product fits.
+            target = combine("min", combine("max", target, 0), cap)
         ceiling = combine("//", combine("+", target, other - 1), other)
         return _first(own, level, ceiling if symbol == "*" else combine("*", target, other))
     if symbol not in ("min", "max") or (first := _first(own, level, target)) is None:

@@ -168,7 +168,17 @@ def magnitude(expression: Expression) -> int:
     left, right = magnitude(expression.left), magnitude(expression.right)
     if expression.symbol in ("+", "-", "&", "|", "^"):
         return left + right
-    return max(left, right, left * right if expression.symbol == "*" else 0)
+    if expression.symbol != "*":
+        return max(left, right)
+    return max(left, right, _largest(expression.left, left) * _largest(expression.right, right))
+
+
+def _largest(expression: Expression, magnitude: int) -> int:
+    """Of its result alone, which for min(max(x, 0), cap) is the cap."""
+    match expression:
+        case Operation("min", Operation("max", _, 0), int(cap)):
+            return abs(cap)
+    return magnitude
 
 
 def start_of(level: Level | None) -> Expression:

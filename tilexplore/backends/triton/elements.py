@@ -48,12 +48,12 @@ _BUILT_IN = "abs ceil cos erf exp exp2 floor log log2 rsqrt sin"
 _TEMPLATES = {
     **{name: f"_ {symbol} _" for name, symbol in _INFIX.items()},
     **{name: f"tl.{name}(_)" for name in _BUILT_IN.split()},
-    **{name: f"{name}(_)" for name in ("sign", "is_finite", "population_count")},
+    **{name: f"{name}(_)" for name in ("sign", "is_finite")},
     **dict.fromkeys(["real", "conj"], "_"),
     "neg": "-_",
     "not": "~_",
     "div": "_ / _",
-    "rem": "_ % _",
+    "rem": "fmod(_, _)",
     "sqrt": "tl.sqrt(_)",
     "logistic": "tl.sigmoid(_)",
     "max": "maximum(_, _)",
@@ -189,6 +189,8 @@ def _selected(which: Typed, cases: Sequence[Typed]) -> Code:
 def _on_integers(name: str, given: Sequence[Typed]) -> Code | None:
     if name.startswith("shift"):
         return _shifted(name, *given)
+    if name == "population_count":
+        return call(name, spelt(given[0]), dtypes.bits_of(given[0].dtype))
     if name in ("max", "min"):
         symbol = "|" if name == "max" else "&"
         template = f"_ {symbol} _" if given[0].dtype == "bool" else f"tl.{name}imum(_, _)"

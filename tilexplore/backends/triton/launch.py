@@ -135,9 +135,10 @@ def _parts(given: jax.Array | View) -> dict[str, Any]:
     if not isinstance(given, View):
         return {"cells": given}
     if not isinstance(given.buffer, Packed):
-        return {"cells": given.buffer}
+        return {"cells": given.buffer} | storage.origins(given)
     parts = storage.packed_parts(given.buffer).items()
-    return {part: jnp.asarray(x).view(dtypes.numpy_dtype(dtype)) for part, (dtype, x) in parts}
+    found = {part: jnp.asarray(x).view(dtypes.numpy_dtype(dtype)) for part, (dtype, x) in parts}
+    return found | storage.origins(given)
 
 
 def run(

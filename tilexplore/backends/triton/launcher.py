@@ -92,7 +92,7 @@ class Launcher:
         return tuple(math.prod(sizes[axis].code for axis in group) for group in array.groups)
 
     def _axes(self, array: Array) -> str:
-        return f"({', '.join(map(str, self._shape(array)))})"
+        return str(code("_", self._shape(array)))
 
     def _described(self, array: Array) -> str:
         note = f", {array.note}" * bool(array.note)
@@ -177,7 +177,7 @@ class Launcher:
         lists = (
             [n.code for n in each] for each in (argument.shape, argument.strides, argument.box)
         )
-        return call("TensorDescriptor", argument.array.name, *lists)
+        return call("described", argument.array.name, str(argument.array.name), *lists)
 
     def _launch(self, launch: Launch) -> list[Statement]:
         arguments = (self._argument(*each) for each in launch.arguments.items())

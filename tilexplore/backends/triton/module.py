@@ -146,10 +146,10 @@ def module_of(
 ) -> Module:
     """The sizes of the `fixed` axes are constants. `names` are those of its file."""
     program = general.program
-    if long := [axis for axis, size in program.sizes.items() if size >= 2**30]:
+    if long := [axis for axis, size in program.sizes.items() if size > 10**9]:
         raise Error(
             f"Axis {long[0]} has {program.sizes[long[0]]:,} cells, but Triton's positions have 32 "
-            "bits, and room for under 2**30. Split it in two."
+            "bits, and room for 10**9. Split it in two."
         )
     found = [each for each in passes.split(program.body) if ir.stores_in(each.body)]
     numbers = [f"_{n + 1}" * (len(found) > 1) for n in range(len(found))]

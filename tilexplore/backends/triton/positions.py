@@ -78,7 +78,7 @@ def spelt(expression: Expression, scope: Scope) -> Term:
     if isinstance(expression, Variable):
         return expression.code if isinstance(expression, Size) else scope.variables[expression]
     if not isinstance(expression, Operation):
-        return expression
+        return code("2**30") if expression == 2**30 else expression
     symbol, left, right = expression
     a, b = spelt(left, scope), spelt(right, scope)
     if (symbol, right) in (("min", NEVER), ("-", 0)):

@@ -90,6 +90,8 @@ def _dot(op: Contract, dtype: str, scope: Scope, accumulator: Code | None) -> Co
         *(scope.bind(each, "factor") for each in factors),
         *([] if accumulator is None else [accumulator]),
         input_precision=precision,
+        # Hopper sums 8-bit floats in less than f32, unless each instruction's sum is taken out.
+        max_num_imprecise_acc=32 if dtype.startswith("f8") else None,
         out_dtype=None if summed_in == "f32" else elements.type_of(summed_in),
     )
     if accumulator is not None:

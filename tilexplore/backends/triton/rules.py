@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tilexplore.backends.export.syntax import Code, call
+from tilexplore.backends.export.syntax import Code, call, code
 from tilexplore.backends.triton import elements, memory, places, reductions, registers, tma
 from tilexplore.backends.triton.elements import Typed
 from tilexplore.backends.triton.positions import position
@@ -133,8 +133,10 @@ def _read_scalar(op: ReadScalar, context: Context) -> None:
     scope, dtype = context.scope, op.source.dtype
     number = scope.variables[op.source]
     if op.source.bits >= 32:
-        number = call("tl.minimum", number, LARGEST_VARIABLE)
-        number = number if dtype[0] == "u" else call("tl.maximum", number, -LARGEST_VARIABLE)
+        # So that sums of a few such numbers never wrap.
+        most = code("2**_", LARGEST_VARIABLE.bit_length() - 1)
+        number = call("tl.minimum", number, most)
+        number = number if dtype[0] == "u" else code("tl.maximum(_, -_)", number, most)
     number = elements.cast(number, dtype, op.result.dtype)
     scope.variables[op.variable] = scope.temporary(number, "test" if dtype == "bool" else "number")
 

@@ -7,6 +7,10 @@ f32 functions that Triton lacks are built here from exp and log.
 import torch
 import triton
 import triton.language as tl
+from triton.language.extra import libdevice
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+IS_INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 
 
 @triton.jit
@@ -57,6 +61,16 @@ def remainder(a: tl.tensor, b: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def fmod(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    """On a GPU, % rounds the quotient first, and so is far off when that is large."""
+    if IS_INTERPRETED:  # noqa: SIM108
+        left = a % b
+    else:
+        left = libdevice.fmod(a, b)
+    return left
+
+
+@triton.jit
 def shift_left(a: tl.tensor, by: tl.tensor, bits: tl.constexpr) -> tl.tensor:
     return tl.where((by >= 0) & (by < bits), a << (by & (bits - 1)), 0)
 
@@ -67,9 +81,9 @@ def shift_right(a: tl.tensor, by: tl.tensor, bits: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def population_count(x: tl.tensor) -> tl.tensor:
+def population_count(x: tl.tensor, bits: tl.constexpr) -> tl.tensor:
     count = x & 1
-    for bit in tl.static_range(1, x.dtype.primitive_bitwidth):
+    for bit in tl.static_range(1, bits):
         count += (x >> bit) & 1
     return count
 
@@ -197,7 +211,7 @@ def cbrt(x: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def power(x: tl.tensor, y: tl.tensor) -> tl.tensor:
-    x, y = tl.broadcast(x, y)
+    x, y = tl.broadcast(tl.cast(x, tl.float32), tl.cast(y, tl.float32))
     size = tl.where((y == 0) | (tl.abs(x) == 1), 1, tl.exp2(y * tl.log2(tl.abs(x))))
     is_whole = tl.floor(y) == y
     is_odd = is_whole & (tl.floor(y * 0.5) != y * 0.5)
@@ -263,6 +277,19 @@ def refuse_interpreter() -> None:
         raise TypeError("Triton's interpreter multiplies bfloat16 wrongly. Export with float16.")
 
 
+def described(
+    tensor: torch.Tensor, name: str, shape: list[int], strides: list[int], box: list[int]
+) -> TensorDescriptor:
+    """A tensor map, if TMA's rules allow one."""
+    steps = [tensor.element_size() * each for each in [*strides[:-1], box[-1]]]
+    if not all(shape) or any(each % 16 for each in [tensor.data_ptr(), *steps]):
+        raise ValueError(
+            f"TMA cannot load {name}, of shape {tuple(tensor.shape)}: it must have cells, and its "
+            "address, its rows and its tile's rows must be multiples of 16 bytes."
+        )
+    return TensorDescriptor(tensor, shape, strides, box)
+
+
 def require_32_bits(*tensors: torch.Tensor) -> None:
     if (cells := max(each.numel() for each in tensors)) >= 2**31:
         raise ValueError(f"A tensor has {cells:,} cells, but these kernels' offsets have 32 bits.")
@@ -270,8 +297,8 @@ def require_32_bits(*tensors: torch.Tensor) -> None:
 
 def require_tile(name: str, size: int, power_from: int = 0) -> None:
     if not isinstance(size, int) or size < max(power_from, 1) or (power_from and size & (size - 1)):
-        kind = f"a power of two from {power_from} up" if power_from else "a whole number above 0"
-        raise ValueError(f"{name} must be {kind}, but is {size!r}.")
+        kind = "a power of two" if power_from else "a whole number"
+        raise ValueError(f"{name} must be {kind}, at least {max(power_from, 1)}, but is {size!r}.")
 
 
 def require_multiple(axis: str, outer: int, inner: int) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import numpy as np
@@ -16,7 +16,7 @@ from tilexplore.ir.operands import Groups, Operand
 from tilexplore.ir.ops import Store
 from tilexplore.ir.program import Program
 from tilexplore.ir.values import Value
-from tilexplore.maps import tree
+from tilexplore.maps import arrays, tree
 from tilexplore.quant.packed import Packed
 from tilexplore.views.view import View
 
@@ -99,14 +99,16 @@ def _row_major(operand: Operand, sizes: Mapping[str, Number]) -> list[Number]:
 
 def _steps(view: View) -> tuple[int, ...] | None:
     """The stride of each of its axes, if those alone give its offsets."""
+    if any(origin is not None for origin in view._route.origins):
+        return None
     _, *later = view._route.steps
     if later and all(step.title in ("", "reshape") for step in later):
         under = view._first_steps(1)
         return tree.row_major(view.shape) if _steps(under) == tree.row_major(under.shape) else None
-    layout = None if view._route.is_traced else view._route.strided()
+    layout = view._route.strided()
     if layout is None or not layout.size or layout(0):
         return None
-    return tuple(stride for _, stride in layout.leaves)
+    return tuple(cast(int, stride) for _, stride in layout.leaves)
 
 
 def _strided(operand: Operand, view: View, sizes: Mapping[str, int]) -> list[Number] | None:
@@ -142,6 +144,25 @@ def _quantized(operand: Operand, packed: Packed, names: Names) -> Iterator[tuple
         yield "levels", table(names, f"{operand.name}_levels", scheme.levels, "f32")
 
 
+def origins(view: View) -> dict[str, jax.Array]:
+    """Where each slicing step starts, by its part. As data, a new one compiles nothing."""
+    return {f"origin_{n}": x for n, x in enumerate(view._route.origins) if x is not None}
+
+
+def _viewed(operand: Operand, view: View, names: Names) -> Iterator[tuple[str, Array]]:
+    if isinstance(view.buffer, Packed):
+        yield from _quantized(operand, view.buffer, names)
+    else:
+        note = f"the buffer under a view of shape {view.shape}"
+        yield "cells", new_array(names, operand.name, operand.dtype, view.buffer.shape, note=note)
+    for part, origin in origins(view).items():
+        wish = f"{operand.name}_origin"
+        if arrays.is_traced(origin):
+            yield part, new_array(names, wish, "i32", origin.shape, note="where a slice starts")
+        else:
+            yield part, table(names, wish, np.asarray(origin, np.int32), "i32")
+
+
 def storage_of(
     program: Program,
     value: Value,
@@ -150,12 +171,11 @@ def storage_of(
     names: Names,
 ) -> Storage:
     operand = program.operands[program.values.index(value)]
-    if view is not None and isinstance(view.buffer, Packed):
-        return Storage(operand, dict(_quantized(operand, view.buffer, names)), None, view)
     if view is not None:
-        note = f"the buffer under a view of shape {view.shape}"
-        buffer = new_array(names, operand.name, operand.dtype, view.buffer.shape, note=note)
-        return Storage(operand, {"cells": buffer}, _strided(operand, view, program.sizes), view)
+        strides = (
+            None if isinstance(view.buffer, Packed) else _strided(operand, view, program.sizes)
+        )
+        return Storage(operand, dict(_viewed(operand, view, names)), strides, view)
     is_given = operand.is_updated or not operand.output
     groups = tuple(() if {*each} & operand.repeated else each for each in operand.groups)
     rank = operand.rank if is_given and not operand.output else len(groups)

@@ -4,8 +4,6 @@ import ast
 import re
 from collections.abc import Sequence
 
-import numpy as np
-
 from tilexplore import dtypes
 from tilexplore.backends.export.syntax import Code, Term, call, code, node_of
 from tilexplore.backends.triton import elements
@@ -23,8 +21,8 @@ from tilexplore.views.view import View
 
 
 def can_follow(view: View) -> bool:
-    """Whether each of its steps is whole-number arithmetic, at an origin that is known."""
-    if view._route.is_traced or not view.buffer.size:
+    """Whether each of its steps is whole-number arithmetic, and it has a buffer to read."""
+    if not view.buffer.size:
         return False
     try:
         for step in view._route.steps:
@@ -46,16 +44,20 @@ def _bound(term: Term, wish: str, scope: Scope) -> Term:
 
 
 def _followed(
-    step: Step, origin: object, coords: Sequence[Term], scope: Scope
+    step: Step, origin: Array | None, coords: Sequence[Term], scope: Scope
 ) -> tuple[list[Term], list[Code]]:
     """As `step.follow`. Cells that fail a test are never read, so their positions are let be."""
     outputs, status = step.map.apply(coords)
-    shifts, wish = step.shifts(np.asarray(origin).tolist()), step.title or "moved"
+    places = range(len(step.moving))
+    start = origin and [scope.bind(call("tl.load", origin.pointer + n), "origin") for n in places]
+    shifts, wish = step.shifts(start), step.title or "moved"
     moved = [_bound(at + by, wish, scope) for at, by in zip(outputs, shifts, strict=False)]
     tests = [status == LIVE]
     for n, ((low, high), extent) in enumerate(zip(step.map.bounds, step.source, strict=False)):
-        tests += [moved[n] >= 0] if not step.inside and low + shifts[n] < 0 else []
-        tests += [moved[n] < extent] if not step.inside and high + shifts[n] >= extent else []
+        tests += [moved[n] >= 0] if not step.inside and (n in step.moving or low < 0) else []
+        tests += (
+            [moved[n] < extent] if not step.inside and (n in step.moving or high >= extent) else []
+        )
     return moved, [code("_", _bound(each, "is_real", scope)) for each in tests if each is not True]
 
 
@@ -133,17 +135,18 @@ def read(
     """The cells at these positions, and 0 where the mask fails."""
     operand, view = storage.operand, storage.view
     assert view is not None
-    dims, has_scalars = access.dims, not all(index.dims for index in access.indices)
-    route, buffer = view._route, view.buffer
+    dims, route, buffer = access.dims, view._route, view.buffer
+    is_sliced = any(origin is not None for origin in route.origins)
+    has_scalars = is_sliced or not all(index.dims for index in access.indices)
     coords, tests = operand.joined(positions, scope.extents.program.sizes, view.ndim), []
-    steps = list(zip(route.steps, route.origins, strict=True))[isinstance(buffer, Packed) :]
+    steps = list(enumerate(route.steps))[isinstance(buffer, Packed) :]
     if not can_follow(view):
         raise Error(
             f"Triton cannot follow the view {operand.name}: its map is not whole-number "
-            "arithmetic, its origin is traced, or its buffer is empty. Trace with its read()."
+            "arithmetic, or its buffer is empty. Trace with its read()."
         )
-    for step, origin in reversed(steps):
-        coords, more = _followed(step, origin, coords, scope)
+    for number, step in reversed(steps):
+        coords, more = _followed(step, storage.parts.get(f"origin_{number}"), coords, scope)
         tests += more
     is_real = all_of(call("as_mask", each) if dims and has_scalars else each for each in tests)
     is_real = None if is_real is None else scope.bind(is_real, "is_real")
