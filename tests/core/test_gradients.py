@@ -88,3 +88,25 @@ def test_a_block_of_split_keys_walks_only_its_own():
 
     found = equations(jax.make_jaxpr(split)(*shapes).jaxpr)
     assert {each.params["length"] for each in found if each.primitive.name == "scan"} == {3, 7}
+
+
+@pytest.mark.parametrize("name", ["matmul", "attention", "grouped", "append"])
+def test_a_kernel_and_its_gradient_run_inside_shard_map(name):
+    kernels, rng = tx.kernels, np.random.default_rng(0)
+    own, common = rng.normal(size=(2, 260, 1, 260)).astype("f4"), np.ones((260, 1, 260), "f4") / 9
+    function = {
+        "matmul": lambda x, y: kernels.matmul(x[0, :, 0], y[:, 0]),
+        "attention": lambda x, y: kernels.attention(x[0], y, x[0], causal=True),
+        "grouped": lambda x, y: kernels.grouped_matmul(x[0, :, 0], y.swapaxes(0, 1), [70]),
+        "append": lambda x, y: kernels.kv_cache_append(x[0, :40], y[:40], 3, y, y)[0],
+    }[name]
+    mesh, spec = jax.sharding.Mesh(np.array(jax.devices()[:2]), ["x"]), jax.sharding.PartitionSpec
+    specs = {"in_specs": (spec("x"), spec()), "out_specs": spec("x")}
+    sharded = jax.shard_map(function, mesh=mesh, check_vma=False, **specs)
+    ours, theirs = (
+        jax.jit(jax.value_and_grad(lambda *given, f=f: (f(*given) ** 2).mean(), (0, 1)))(
+            own, common
+        )
+        for f in (sharded, lambda x, y: jnp.concatenate([function(x[:1], y), function(x[1:], y)]))
+    )
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-3, 1e-6), ours, theirs)
