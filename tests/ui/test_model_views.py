@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from playwright.sync_api import expect
 
 import tilexplore as tx
+from tests.core.test_language import embed
 from tests.lab import python, run_all
+from tests.net.cases import example
 from tests.ui.test_tiling import CASES, cards, words
 from tilexplore import figures, machines
 from tilexplore.analysis.timing import Pipeline
@@ -198,6 +200,28 @@ def test_the_picture_of_a_billion_blocks_is_no_larger_than_that_of_a_million():
         )
 
     assert size(2**18) <= size(2**13) < 10_000
+    with pytest.raises(tx.Error, match="Use larger tiles"):
+        size(2**40)
+
+
+def test_a_part_that_data_chooses_is_pale():
+    table, positions = np.ones((4096, 8), "f4"), np.arange(6).reshape(2, 3)
+    widget = tx.explore(embed, table, positions, view="waves")
+    shown = cards(widget)[1]
+    assert shown.caption == "192 B of 131 kB" and "pale: only part of it" in labels(shown)
+
+
+def test_the_order_of_a_random_kernel_changes_nothing_but_what_l2_saves():
+    reordered = 0
+    for seed in range(20):
+        kernel, operands, keywords, _ = example(seed).case
+        widget = tx.explore(kernel, *operands, **keywords, view="pipeline")
+        asked = headline(widget)["traffic"]
+        for kind in ("rows", "grouped", "map"):
+            widget.update(view="waves", block_order=kind, block_group=2, launch=seed % 2 + 1)
+            assert headline(widget)["traffic"] == asked, seed
+            reordered += "write at line" in headings(widget)[-1]
+    assert reordered >= 25
 
 
 def test_an_order_that_does_not_suit_the_grid_says_why_and_leaves_the_sliders_free():
@@ -286,7 +310,5 @@ def test_orders_and_waves_are_chosen_in_the_browser(lab, browser):
         expect(page.locator(".tx-stage")).to_contain_text("Wave 15,")
         assert python(page, "print(e.controls['wave'], e.value.cost().waves)") == "15 16"
         page.get_by_role("button", name="map", exact=True).click()
-        page.locator(
-            "input[data-control=block_map], [data-control=block_map] :is(input, textarea), textarea[data-control=block_map]"
-        ).fill("(8,64,8):(64,1,512)")
+        page.locator("[data-control=block_map] textarea").fill("(8,64,8):(64,1,512)")
         expect(page.locator(".tx-stage")).to_contain_text('ordered("(8,64,8):(64,1,512)")')

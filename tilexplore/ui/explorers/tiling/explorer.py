@@ -343,11 +343,12 @@ class TilingExplorer(Explorer):
             *([results.of_run(shown.run)] if shown.run else []),
             *(results.of_sweep(shown.sweep) if shown.sweep else []),
         ]
+        time = Section(time_view.modelled("Time", cost), [time_view.strip(cost)])
         sections = [
             Section("Global memory", [*operands, *orders]),
             Section("Source", [source.card(self.parts, self.lines, moment)]),
             *on_chip,
-            Section(time_view.modelled("Time", cost), [time_view.strip(cost)]),
+            *([] if self.is_a_part else [time]),  # a mesh has its own, with the links
             Section(
                 f"Cost, {costs.basis(self.program, cost)}",
                 [

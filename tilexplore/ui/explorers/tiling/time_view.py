@@ -88,7 +88,7 @@ def _to_try(cost: Cost) -> list[tuple[str, str]]:
         return [("Nothing runs at these sizes.", "faint")]
     return (
         [(excess, "warning") for excess in cost._excesses()]
-        or [(f"{text[0].upper()}{text[1:]}.", "ink") for text in cost._advice]
+        or [(f"→ {text}", "ink") for text in cost._advice]
         or [("No change stands out: no wait is long, and the busiest unit wastes little.", "faint")]
     )
 

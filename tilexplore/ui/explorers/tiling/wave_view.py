@@ -9,6 +9,7 @@ from tilexplore import figures
 from tilexplore.analysis.advice import counted
 from tilexplore.analysis.timing import Launch
 from tilexplore.analysis.waves import SURELY_KEPT, Grid, Touched, size_of
+from tilexplore.errors import TooLarge
 from tilexplore.ir.expressions import Level
 from tilexplore.ir.program import Loop, Program, levels_on
 from tilexplore.ir.values import Value
@@ -21,10 +22,13 @@ from tilexplore.ui.explorers.tiling import order
 from tilexplore.ui.explorers.tiling.plane import CLOSEST_LINES, Plane, plane_of
 from tilexplore.ui.explorers.tiling.reach import Box
 from tilexplore.ui.explorers.tiling.reordering import Tried
+from tilexplore.ui.explorers.tiling.tensors import TINT
 from tilexplore.ui.explorers.tiling.time_view import OTHER
 
 SIDE, OPERAND_SIDE, THINNEST, WIDEST_BLOCK, SAMPLES, WIDTH = 150, 150, 24, 44, 88, 280
 CUT_SIDE, CODE = 72, 120
+# A page counts no further exactly.
+MOST_BLOCKS = 2**53
 # The controls that a click on a block sets.
 PICKS = ("wave_row", "wave_column")
 # Every other wave is darker, so that neighbours differ however many there are.
@@ -42,6 +46,11 @@ class Chart:
     all the others down."""
 
     def __init__(self, grid: Grid) -> None:
+        if grid.blocks > MOST_BLOCKS:
+            raise TooLarge(
+                f"Waves are drawn for up to 2^53 blocks, and this launch has {grid.blocks:,}. Use "
+                "larger tiles."
+            )
         self.grid = grid
         levels = [level for level in levels_on(grid.loops) if level.count > 1]
         self.down, self.across = levels[:-1], levels[-1:]
@@ -110,7 +119,7 @@ def blocks(launch: Launch, chart: Chart, wave: int) -> Card:
     shades = np.rint(waves / max(launch.waves - 1, 1) * (len(charts.SHADES) - 1))
     codes = ord("a") + shades + len(charts.SHADES) * (waves % 2) * (launch.waves <= SAMPLES // 2)
     chosen = [chart.place(launch.grid.block(number)) for number in own]
-    shapes = [
+    shapes: list[Shape] = [
         Heat(plane.box, [bytes(row).decode() for row in codes.astype(np.uint8)], COLORS),
         Boxes(plane.rectangles(chosen, least=2), WRITTEN),
         _edges(plane),
@@ -132,6 +141,13 @@ def _by_value(touched: Sequence[Touched]) -> dict[Value, list[Touched]]:
 def _bytes(parts: Sequence[Touched]) -> float:
     """What is both read and written is held once."""
     return max(each.bytes for each in parts)
+
+
+def _is_loose(touched: Touched) -> bool:
+    """Whether data or a test leaves out part of its boxes."""
+    cells = sum(math.prod(map(len, box)) for box in touched.boxes)
+    share = cells / math.prod(dim.extent for dim in touched.value.dims)
+    return touched.bytes < 0.9 * share * size_of(touched.value)
 
 
 def _cut_axes(value: Value, launch: Launch) -> set[str]:
@@ -171,11 +187,13 @@ def operands(program: Program, launch: Launch, touched: Sequence[Touched]) -> It
         for each in sorted(parts[value], key=lambda each: each.is_write):
             sides = ((range(1), range(1), *(box[n] for n in shown))[-2:] for box in each.boxes)
             boxes = [Box(a.start, a.stop, b.start, b.stop) for a, b in sides]
-            shapes.append(Boxes(plane.rectangles(boxes, 2), WRITTEN if each.is_write else READ))
+            color, opacity = WRITTEN if each.is_write else READ, TINT if _is_loose(each) else 1
+            shapes.append(Boxes(plane.rectangles(boxes, 2), color, opacity=opacity))
         shapes.append(Boxes([plane.box], stroke="faint"))
         others = [d.axis for n, d in enumerate(value.dims) if n not in shown and d.extent > 1]
         caption = f"{figures.traffic(_bytes(parts[value]))} of {figures.traffic(size_of(value))}"
         notes = [f"not drawn: {' '.join(others)}"] * bool(others)
+        notes += ["pale: only part of it"] * any(map(_is_loose, parts[value]))
         yield plane.card(program.name_of(value), caption, shapes, notes)
 
 
