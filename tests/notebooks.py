@@ -14,7 +14,7 @@ WIDGET = "application/vnd.jupyter.widget-view+json"
 def executed(path, folder):
     notebook = nbformat.read(path, as_version=4)
     options = {"store_widget_state": False, "record_timing": False, "timeout": 120}
-    return nbclient.execute(notebook, cwd=str(folder), **options)
+    return nbclient.execute(notebook, cwd=str(folder), coalesce_streams=True, **options)
 
 
 def outputs(notebook):

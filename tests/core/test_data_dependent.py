@@ -1,6 +1,5 @@
 """Tests and windows from data, and tests that become the bounds of a walk."""
 
-
 import jax
 import jax.numpy as jnp
 import numpy as np

@@ -1,6 +1,5 @@
 """Renames, scans, argmax, the order of tiles, and random numbers."""
 
-
 import jax
 import jax.numpy as jnp
 import numpy as np

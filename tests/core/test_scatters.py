@@ -1,6 +1,5 @@
 """Writes through windows and gathers, outputs updated in place, and their races."""
 
-
 import jax
 import jax.numpy as jnp
 import numpy as np

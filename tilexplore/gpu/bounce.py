@@ -166,7 +166,7 @@ class BounceTile(Shown):
         """The type that sums, and figures for whole rows, are kept in."""
         return self._cmma.dtype if self._cmma.dtype.itemsize > 4 else np.dtype("float32")
 
-    def _current_copy(self, copy: str) -> Any:
+    def _current_copy(self, copy: str) -> Array:
         if self._cmma.shape != self.shape:
             raise Error(f"This is a batch of tiles, {self._cmma.shape}. Use it inside jax.vmap.")
         if self._stale == copy:

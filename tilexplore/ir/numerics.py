@@ -23,19 +23,22 @@ def shortened(x: np.ndarray, mantissa: int) -> np.ndarray:
     """An f32 with so many bits of mantissa: to the nearest, with ties to even."""
     dropped, bits = 23 - mantissa, np.asarray(x, np.float32).view(np.uint32)
     rounded = (bits + (2 ** (dropped - 1) - 1 + (bits >> dropped & 1))) >> dropped << dropped
-    return np.where(np.isnan(x), x, np.asarray(rounded, np.uint32).view(np.float32))
+    kept: np.ndarray = np.where(np.isnan(x), x, np.asarray(rounded, np.uint32).view(np.float32))
+    return kept
 
 
 def round_away(x: np.ndarray) -> np.ndarray:
     """To the nearest whole number, with ties away from zero."""
     whole = np.trunc(x)
-    return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
+    rounded: np.ndarray = np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
+    return rounded
 
 
 def quotient(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Of integers, towards zero. Dividing by 0 sets every bit."""
     whole = (a - np.fmod(a, b)) // b
-    return np.where(b == 0, ~np.zeros_like(whole), whole)
+    found: np.ndarray = np.where(b == 0, ~np.zeros_like(whole), whole)
+    return found
 
 
 def leftover(a: np.ndarray, b: np.ndarray) -> np.ndarray:
