@@ -1,5 +1,6 @@
 """Settings for the tests and for the examples in docstrings and docs."""
 
+import gc
 import os
 
 import jax
@@ -11,6 +12,8 @@ if not os.environ.get("TILEXPLORE_GPU"):
 # The package never imports these two, which need Triton.
 collect_ignore = [f"tilexplore/backends/triton/{name}.py" for name in ("runtime", "worker")]
 
+# JAX's caches grow large, and at the usual threshold the collector keeps walking them.
+gc.set_threshold(50_000)
 jax.config.update("jax_num_cpu_devices", 8)
 settings.register_profile(
     "seeded",

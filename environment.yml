@@ -5,6 +5,7 @@ channels:
 dependencies:
   - python>=3.11
   - anywidget>=0.9.18
+  - black>=24.3
   - ipywidgets>=7.7
   - jax>=0.10
   - jupyterlab>=4.4
