@@ -45,7 +45,7 @@ export const isStaggered = (high) => high < SMALLEST_LABEL + LABEL_GAP;
 export function labelSize(label, wide, high) {
   const size = isStaggered(high)
     ? Math.min(high, (wide / 2 - 3) / label)
-    : Math.min(13, high - LABEL_GAP, (wide - 3) / label);
+    : Math.min(13, high - LABEL_GAP, (wide - 2) / label);
   if (size < SMALLEST_LABEL) return 0;
   // Where the label need not be smallest, leave some air round it.
   const airy = Math.min(size, (0.8 * wide) / label);
