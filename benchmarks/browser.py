@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from playwright.sync_api import Locator, Page, sync_playwright
 
 from benchmarks.measure import Result
-from tests.lab import FLAGS, NO_BROWSER, Lab, cell_centre, find_chromium, python, run_all
+from tests.lab import FLAGS, NO_BROWSER, Lab, cell_centre, command, find_chromium, python, run_all
 from tests.ui import gallery
 
 FRAME_MS = 1000 / 60
@@ -147,7 +147,7 @@ def tiling() -> Iterator[Result]:
 
 
 def crowd() -> Iterator[Result]:
-    """One explorer among twenty, against itself alone; and then a thousand moves of its slider."""
+    """One explorer among the rest, against itself alone; and a thousand moves of its slider."""
 
     def moved(page: Page) -> float:
         root = page.locator(".tx").first
@@ -164,7 +164,8 @@ def crowd() -> Iterator[Result]:
     with opened(gallery.CELLS[:3], 1) as page:
         alone = moved(page)
     with opened(gallery.CELLS, len(gallery.PICTURES)) as page:
-        yield Result("Slider to paint, among 20 explorers", moved(page), alone, "alone", 1.5)
+        command(page, "docmanager:toggle-autosave")  # a save holds a copy of every picture
+        yield Result("Slider to paint, among all explorers", moved(page), alone, "alone", 1.5)
         before, after = held_after(page, 100), held_after(page, 1000)
     work = "After 1,000 slider moves"
     yield Result(f"{work}: the kernel", after[0], before[0], "before", 1.01, unit="k blocks")
