@@ -134,7 +134,8 @@ def test_a_view_is_read_through_its_map(name):
 
 def test_a_slice_is_read_in_place_with_its_origin_as_data():
     q = tx.quantize(normal(6, 64), "q4_0")
-    for view in q[1:4, 32:], tx.View(normal(6, 8)).pad(2)[3:, 1:9]:
+    padded = tx.View(normal(6, 8)).pad(2)
+    for view in q[1:4, 32:], q[2:5, :32], padded[3:, 1:9], padded[:7, 2:10]:
         traced = tx.kernels.copy.trace(view)
         assert "_origin_ptr" in text_of(traced)
         assert_close([COPY(view), run_file(traced, [view])], [view.read()] * 2, 1e-6)

@@ -99,7 +99,7 @@ def _row_major(operand: Operand, sizes: Mapping[str, Number]) -> list[Number]:
 
 def _steps(view: View) -> tuple[int, ...] | None:
     """The stride of each of its axes, if those alone give its offsets."""
-    if any(origin is not None for origin in view._route.origins):
+    if origins(view):
         return None
     _, *later = view._route.steps
     if later and all(step.title in ("", "reshape") for step in later):

@@ -8,7 +8,7 @@ from tilexplore import dtypes
 from tilexplore.backends.export.syntax import Code, Term, call, code, node_of
 from tilexplore.backends.triton import elements
 from tilexplore.backends.triton.scope import Scope, all_of
-from tilexplore.backends.triton.storage import Array, Storage
+from tilexplore.backends.triton.storage import Array, Storage, origins
 from tilexplore.errors import Error
 from tilexplore.ir.access import Access
 from tilexplore.ir.elementwise import constant
@@ -54,10 +54,10 @@ def _followed(
     moved = [_bound(at + by, wish, scope) for at, by in zip(outputs, shifts, strict=False)]
     tests = [status == LIVE]
     for n, ((low, high), extent) in enumerate(zip(step.map.bounds, step.source, strict=False)):
-        tests += [moved[n] >= 0] if not step.inside and (n in step.moving or low < 0) else []
-        tests += (
-            [moved[n] < extent] if not step.inside and (n in step.moving or high >= extent) else []
-        )
+        if not step.inside and (n in step.moving or low < 0):
+            tests.append(moved[n] >= 0)
+        if not step.inside and (n in step.moving or high >= extent):
+            tests.append(moved[n] < extent)
     return moved, [code("_", _bound(each, "is_real", scope)) for each in tests if each is not True]
 
 
@@ -136,8 +136,7 @@ def read(
     operand, view = storage.operand, storage.view
     assert view is not None
     dims, route, buffer = access.dims, view._route, view.buffer
-    is_sliced = any(origin is not None for origin in route.origins)
-    has_scalars = is_sliced or not all(index.dims for index in access.indices)
+    has_scalars = bool(origins(view)) or not all(index.dims for index in access.indices)
     coords, tests = operand.joined(positions, scope.extents.program.sizes, view.ndim), []
     steps = list(enumerate(route.steps))[isinstance(buffer, Packed) :]
     if not can_follow(view):
