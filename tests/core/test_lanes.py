@@ -195,7 +195,7 @@ def test_lanes_are_compared_by_name():
         (BLOCKED.replace("[8, 4]", "[8 4]"), (32, 16), "column 59"),
         ("tensor<32x16xf16, #blocked>", None, "#blocked is not defined"),
         ("#a = #ttg.slice<{dim = 0, parent = #a}>", (8,), "itself"),
-        ("#ttg.amd_wmma<{version = 1}>", (16, 16), "It reads blocked"),
+        ("#ttg.intel_dpas<{version = 1}>", (16, 16), "It reads blocked"),
         (DUMP + "tensor<32x16xf16, #mma>\ntensor<32x16xf16, #blocked>", None, "2 layouts"),
         (DUMP + "!ttg.memdesc<8x32xf16, #shared, #smem>", None, "8 rows of 64"),
         (f"tensor<32x16xf16, {BLOCKED}>", (16, 16), "Drop shape"),

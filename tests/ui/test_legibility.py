@@ -8,7 +8,7 @@ import pytest
 import tilexplore as tx
 from tests.ui import gallery
 from tilexplore.maps.text import fill
-from tilexplore.notation import triton_shared
+from tilexplore.notation.triton import shared
 from tilexplore.ui import charts
 from tilexplore.ui.drawing import Boxes, Card, Dot, Label, Target
 from tilexplore.ui.render import glyphs
@@ -55,8 +55,8 @@ def test_a_form_that_is_slow_to_find_is_left_to_convert():
 
 
 def test_the_triton_text_names_a_swizzle_mode_at_the_first_try(monkeypatch):
-    built, build = [], triton_shared.build
-    monkeypatch.setattr(triton_shared, "build", lambda *given: built.append(1) or build(*given))
+    built, build = [], shared.build
+    monkeypatch.setattr(shared, "build", lambda *given: built.append(1) or build(*given))
     for span, transposed, (dtype, bits) in itertools.product(
         (32, 64, 128), ("false", "true"), (("i8", 8), ("f16", 16), ("f32", 32))
     ):

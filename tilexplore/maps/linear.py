@@ -288,16 +288,12 @@ class LinearLayout(Map):
 
     @property
     def notation(self) -> str | None:
-        """Triton's `linear`, which must cover its tile and has no register that is a copy."""
+        """Triton's `linear`, which must cover its tile."""
         bases = self.bases
         usual = self.input_names in (HARDWARE[:3], HARDWARE) and self.outputs == dims(
             len(self.target)
         )
-        if (
-            not usual
-            or self.reached < tree.size(self.target)
-            or not all(map(any, bases["register"]))
-        ):
+        if not usual or self.reached < tree.size(self.target):
             return None
         fields = ", ".join(f"{name} = {list(map(list, bases.get(name, [])))}" for name in HARDWARE)
         return (

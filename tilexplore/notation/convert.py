@@ -16,9 +16,9 @@ from tilexplore.maps.linear import HARDWARE, LinearLayout
 from tilexplore.maps.mapping import Mapping
 from tilexplore.maps.swizzle import Swizzle, Swizzled
 from tilexplore.maps.threads import Fragment, is_held
-from tilexplore.notation import triton_shared
 from tilexplore.notation.read import as_map
-from tilexplore.notation.triton_attribute import Attribute
+from tilexplore.notation.triton import shared
+from tilexplore.notation.triton.attribute import Attribute
 
 
 def convert(m: Any, to: str, *, shape: Any = None) -> str:
@@ -132,9 +132,7 @@ def _to_triton(m: Map) -> str:
         bases = {name: linear.bases.get(name, []) for name in HARDWARE}
         if text := LinearLayout(bases, linear.target, dtype=m.dtype).notation:
             return text
-        raise Error(
-            f"{m!r} has no Triton form: it must hold every cell, and none twice in one lane."
-        )
+        raise Error(f"{m!r} has no Triton form: it must hold every cell.")
     if len(m.outputs) != 1 or not linear.is_contiguous:
         raise Error(
             f"{m} has no Triton form: a shared layout fills its memory exactly once. "
@@ -144,7 +142,7 @@ def _to_triton(m: Map) -> str:
     head = f"!ttg.memdesc<{'x'.join(map(str, m.extents))}x{dtypes.mlir_name(dtype)}, #ttg."
     for attribute in _shared_attributes(linear, dtype):
         with contextlib.suppress(Error):
-            if compare(linear, triton_shared.build(attribute, m.extents, dtype)):
+            if compare(linear, shared.build(attribute, m.extents, dtype)):
                 fields = ", ".join(
                     f"{name} = {_spell(value)}" for name, value in attribute.fields.items()
                 )

@@ -2,14 +2,14 @@
 
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import lark
 
-from tilexplore import dtypes
-from tilexplore.errors import Error
+from tilexplore import dtypes, limits
+from tilexplore.errors import Error, integer
 from tilexplore.maps import tree
 from tilexplore.maps.tree import Tree
 from tilexplore.notation.source import Source
@@ -22,7 +22,7 @@ _WORDS = {"$END": "the end", "INT": "a number", "LEAF": "a number", "UNKNOWN": "
 
 
 class MissingValues(Error):
-    """The refusal of a text that has `?`, when no values were given."""
+    """The refusal of a text that has a `?` or a named constant, when no value was given."""
 
     __module__ = "tilexplore"
 
@@ -44,7 +44,17 @@ class Reading:
     shape: Tree = None
     dtype: str | None = None
     values: Sequence[int] | None = None
+    constants: Mapping[str, int] = field(default_factory=dict)
     known: dict[int, int] = field(default_factory=dict)
+
+    def named(self, name: str) -> int:
+        """The value that the caller gave for a constant, with or without its namespace."""
+        for spelling in (name, re.split(r"\.|::", name)[-1]):
+            if spelling in self.constants:
+                return self.constants[spelling]
+        raise MissingValues(
+            f'{name} has no value in this text. Give one, as in values={{"{name}": 64}}.'
+        )
 
     def element_type(self, stated: str | None) -> str | None:
         """The text's own dtype, or the caller's. If both are there they must agree."""
@@ -90,6 +100,30 @@ class Reading:
             if leaf.suffix
             else self.known[leaf.position]
         )
+
+
+@dataclass
+class Arithmetic:
+    """The rules for whole numbers that are written as sums and products."""
+
+    reading: Reading
+
+    def number(self, token: str) -> int:
+        return int(token.lstrip("_").rstrip("uUlL"))
+
+    def _worked(self, sign: str, left: object, right: object) -> int:
+        a, b = (integer(each, f"Each side of {sign}") for each in (left, right))
+        if sign == "/" and (not b or min(a, b) < 0):
+            raise Error(f"{a} cannot be divided by {b}: both must be positive.")
+        value = a // b if sign == "/" else {"+": a + b, "-": a - b, "*": a * b}[sign]
+        if abs(value) > limits.MAGNITUDE:
+            raise Error(f"{a} {sign} {b} is past the limit of 2**62.")
+        return value
+
+    plus = functools.partialmethod(_worked, "+")
+    minus = functools.partialmethod(_worked, "-")
+    times = functools.partialmethod(_worked, "*")
+    over = functools.partialmethod(_worked, "/")
 
 
 def _extents(node: Any) -> Tree:
@@ -143,15 +177,19 @@ def _spell(parser: lark.Lark, terminal: str) -> str:
     )
 
 
-def build(reading: Reading, parsed: Any, rules: object) -> Any:
+def build(reading: Reading, parsed: Any, rules: object, depth: int = 0) -> Any:
     """Evaluate bottom up, by the method of `rules` named for each node. Refusals point at it."""
     if not isinstance(parsed, lark.Tree):
         return parsed
-    children = [build(reading, child, rules) for child in parsed.children]
+    position = getattr(parsed.meta, "start_pos", 0)
+    if depth > 4 * limits.NESTING:  # a long sum nests without brackets
+        raise reading.source.error(position, f"a sum may have {limits.NESTING} terms at most.")
+    children = [build(reading, child, rules, depth + 1) for child in parsed.children]
     rule: Callable[..., Any] = getattr(rules, parsed.data)
     try:
         return rule(*children)
     except Error as error:
         if str(error).endswith("^"):  # it points at its own place already
             raise
-        raise reading.source.error(parsed.meta.start_pos, str(error)) from None
+        pointed = reading.source.error(position, str(error))
+        raise (MissingValues(*pointed.args) if type(error) is MissingValues else pointed) from None

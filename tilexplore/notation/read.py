@@ -1,7 +1,7 @@
 """`tx.layout`: work out which notation a text is in, and read it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jax.sharding import NamedSharding
@@ -12,9 +12,10 @@ from tilexplore.errors import Error, brief, integer, integers
 from tilexplore.maps import tree
 from tilexplore.maps.base import Map
 from tilexplore.maps.sharding import Sharded
-from tilexplore.notation import cpp, cute, mapping, sharding, strided, triton, xla
+from tilexplore.notation import cpp, cute, mapping, sharding, strided, xla
 from tilexplore.notation.parsing import Reading
 from tilexplore.notation.source import MAPPING, NAMES_STRIDES, clean
+from tilexplore.notation.triton import gluon, printed, types
 
 # Tuples of plain numbers and nothing else: a shape and its strides.
 _BARE_TUPLES = re.compile(r"\A\s*[(\[][-\d\s,()\[\]]*+(\Z|dtype|[a-z]+\d+\W*\Z)")
@@ -25,7 +26,7 @@ def layout(
     shape: object = None,
     dtype: DTypeLike | None = None,
     *,
-    values: Sequence[int] | None = None,
+    values: Sequence[int] | Mapping[str, int] | None = None,
 ) -> Map:
     """Read a layout in any notation, or take it from a live array.
 
@@ -36,13 +37,19 @@ def layout(
     >>> print(layout("(?,2):(1,?)", values=[6, 8]))
     (6,2):(1,8)
 
-    `shape` and `dtype` supply what the text lacks. `values` fills each `?`, left to right.
+    `shape` and `dtype` supply what the text lacks. `values` fills each `?`, left to right, or
+    gives named constants, as in `{"BLOCK_M": 128}`.
     """
+    if gluon.is_object(text_or_array):
+        text_or_array = repr(text_or_array)
     text = text_or_array if isinstance(text_or_array, str) else ""
     if shape is not None:
         shape = tree.transform(lambda extent: integer(extent, "An extent", least=0), shape)
-    given = None if values is None else integers(values, "A value for ?")
-    reading = Reading(clean(text), shape, dtypes.optional_name(dtype), given)
+    reading = Reading(clean(text), shape, dtypes.optional_name(dtype))
+    if isinstance(values, Mapping):
+        reading.constants = {name: integer(each, brief(name)) for name, each in values.items()}
+    elif values is not None:
+        reading.values = integers(values, "A value for ?")
     m = (
         _from_text(reading)
         if isinstance(text_or_array, str)
@@ -72,8 +79,9 @@ def _from_text(reading: Reading) -> Map:
         return found
     if sharding.RECOGNISE.search(text):
         return sharding.read_whole(reading)
-    if triton.RECOGNISE.search(text):
-        return triton.read(reading)
+    for notation in (types, gluon, printed):
+        if notation.RECOGNISE.search(reading.source.original if notation is printed else text):
+            return notation.read(reading)
     if cpp.RECOGNISE.search(text):
         return cpp.read(reading)
     if NAMES_STRIDES.search(text) or _BARE_TUPLES.match(text):

@@ -28,6 +28,7 @@ _NOISE = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _MAPPING_NOISE = re.compile(r"\x1b\[[0-9;]*m|```\w*|`|//[^\r\n]*|/\*.*?(\*/|\Z)", re.DOTALL)
+_PYTHON_NOISE = re.compile(r"\x1b\[[0-9;]*m|```\w*|`|#[^\r\n]*|\\(?=[\r\n])")
 _FLOOR_DIVISION = re.compile(r"\w *(//) *(\d+|\{\w+\}) *([,\]%#/=]|\Z)")
 MAPPING = re.compile(r"\b(m|axes)\s*!\s*\[")
 # A name, then ":" or "=". In `_8:_1`, `f32[2]{0:` and `ptr o 8:1` the colon is the layout's own.
@@ -66,6 +67,29 @@ class Source:
             f"At {place} {len(before[-1]) + 1}: {problem}\n  {shown}\n  {' ' * len(left)}^"
         )
 
+    def only(self, pattern: re.Pattern[str], what: str) -> "Source":
+        """With all blanked out but the one match, as of a print among other lines."""
+        first, *others = list(pattern.finditer(self.text)) or [None]
+        if others:
+            raise Error(
+                f"This text has {1 + len(others)} {what}. "
+                "tx.explore(text) opens them all, and tx.layouts(text) lists them."
+            )
+        return Source(self.original, " " * first.start() + first[0]) if first else self
+
+
+def end_of(text: str, start: int, brackets: str = "<>") -> int:
+    """Where the name that starts here ends, or else the brackets that follow it."""
+    head = re.compile(rf"[#!]?[\w.]+(\s*[{brackets[0]}])?").match(text, start)
+    if head is None or head[1] is None:
+        return head.end() if head else start
+    depth = 1
+    for bracket in re.compile(f"[{brackets}]").finditer(text, head.end()):
+        depth += 1 if bracket[0] == brackets[0] else -1
+        if not depth:
+            return bracket.end()
+    return len(text)
+
 
 def _normalized(character: str) -> str:
     if character in "\r\n\x1b":
@@ -82,8 +106,12 @@ def _blank(text: str, start: int, stop: int) -> str:
     return text[:start] + " " * (stop - start) + text[stop:]
 
 
-def clean(original: str, *, is_mapping: bool = False, is_labelled: bool = True) -> Source:
+def clean(
+    original: str, *, is_mapping: bool = False, is_labelled: bool = True, is_python: bool = False
+) -> Source:
     """In a mapping, # pads and = resizes, so neither starts a comment or ends a label.
+
+    In Python, // divides.
 
     >>> clean("sA: `(4,8):(1,4)`;").text
     '     (4,8):(1,4)  '
@@ -98,7 +126,8 @@ def clean(original: str, *, is_mapping: bool = False, is_labelled: bool = True) 
     if is_mapping and (floor := _FLOOR_DIVISION.search(plain)):
         problem = "a mapping divides with /, and // would start a comment. Write /."
         raise Source(original, plain).error(floor.start(1), problem)
-    text = (_MAPPING_NOISE if is_mapping else _NOISE).sub(lambda noise: " " * len(noise[0]), plain)
+    noise = _MAPPING_NOISE if is_mapping else _PYTHON_NOISE if is_python else _NOISE
+    text = noise.sub(lambda found: " " * len(found[0]), plain)
     for _ in range(4 if is_labelled and not is_mapping else 0):
         text = text.rstrip(" \r\n;,.").ljust(len(original))
         body, start = text.strip(), len(text) - len(text.lstrip())
@@ -111,8 +140,8 @@ def clean(original: str, *, is_mapping: bool = False, is_labelled: bool = True) 
             text = _blank(text, 0, label.end())
     source = Source(original, text)
     depth = 0
-    for bracket in re.finditer(r"[(\[<{]|[)\]>}]", text):
-        depth += 1 if bracket[0] in "([<{" else -1
+    for bracket in re.finditer(r"[(\[<{]|[)\]}]|(?<!-)>", text):
+        depth = depth + 1 if bracket[0] in "([<{" else max(depth - 1, 0)
         if depth > limits.NESTING:
             raise source.error(bracket.start(), f"brackets may nest {limits.NESTING} deep at most.")
     if long := re.search(r"(?<![\w.])_?\d{20}|(?<=\dx)\d{20}|\d{100}", text):

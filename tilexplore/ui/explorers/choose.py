@@ -25,9 +25,10 @@ from tilexplore.maps.sharding import Sharded
 from tilexplore.maps.threads import is_held
 from tilexplore.mesh.sharded import MeshKernel, MeshTraced
 from tilexplore.mesh.transfers import Transfer
-from tilexplore.notation import sharding, triton
+from tilexplore.notation import sharding
 from tilexplore.notation.read import layout
 from tilexplore.notation.source import MAPPING
+from tilexplore.notation.triton import types as triton
 from tilexplore.npu.allocator import Allocator
 from tilexplore.npu.dma import Dma, Refused
 from tilexplore.npu.tensor import Tensor

@@ -24,6 +24,10 @@ class Attribute:
                 f"Its fields are {', '.join(names)}."
             )
 
+    def respelt(self, *dropped: str, **added: Any) -> "Attribute":
+        kept = {name: value for name, value in self.fields.items() if name not in dropped}
+        return Attribute(self.kind, kept | added)
+
     def get(self, name: str, kind: type, default: Any = None) -> Any:
         value = self.fields.get(name, default)
         if type(value) is not kind:
