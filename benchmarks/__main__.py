@@ -19,6 +19,7 @@ SUITES = [
     layouts.offsets,
     layouts.stills,
     layouts.opening,
+    layouts.dumps,
     layouts.views,
     browser.latency,
     gpu.suggestions,

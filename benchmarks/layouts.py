@@ -1,6 +1,7 @@
 """Offsets, stills, opening a huge layout, and reading views."""
 
 import io
+import itertools
 import tempfile
 import tracemalloc
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from tensor_layouts import viz
 
 import tilexplore as tx
 from benchmarks.measure import Result, medians, once
+from tilexplore.machines import DATA
 
 
 def swizzled(side: int) -> str:
@@ -54,6 +56,23 @@ def opening() -> Iterator[Result]:
 
     yield Result("Opening 65536×65536: time", *medians(opener(65536), opener(1024)), "1024×1024", 2)
     yield Result("Opening 65536×65536: memory", peak(65536), peak(1024), "1024×1024", 2, unit="MiB")
+
+
+def dumps() -> Iterator[Result]:
+    """Each copy of the module has sizes and a swizzle of its own, so that it has new layouts."""
+    module, fresh = (DATA / "examples/transpose.ttgir").read_text(), itertools.count()
+
+    def opener(copies: int) -> Callable[[], object]:
+        kinds = itertools.cycle(itertools.product((32, 64, 128), (32, 64, 128), (1, 4, 8)))
+        text = "".join(
+            module.replace("32x32x", f"{rows}x{cols}x").replace("maxPhase = 1", f"maxPhase = {n}")
+            for rows, cols, n in itertools.islice(kinds, copies)
+        )
+        return lambda: tx.explore(f"{text}// {next(fresh)}")._repr_mimebundle_()
+
+    small, large = medians(opener(173), opener(1730), rounds=3)
+    yield Result("Opening a dump of 5,000 lines", small, 1000, "one second", 1)
+    yield Result("Opening a dump of 50,000 lines", large, small, "5,000", 10)
 
 
 def views() -> Iterator[Result]:

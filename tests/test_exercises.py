@@ -92,6 +92,11 @@ ANSWERS = {
         {"warp": 6, "lane": 14, "register": 3},
         "holds (107, 5)",
     ),
+    "mend-a-dump": (
+        "{'maxPhase': 16, 'vec': 8, 'perPhase': 1}",
+        {"vec": 8, "perPhase": 2, "maxPhase": 8},
+        "load has a 2-way",
+    ),
     "fill-the-wave": ({"bm": 160, "bn": 224}, {"bm": 128, "bn": 256}, "133 blocks take 2 waves"),
     "hide-the-waits": (
         {"bk": 64, "depth": 3, "group": 8},

@@ -31,6 +31,7 @@ PARTS = [
     "quant",
     "online",
     "gpu",
+    "dumps",
     "npu",
     "ir",
     "language",

@@ -44,6 +44,8 @@ def returned():
         "explanation": tx.explain("2:1", 0),
         "conflicts": tx.bank_conflicts([0], bytes_per_lane=4),
         "suggestion": tx.suggest_layouts(tx.layout("(32,32):(32,1)", dtype="f32"))[0],
+        "found": tx.layouts("(2,2):(1,2)")[0],
+        "thread_values": tx.algebra.make_layout_tv("2:1", "2:1"),
         "coalescing": tx.coalescing([0], bytes_per_lane=4),
         "occupancy": tx.machine("H100").occupancy(32),
         "mapping": hbm.mapping,

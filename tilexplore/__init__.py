@@ -6,6 +6,7 @@ from tilexplore.api.tuning import tune
 from tilexplore.course.catalogue import exercise
 from tilexplore.course.exercises import Exercise
 from tilexplore.course.judging import Wrong
+from tilexplore.dumps.read import layouts
 from tilexplore.errors import Error
 from tilexplore.gpu.banks import bank_conflicts
 from tilexplore.gpu.bounce import BounceTile
@@ -72,6 +73,7 @@ __all__ = [
     "kernel",
     "kernels",
     "layout",
+    "layouts",
     "load_tensor",
     "machine",
     "mapping",

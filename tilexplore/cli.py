@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tilexplore import files
+from tilexplore import files, limits
 from tilexplore.errors import Error
 from tilexplore.ui.explorers.choose import explorer_for
 from tilexplore.ui.render.assets import shipped
@@ -78,7 +78,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     show = commands.add_parser("show", help="write the picture of a layout to a file")
     show.add_argument(
-        "text", metavar="TEXT", help="a layout in any notation, or - for standard input"
+        "text",
+        metavar="TEXT",
+        help="a layout in any notation, the file of a dump, or - for standard input",
     )
     show.add_argument("-o", "--output", metavar="FILE", required=True, help=", ".join(SUFFIXES))
     show.add_argument("--overwrite", action="store_true", help=_OVERWRITE)
@@ -94,15 +96,6 @@ def _parser() -> argparse.ArgumentParser:
     )
     site.add_argument("--overwrite", action="store_true", help=_OVERWRITE)
     return parser
-
-
-def _standard_input() -> str:
-    """Windows tools write UTF-16 with a byte-order mark, or their own code page."""
-    data = sys.stdin.buffer.read(2**20)
-    try:
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -135,7 +128,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 0
         names = ("color", "tile", "dtype", "shape", "values")
         options = {name: value for name in names if (value := getattr(arguments, name)) is not None}
-        text = _standard_input() if arguments.text == "-" else arguments.text
+        text = arguments.text
+        if text == "-":
+            text = files.decoded(sys.stdin.buffer.read(2 * limits.DUMP_LENGTH + 4))
         save(
             Session(explorer_for(text, **options)), arguments.output, overwrite=arguments.overwrite
         )

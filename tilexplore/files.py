@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all, so that a failure never costs the old one."""
+"""Reading text, and writing a file whole or not at all, so that a failure never costs the old one."""
 
 import contextlib
 import errno
@@ -23,6 +23,27 @@ def path_of(name: object) -> Path:
     if not is_possible:
         raise Error(f"{brief(text)} has a character that no file name can have. Take it out.")
     return Path(os.path.expanduser(text))  # noqa: PTH111  (which never raises)
+
+
+def decoded(data: bytes) -> str:
+    """Text as editors and shells save it, Windows's among them."""
+    import charset_normalizer
+
+    found = charset_normalizer.from_bytes(
+        data, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]
+    ).best()
+    return str(found or "")
+
+
+def read_text(file: Path, most_bytes: int) -> str:
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(most_bytes + 1)
+    except OSError as error:
+        raise Error(f"Cannot read {file}: {error.strerror}. Check its name.") from error
+    if len(data) > most_bytes:
+        raise Error(f"{file} is over the limit of {most_bytes:,} bytes. Give a part of it.")
+    return decoded(data)
 
 
 @contextlib.contextmanager

@@ -8,6 +8,8 @@ from contextvars import ContextVar
 from tilexplore.errors import TooLarge
 
 TEXT_LENGTH = 100_000
+# In the characters of a whole dump.
+DUMP_LENGTH = 2**25
 NESTING = 32
 LEAVES = 256
 RANK = 32

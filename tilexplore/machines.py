@@ -124,6 +124,18 @@ class Constants(NamedTuple):
     drift: float = 0.01
 
 
+class Banks(NamedTuple):
+    """How shared memory serves a warp's loads, or its stores: `banks` of 4 bytes, in phases.
+
+    For 4, 8 and 16 bytes a lane, `phases` has the lanes of the first. XOR gives the others from it.
+    If it `merges`, two phases are one where lanes share addresses in pairs.
+    """
+
+    banks: int = 32
+    phases: tuple[tuple[int, ...], ...] = tuple(tuple(range(lanes)) for lanes in (32, 16, 8))
+    merges: bool = False
+
+
 class Processor(NamedTuple):
     """One SM. `operations` and `exponentials` are results a cycle, shared among its `schedulers`.
 
@@ -139,6 +151,8 @@ class Processor(NamedTuple):
     instructions: tuple[Instruction, ...] = (Instruction("mma", 16, 8, 16),)
     constants: Constants = Constants()
     caveat: str = UNCOMPARED
+    loads: Banks = Banks(merges=True)
+    stores: Banks = Banks()
 
 
 @dataclass(frozen=True)
@@ -287,6 +301,11 @@ def _constants(name: str) -> Constants:
     return Constants(**_fitted()[name])
 
 
+def _banks(count: int, phases: list[list[list[int]]]) -> Any:
+    lanes = ((n for first, last in runs for n in range(first, last + 1)) for runs in phases)
+    return Banks(count, tuple(map(tuple, lanes)))
+
+
 def _read(path: Path) -> Machine:
     def figures(table: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, (value, _source) in table.items()}
@@ -302,6 +321,7 @@ def _read(path: Path) -> Machine:
     )
     processor = Processor(
         **figures(data["processor"]),
+        **{name: _banks(**figures(table)) for name, table in data.get("banks", {}).items()},
         instructions=instructions,
         constants=_constants(data["constants"]),
         caveat=data.get("caveat", UNCOMPARED),

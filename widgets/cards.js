@@ -92,12 +92,13 @@ function showCard(box, card, channel) {
   const code = shapes.find((shape) => shape.kind === "Code");
   patch(box.dataset, { card: title });
   patch(box.style, { width: `${width}px` });
+  if (code) box.style.setProperty("--share", String(width));
   patch(body, { className: code ? "tx-listing" : "" });
   refresh(heading, [title, caption], () => [
     ...(title ? [element("b", "", title)] : []),
     ...(caption ? [Object.assign(element("span", "tx-caption", caption), { title: caption })] : []),
   ]);
-  if (code) return showCode(body, /** @type {any} */ (code));
+  if (code) return showCode(body, /** @type {any} */ (code), channel);
   refresh(body, card, () => {
     ["style", "tabindex", "role", "aria-label"].forEach((name) => body.removeAttribute(name));
     const size = { width, height, viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none" };

@@ -70,6 +70,7 @@ export class Picture {
     );
     showCards(this.keys, scene.keys, this.channel);
     this.copies.show(scene.copies);
+    stage.scroller.classList.toggle("tx-cards-first", scene.cardsFirst);
     showSections(stage.cards, scene.sections, this.channel);
     stage.watch();
     const before = this.pointer;

@@ -18,7 +18,7 @@
  * @typedef {{label: string, text: Part[], when: Column}} Line
  * @typedef {{title: string, items: number, panels: Panel[], legend: Legend,
  *   marks: [number, string][], rules: [string, string][], lines: Line[], coords: Column[],
- *   name: Part[], facts: string[], sections: Section[], inARow: boolean,
+ *   name: Part[], facts: string[], sections: Section[], inARow: boolean, cardsFirst: boolean,
  *   headline: {label: string, text: string, is_bad: boolean}[], keys: Card[],
  *   copies: Copyable[]}} Scene
  */

@@ -99,7 +99,12 @@ def test_ldmatrix_takes_a_phase_per_matrix(name, matrices):
         ("f32[8,9]", "rows", 16, "cannot move 16 bytes"),
         ("f32[24,8]", "m16n8k8", None, "whole copies"),
         ("f32[32,32]", tx.fragment("m16n8k16", "a"), None, "holds f16"),
-        ("f32[32,32]", "mfma_32x32x8", None, "up to 32 lanes"),
+        (
+            "f32[32,32]",
+            tx.fragment("(128,8):(1,128)", shape=(32, 32), lanes=128),
+            None,
+            "128 lanes",
+        ),
     ],
 )
 def test_refusals(source, access, width, message):
@@ -235,3 +240,84 @@ def test_a_fix_comes_in_the_units_given_and_converts_to_source():
         assert tx.equivalent(tx.convert(fix, notation), fix.layout)
     on_bytes = "Sw<3,4,3> o smem_ptr[32b](unset) o (8,(8,4)):(32,(1,8))"
     assert tx.equivalent(tx.convert(on_bytes, "c++"), on_bytes)
+
+
+@pytest.mark.parametrize(
+    "address, passes",
+    [
+        (lambda row, chunk: 128 * row + 16 * chunk, (32, 16)),
+        (lambda row, chunk: 144 * row + 16 * chunk, (16, 8)),
+        (lambda row, chunk: 128 * row + 16 * (chunk ^ row % 8), (8, 4)),
+    ],
+)
+def test_amd_serves_64_lanes_in_its_own_phases(address, passes):
+    addresses = [address(lane % 16, lane // 16) for lane in range(64)]
+    found = [tx.bank_conflicts(addresses, machine=name) for name in ("MI300X", "MI355X")]
+    assert tuple(each.wavefronts for each in found) == passes
+    assert tx.bank_conflicts(addresses).wavefronts == passes[0]
+    with pytest.raises(tx.Error, match="H100 takes up to 32 lanes"):
+        tx.bank_conflicts(addresses, machine="H100")
+
+
+def runs_of(size):
+    return [range(start, start + size) for start in range(0, 64, size)]
+
+
+def and_32_on(*phases):
+    return [
+        [lane + half for run in phase for lane in range(*run)]
+        for phase in phases
+        for half in (0, 32)
+    ]
+
+
+AMD_PHASES = {
+    ("MI300X", False): (
+        32,
+        runs_of(32),
+        runs_of(16),
+        and_32_on(
+            [(0, 4), (20, 24)], [(4, 8), (16, 20)], [(8, 12), (28, 32)], [(12, 16), (24, 28)]
+        ),
+    ),
+    ("MI355X", False): (
+        64,
+        runs_of(64),
+        runs_of(32),
+        and_32_on([(0, 4), (12, 16), (20, 28)], [(4, 12), (16, 20), (28, 32)]),
+    ),
+    ("MI300X", True): (32, runs_of(32), runs_of(16), runs_of(8)),
+    ("MI355X", True): (32, runs_of(32), runs_of(16), runs_of(8)),
+}
+
+
+@given(st.sampled_from(list(AMD_PHASES)), st.integers(0, 2), st.integers(0, 2**32))
+def test_amd_matches_a_count_of_every_word(key, size, seed):
+    (machine, store), (banks, *phases), width = key, AMD_PHASES[key], 4 << size
+    addresses = np.random.default_rng(seed).integers(0, 96, 64) * width
+    costs = []
+    for lanes in phases[size]:
+        words = {addresses[lane] // 4 + n for lane in lanes for n in range(width // 4)}
+        costs.append(np.bincount([word % banks for word in words]).max())
+    found = tx.bank_conflicts(addresses, bytes_per_lane=width, store=store, machine=machine)
+    assert (found.wavefronts, found.ways) == (sum(costs), max(costs))
+
+
+@pytest.mark.parametrize("machine", ["MI300X", "MI355X"])
+def test_a_suggestion_for_amd_has_no_conflict_there(machine):
+    read = tx.fragment("mfma_16x16x32", "a")
+    assert tx.bank_conflicts("f16[64,64]", read, machine=machine).ways > 1
+    best = tx.suggest_layouts("f16[64,64]", write_bytes_per_lane=16, read=read, machine=machine)[0]
+    assert tx.bank_conflicts(best, read, machine=machine).ways == 1 and "TMA" not in best.change
+
+
+def test_an_access_of_three_axes_and_a_tile_over_a_cluster():
+    fields = "sizePerThread = [1, 1, 1], threadsPerWarp = [32, 1, 1], warpsPerCTA = [1, 1, 1]"
+    down = f"tensor<32x2x16xf32, #ttg.blocked<{{{fields}, order = [0, 1, 2]}}>>"
+    cost = tx.bank_conflicts("f32[32,2,16]", down, bytes_per_lane=4)
+    assert (cost.ways, cost.requests) == (32, 32)
+    best = tx.suggest_layouts("f32[32,2,16]", read=down, read_bytes_per_lane=4)[0]
+    assert tx.bank_conflicts(best, down, bytes_per_lane=4).ways == 1
+    plain = "vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0], CGALayout = [[0, 1]]"
+    halves = f"!ttg.memdesc<32x32xf32, #ttg.swizzled_shared<{{{plain}}}>, #ttg.shared_memory>"
+    assert tx.bank_conflicts(halves, "columns").ways == 16

@@ -313,12 +313,12 @@ def test_mfma(side, k):
 @pytest.mark.parametrize(
     "source, options",
     [
-        ("m16n8k4", {}),
+        ("m16n8k12", {}),
         ("m16n8k16", {"operand": "a", "dtype": "tf32"}),
         ("m16n8k16", {"operand": "x"}),
         ("mma.sp.sync.aligned.m16n8k32", {"operand": "a"}),
         ("wgmma.m64n12k16", {}),
-        ("wgmma.m64n64k16", {"operand": "a"}),
+        ("wgmma.m64n64k16", {"operand": "b"}),
         ("ldmatrix", {}),
         ("m16n8k32.f16", {"operand": "a"}),
         ("(32,4):(4,1)", {}),

@@ -28,7 +28,7 @@ def context():
 
 
 def builder():
-    return gluon_ir.GluonOpBuilder(context())
+    return gluon_ir.GluonOpBuilder(context(), "sm90")
 
 
 def powers(low, high):
@@ -230,7 +230,7 @@ def test_a_layout_in_memory(kind, data):
 
 @given(shared_linear(), st.dictionaries(powers(1, 256), powers(1, 16), min_size=1, max_size=2))
 def test_padded_shared_as_triton_prints_it(inner, gaps):
-    """Triton has no linear form of it, so the padding is added here to the linear part's offsets."""
+    """Triton has no linear form of it, so the padding is added to its linear part here."""
     linear, shape = inner
     bases = [*linear.block_bases, *linear.offset_bases]
     bases[-1] = [a ^ b for a, b in zip(bases[-1], bases[1], strict=True)]
@@ -258,3 +258,24 @@ def test_the_print_of_a_linear_layout(layout):
     m = tx.layout(str(printed))
     assert m.target == tuple(layout.shape)
     assert m.bases == {name: list(map(tuple, bases[name])) for name in ("register", "lane", "warp")}
+
+
+@given(st.data(), st.integers(2, 3), powers(8, 32), st.booleans())
+def test_bank_conflicts_are_those_that_triton_counts(data, rank, bits, store):
+    """Triton misses conflicts where a swizzle moves less than a word, so those are left out."""
+    kinds = [blocked, mma, operand_of(mma), linear]
+    held, shape = data.draw(data.draw(st.sampled_from(kinds))(rank)), data.draw(lists(rank, 16, 32))
+    assume(not getattr(held, "cga_layout", []))
+    order = data.draw(st.permutations(range(rank)))
+    vec = data.draw(powers(32 // bits, 8))
+    stored, built = gl.SwizzledSharedLayout(vec, *data.draw(lists(2, 1, 8)), order), builder()
+    module = built.create_module()  # it asks the module round it which GPU this is
+    module.set_attr("ttg.target", built.get_string_attr("cuda:90"))
+    function = built.get_or_insert_function(
+        module, "f", built.get_function_ty([], []), "public", False
+    )
+    module.push_back(function)
+    built.set_insertion_point_to_start(function.add_entry_block())
+    extra = built.get_shared_bank_conflicts(held._to_ir(built), stored._to_ir(built), shape, bits)
+    texts = (type_of(each, shape, bits) for each in (stored, held))
+    assert tx.bank_conflicts(*texts, store=store).ways == 1 + extra

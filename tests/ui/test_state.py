@@ -26,12 +26,15 @@ PICTURES = {
     "large tensor map": 'tx.TensorMap((900, 512), dtype="f16", box=(16, 32))',
     "thread-value layout": 'tx.fragment("(32,4):(4,1)", shape=(16, 8), dtype="f16")',
 }
+# Their values do not hold all that they show. test_dumps.py tries the last two.
+WITHOUT_VALUE = ("allocator", "dump", "descriptor")
 LAYOUTS = ["(8,32):(1,8)", "Sw<2,3,3> o 0 o (16,64):(64,1)", "f16[32,64]", "(4,2,6):(1,24,4)"]
 TEXTS = {
     "layout": [*LAYOUTS, "(?,8):(8,1)", "(32,4):(1,32)"],
     "mapping": ["m![B, A]", "m![B]", "A, B # 8"],
     "destination element": ["P, Q # 32", "P, Q # 28", "P, Q # 21", "Q, P # 8", "P, Q = 18"],
     "sharding": ["f32[8,16] Mesh(x=2, y=4) P(x, y)", "Mesh(x=4, y=2) P(y)"],
+    "place": ["0", "1"],
     "block_map": ["", "(32,32):(32,1)", "1024:1", "4:1"],
     "values": ["4", "16"],
     "a": [*LAYOUTS, "24:1"],
@@ -90,7 +93,7 @@ def entries_for(control):
     return st.sampled_from([*control.settings[:3], *control.settings[-2:], control.high + 1, -7])
 
 
-@pytest.mark.parametrize("name", [each for each in PICTURES if each != "allocator"])
+@pytest.mark.parametrize("name", [each for each in PICTURES if each not in WITHOUT_VALUE])
 def test_any_entries_lead_to_the_picture_of_a_fresh_explorer(name):
     first, counts = opened(PICTURES[name]), Counter()
 

@@ -3,6 +3,7 @@
 import functools
 import subprocess
 
+import jax
 import jax.numpy as jnp
 import pytest
 from playwright.sync_api import expect
@@ -14,7 +15,6 @@ from tests.ui.test_state import pictured
 from tests.ui.test_tiling import cards, words
 from tilexplore.backends.triton import compiler
 from tilexplore.ui.drawing import Code, Label
-from tilexplore.ui.explorers.compiled import layouts
 from tilexplore.ui.explorers.tiling import jobs
 
 OPERANDS, TILES = (bf16(256, 256), bf16(256, 256)), {"bm": 64, "bn": 64, "bk": 32, "depth": 3}
@@ -91,8 +91,12 @@ def test_compile_shows_what_the_compiler_reports_beside_the_model():
     assert labels(e, "Footprint")[1:3] == ["Triton", str(made.registers)]
     assert all(f"Yes. {each.detail}" in words(e) for each in made.features.values())
     assert labels(e, "Layouts")[:3] == ["acc", "a", "b"]
-    alone = tx.explore(made)
+    alone = tx.explore(made, view="Triton")
     assert alone.value is made and cards(alone)[1:] == cards(e)[1:]
+    assert (
+        pictured(tx.explore(made)._session.scene)[1]
+        == pictured(tx.explore(made.ttgir)._session.scene)[1]
+    )
     for view, text in (("TTGIR", "ttg.nvidia_mma"), ("assembly", "wgmma.mma_async")):
         alone.update(view=view)
         assert text in words(alone)
@@ -164,16 +168,16 @@ def test_each_layout_opens_in_its_own_explorer_and_leads_back(opener, instant):
     assert (pictured(e._session.scene), e.controls, e.value) == before
 
 
-def test_a_layout_that_cannot_be_read_shows_its_text_and_the_reason(monkeypatch):
-    def unknown(text):
-        raise tx.Error("No such encoding.")
-
-    e = tx.explore(built())
-    monkeypatch.setattr(layouts, "layout", unknown)
-    e.update(triton_layout="acc in registers")
-    assert "No such encoding." in words(e) and "tensor<64x64xf32, #mma>" in words(e)
-    e.update(triton_layout=None)
-    assert labels(e, "Layouts")
+@pytest.mark.parametrize("machine, kind", [("MI300X", "amd_mfma"), ("B200", "tensor_memory")])
+def test_every_layout_opens_on_amd_and_on_blackwell(machine, kind):
+    require_triton()
+    x = jax.ShapeDtypeStruct((256, 256), "bfloat16")
+    made = tx.kernels.matmul.trace(x, x, bm=128, bn=64, bk=32).compile(machine)
+    assert kind in made.ttgir and all(each.layout for each in tx.layouts(made.ttgir))
+    e = tx.explore(made)
+    for number in range(len(made.layouts)):
+        e.update(triton_layout=number)
+        assert len(e._session.scene.panels) == 2
 
 
 CELL = """import jax, tilexplore as tx

@@ -3,6 +3,16 @@
 A result remembers its operands, so `tx.explore(result)` shows them beside it.
 """
 
+from tilexplore.algebra.building import (
+    downcast,
+    local_partition,
+    local_tile,
+    make_layout_tv,
+    make_ordered_layout,
+    recast_layout,
+    tile_to_shape,
+    upcast,
+)
 from tilexplore.algebra.operations import (
     blocked_product,
     coalesce,
@@ -26,15 +36,23 @@ __all__ = [
     "coalesce",
     "complement",
     "composition",
+    "downcast",
     "flat_divide",
     "flat_product",
     "left_inverse",
+    "local_partition",
+    "local_tile",
     "logical_divide",
     "logical_product",
+    "make_layout_tv",
+    "make_ordered_layout",
     "raked_product",
+    "recast_layout",
     "right_inverse",
+    "tile_to_shape",
     "tiled_divide",
     "tiled_product",
+    "upcast",
     "zipped_divide",
     "zipped_product",
 ]

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tilexplore.algebra import tiling
-from tilexplore.algebra.tiling import Tiler
 from tilexplore.maps import arrays, tree
+from tilexplore.maps.algebra import building, tiling
+from tilexplore.maps.algebra.compose import compose
+from tilexplore.maps.algebra.tiling import Tiler
 from tilexplore.maps.arrays import Index
 from tilexplore.maps.base import Map
-from tilexplore.maps.compose import compose
 from tilexplore.maps.layout import Layout
 from tilexplore.maps.strides import Basis
 
@@ -33,20 +33,37 @@ class Derivation:
     """The record of the operation that made a map, for its picture.
 
     `second` is a tiler, or else a size or a profile. `plain` is the layout at the front of A.
+    `at` is the coordinate of one tile or one thread, or the ratio of widths in a recast.
     """
 
     operation: str
     first: Map
     plain: Layout
     second: Any = None
+    at: Any = None
 
     def mark(self, result: Map) -> Map:
         marked = copy.copy(result)
         vars(marked)["derivation"] = self
         return marked
 
+    def in_whole(self, flat: Index) -> Index:
+        """For one tile or one thread's share: the flat index of a cell in the zipped divide."""
+        is_tile = self.operation == "local_tile"
+        zipped = tiling.divided("zipped", self.plain, self.tiler)
+        share = building.fixed(Layout(zipped.shape), int(is_tile), self.at)
+        return share.apply(tree.split(flat, share.extents)).outputs[0]
+
+    @property
+    def tiler(self) -> Any:
+        is_threads = self.operation == "local_partition"
+        return building.thread_tiler(self.second) if is_threads else self.second
+
     def source(self, flat: Index) -> Source:
-        """For a composition, a divide or a product."""
+        """For a composition, a divide, a product, or one tile or share of a divide."""
+        if self.operation.startswith("local_"):
+            whole = Derivation("zipped_divide", self.first, self.plain, self.tiler)
+            return whole.source(self.in_whole(flat))
         style, _, kind = self.operation.rpartition("_")
         a, tiler = self.plain, self.second
         if style in ("blocked", "raked"):

@@ -4,14 +4,14 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from tilexplore.algebra import basic, tiling
 from tilexplore.algebra.derivation import Derivation
-from tilexplore.algebra.tiling import Tiler
-from tilexplore.errors import Error, brief, integer
+from tilexplore.errors import Error
 from tilexplore.maps import tree
+from tilexplore.maps.algebra import basic, operands, tiling
+from tilexplore.maps.algebra.compose import compose
+from tilexplore.maps.algebra.tiling import Tiler
 from tilexplore.maps.base import Map
-from tilexplore.maps.chain import Chain, checked_chain
-from tilexplore.maps.compose import compose
+from tilexplore.maps.chain import checked_chain
 from tilexplore.maps.fit import fit_layout
 from tilexplore.maps.layout import Layout
 from tilexplore.maps.slicing import front
@@ -20,40 +20,24 @@ from tilexplore.notation import composed, read
 
 
 def _operand(value: object) -> tuple[Map, Layout, Callable[[Layout], Map]]:
-    """The map, the layout to act on, and how to put the result in that layout's place."""
     m = read.as_map(value)
-    if not m.size:
-        raise Error(f"{m} has no coordinates, and the algebra needs every extent to be at least 1.")
-    has_front = isinstance(m, Layout | Swizzled | Chain)
-    return m, *front(m if has_front else fit_layout(m) or m)
+    return m, *operands.acted_on(m)
 
 
-def _plain(m: Map, role: str) -> Layout:
-    layout = fit_layout(m)
-    if layout is None or any(layout.start) or not layout.size:
-        raise Error(
-            f"{role} must be a plain shape:stride layout, with no swizzle, origin or empty mode, "
-            f"but is {m}. To apply one map after another, use tx.chain."
-        )
-    return Layout(layout.shape, layout.stride)
-
-
-def _tiler(value: object, depth: int = 0) -> Tiler:
-    if isinstance(value, str):
-        value = read.tiler(value)
+def read_parts(value: object, depth: int = 0) -> Any:
+    """A tiler or a tree, with any text in it read."""
     if isinstance(value, tuple | list):
         tree.check_depth(depth)
-        return [_tiler(part, depth + 1) for part in value]
-    if value is None and depth:
-        return None
-    if isinstance(value, Map):
-        return _plain(value, "A tiler")
-    return Layout(integer(value, "A tiler that is no layout, text or list", least=1), 1)
+        return tuple(read_parts(part, depth + 1) for part in value)
+    return read.tiler(value) if isinstance(value, str) else value
 
 
-def _numbers(value: object, what: str, least: int | None = None) -> Any:
-    value = read.tiler(value) if isinstance(value, str) else value
-    return tree.transform(lambda leaf: integer(leaf, what, least=least), value)
+def _tiler(value: object) -> Tiler:
+    return operands.tiler(read_parts(value))
+
+
+def as_numbers(value: object, what: str, least: int | None = None) -> Any:
+    return operands.numbers(read_parts(value), what, least)
 
 
 def coalesce(a: object, profile: object = None) -> Map:
@@ -63,7 +47,7 @@ def coalesce(a: object, profile: object = None) -> Map:
     12:2 (3,20):(8,1)
     """
     m, layout, rebuild = _operand(a)
-    markers = None if profile is None else _numbers(profile, "A marker in a profile")
+    markers = None if profile is None else as_numbers(profile, "A marker in a profile")
     return Derivation("coalesce", m, layout, markers).mark(rebuild(basic.coalesce(layout, markers)))
 
 
@@ -92,8 +76,8 @@ def complement(a: object, size: object = None) -> Map:
     (4,3):(1,12)
     """
     m = read.as_map(a)
-    layout = _plain(m.layout if isinstance(m, Swizzled) else m, "The operand of complement")
-    total = layout.cosize if size is None else tree.size(_numbers(size, "A size", least=1))
+    layout = operands.plain(m.layout if isinstance(m, Swizzled) else m, "The operand of complement")
+    total = layout.cosize if size is None else tree.size(as_numbers(size, "A size", least=1))
     return Derivation("complement", layout, layout, total).mark(basic.complement(layout, total))
 
 
@@ -119,7 +103,7 @@ def _inverse(name: str, a: object) -> Map:
     m = read.as_map(a)
     if isinstance(m, Swizzle):
         return m
-    layout = _plain(m.layout if isinstance(m, Swizzled) else m, "What is inverted")
+    layout = operands.plain(m.layout if isinstance(m, Swizzled) else m, "What is inverted")
     result: Map = getattr(basic, name)(layout)
     if isinstance(m, Swizzled) and m.swizzle.bits:
         result = _unswizzle_first(m, result, name)
@@ -181,18 +165,13 @@ def flat_divide(a: object, tiler: object) -> Map:
     return _divide("flat", a, tiler)
 
 
-def _product(style: str, a: object, b: object) -> Map:
+def product(style: str, a: object, b: object) -> Map:
     m, layout, rebuild = _operand(a)
     if not isinstance(m, Layout | Swizzled) or isinstance(layout.origin, tuple):
-        layout = _plain(m, "What a product repeats")
+        layout = operands.plain(m, "What a product repeats")
         rebuild = front(layout.with_dtype(m.dtype))[1]
     tiler = _tiler(b)
-    block, pattern = layout, tiler
-    if style in ("blocked", "raked"):
-        if not isinstance(tiler, Layout):
-            raise Error(f"{style}_product takes two layouts, not the by-mode tiler {brief(b)}.")
-        block, pattern = tiling.same_rank(layout, tiler)
-    result = tiling.regroup(style, tiling.by_mode(tiling.product, block, pattern), pattern)
+    result = tiling.multiplied(style, layout, tiler)
     return Derivation(f"{style}_product", m, layout, tiler).mark(rebuild(result))
 
 
@@ -202,29 +181,29 @@ def logical_product(a: object, b: object) -> Map:
     >>> print(logical_product("(2,2):(4,1)", "6:1"))
     ((2,2),(2,3)):((4,1),(2,8))
     """
-    return _product("logical", a, b)
+    return product("logical", a, b)
 
 
 def zipped_product(a: object, b: object) -> Map:
     """`logical_product`, grouped as ((A's modes), (copy modes))."""
-    return _product("zipped", a, b)
+    return product("zipped", a, b)
 
 
 def tiled_product(a: object, b: object) -> Map:
     """`logical_product`, grouped as ((A's modes), copy modes...)."""
-    return _product("tiled", a, b)
+    return product("tiled", a, b)
 
 
 def flat_product(a: object, b: object) -> Map:
     """`logical_product`, grouped as (A's modes..., copy modes...)."""
-    return _product("flat", a, b)
+    return product("flat", a, b)
 
 
 def blocked_product(a: object, b: object) -> Map:
     """Copies of A side by side: mode i is (A's mode i, copies along i)."""
-    return _product("blocked", a, b)
+    return product("blocked", a, b)
 
 
 def raked_product(a: object, b: object) -> Map:
     """Copies of A interleaved: mode i is (copies along i, A's mode i)."""
-    return _product("raked", a, b)
+    return product("raked", a, b)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tilexplore.errors import Error
-from tilexplore.gpu import requests
+from tilexplore.gpu import patterns
 from tilexplore.gpu.banks import BankConflicts
+from tilexplore.gpu.requests import Requests
 from tilexplore.ir import sites
 from tilexplore.ir.ops import Load
 from tilexplore.ir.program import Program
@@ -49,9 +50,9 @@ def _lanes(staged: Value, dims: Sequence[Dim], lanes: str | Map, *, store: bool)
     lengths = {dim.axis: dim.allotted for dim in dims}
     m, plane = staged.stage.layout, axes_of(dims)[-2:]
     rows, columns = (1, 1, *(lengths[axis] for axis in plane))[-2:]
-    if rows * columns > requests.CELLS:
+    if rows * columns > patterns.CELLS:
         raise Error(
-            f"lanes= takes tiles of up to {requests.CELLS:,} cells, but this has "
+            f"lanes= takes tiles of up to {patterns.CELLS:,} cells, but this has "
             f"{rows:,}×{columns:,}."
         )
     if not rows * columns:
@@ -59,15 +60,15 @@ def _lanes(staged: Value, dims: Sequence[Dim], lanes: str | Map, *, store: bool)
     grid = dict(zip(plane, arrays.open_grid([lengths[axis] for axis in plane]), strict=True))
     (offsets,), _ = m.apply([grid.get(axis, 0) for axis in staged.axes])
     flat = np.broadcast_to(offsets, (rows, columns)).ravel()
-    tile = requests.Tile(m, 0, (rows, columns), flat, staged.bits, m.base_bytes)
+    tile = patterns.Tile(m, 0, (rows, columns), flat, staged.bits, m.base_bytes)
     width = staged.stage.vector and max(staged.stage.vector * staged.bits // 8, 1)
-    is_sweep = isinstance(lanes, str) and lanes in requests.DIRECTIONS
+    is_sweep = isinstance(lanes, str) and lanes in patterns.DIRECTIONS
     pattern = tile.pattern(lanes, width if is_sweep else None)
     # A fragment moves as much as it can at once, up to the stage's vector.
     if width and pattern.width > width and not pattern.by_matrix:
         pattern = tile.pattern(lanes, width)
     addresses = tile.addresses(pattern)
     assert addresses is not None
-    cost = BankConflicts(requests.Requests(addresses, pattern.width, tile, pattern), store)
+    cost = BankConflicts(Requests(addresses, pattern.width, tile, pattern), store)
     planes = math.prod(dim.allotted for dim in dims[:-2])
     return Lanes(cost.ways, cost.total_wavefronts * planes)

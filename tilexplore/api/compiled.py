@@ -67,13 +67,11 @@ class Compiled:
     @cached_property
     def layouts(self) -> list[Chosen]:
         """What Triton chose for each tile: its `name`, its `tier`, and `text` for `tx.layout`."""
-        extents, pairs = (
-            self._module.shared.extents,
-            zip(self._module.launches, self._binaries, strict=True),
-        )
-        return [
-            each for launch, made in pairs for each in ttgir.layouts(launch, made.ttgir, extents)
-        ]
+        found, first = list[Chosen](), 0
+        for launch, made in zip(self._module.launches, self._binaries, strict=True):
+            found += ttgir.layouts(launch, made.ttgir, self._module.shared.extents, first)
+            first += made.ttgir.count("\n") + 1
+        return found
 
     @property
     def notes(self) -> list[str]:

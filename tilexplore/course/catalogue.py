@@ -3,13 +3,13 @@
 import difflib
 import inspect
 
-from tilexplore.course import on_hardware, on_kernels, on_layouts, on_speed
+from tilexplore.course import on_compilers, on_hardware, on_kernels, on_layouts, on_speed
 from tilexplore.course.exercises import Exercise
 from tilexplore.errors import Error, brief
 
 MAKERS = {
     name.replace("_", "-"): function
-    for module in (on_layouts, on_hardware, on_kernels, on_speed)
+    for module in (on_layouts, on_hardware, on_kernels, on_speed, on_compilers)
     for name, function in vars(module).items()
     if inspect.isfunction(function) and function.__module__ == module.__name__ and name[0] != "_"
 }

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tilexplore.course import pictures
-from tilexplore.errors import brief
+from tilexplore.errors import Error, brief
 from tilexplore.maps.base import Map
 from tilexplore.maps.compare import compare
 from tilexplore.maps.mapping import Mapping
@@ -149,3 +149,9 @@ def same_function(answer: Any, wanted: Any, cases: Sequence[Sequence[Any]]) -> W
             elif not _equal(yours, right):
                 return Wrong(f"Yours gives {brief(yours, 50)}, and not {brief(right, 50)}.")
     return None
+
+
+def only(answer: dict[Any, Any], *names: str) -> dict[str, Any]:
+    if set(answer) != set(names):
+        raise Error(f"The keys must be {', '.join(names)}, but are {brief(list(answer), 50)}.")
+    return answer

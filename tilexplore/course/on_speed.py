@@ -13,18 +13,12 @@ from tilexplore.course import judging
 from tilexplore.course.exercises import Exercise
 from tilexplore.course.judging import Wrong
 from tilexplore.course.pictures import picture
-from tilexplore.errors import Error, brief, integer
+from tilexplore.errors import integer
 from tilexplore.notation.read import layout
 
 
 def _bf16(*shape: int) -> Any:
     return jax.ShapeDtypeStruct(shape, "bfloat16")
-
-
-def _only(answer: dict[Any, Any], *names: str) -> dict[str, Any]:
-    if set(answer) != set(names):
-        raise Error(f"The keys must be {', '.join(names)}, but are {brief(list(answer), 50)}.")
-    return answer
 
 
 def reach_the_tensor_cores() -> Exercise:
@@ -82,7 +76,7 @@ def find_the_register() -> Exercise:
     held = _accumulator(128, 128)
 
     def judge(answer: Any) -> Wrong | None:
-        place = _only(answer, "warp", "lane", "register")
+        place = judging.only(answer, "warp", "lane", "register")
         cell = held(**{name: integer(index, f"A {name}") for name, index in place.items()})
         return None if cell == (107, 21) else Wrong(f"That one holds {cell}.", held)
 
@@ -103,7 +97,7 @@ def fill_the_wave() -> Exercise:
     shapes = _bf16(2432, 4096), _bf16(4096, 1792)
 
     def judge(answer: Any) -> Wrong | None:
-        traced = kernels.matmul.trace(*shapes, bk=64, depth=3, **_only(answer, "bm", "bn"))
+        traced = kernels.matmul.trace(*shapes, bk=64, depth=3, **judging.only(answer, "bm", "bn"))
         cost = traced.cost("H100")
         if excess := next(cost._excesses(), None):
             return Wrong(excess, traced)
@@ -136,7 +130,7 @@ def hide_the_waits() -> Exercise:
     most = float(f"{1.15 * traced(solution).cost('H100').seconds:.2g}")
 
     def judge(answer: Any) -> Wrong | None:
-        found = traced(_only(answer, *solution))
+        found = traced(judging.only(answer, *solution))
         cost = found.cost("H100")
         if excess := next(cost._excesses(), None):
             return Wrong(excess, found)

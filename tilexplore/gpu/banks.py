@@ -1,9 +1,11 @@
-"""Shared-memory bank conflicts: 32 banks of 4 bytes, and one wavefront per word of a bank.
+"""Shared-memory bank conflicts: a phase takes one wavefront for each word of its fullest bank.
 
-A request is served in phases of 128 bytes' worth of lanes. NVIDIA documents the rule for up to
-4 bytes a lane; the phases of wider accesses come from published microbenchmarks.
+A request is served in phases, each of some of the lanes. A machine says which, and how many banks
+there are. NVIDIA documents its rule for up to 4 bytes a lane; the rest is from published
+microbenchmarks.
 """
 
+import functools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,47 +14,67 @@ import numpy as np
 
 from tilexplore.display import Shown
 from tilexplore.errors import flag
-from tilexplore.gpu.requests import IDLE, Requests
-from tilexplore.machines import WARP
+from tilexplore.gpu.patterns import IDLE, Pattern
+from tilexplore.gpu.requests import Requests
+from tilexplore.machines import Banks, Machine
 from tilexplore.maps.arrays import Ints
 from tilexplore.maps.base import Map
 
+# NVIDIA's, which pictures of a layout alone assume.
 BANKS, WORD = 32, 4
 LINE = BANKS * WORD
 
 
-def phase_lanes(addresses: Ints, width: int, unmerged: bool) -> Ints:
-    """For each request, how many lanes make a phase."""
-    lanes = min(LINE // width, WARP)
-    if lanes == WARP or unmerged:
-        return np.full(len(addresses), lanes)
-    # Loads merge their phases in pairs if lanes pair up on addresses, as i^1 or as i^2.
-    merged = np.zeros(len(addresses), bool)
-    for distance in (1, 2):
-        partners = addresses[:, np.arange(WARP) ^ distance]
-        merged |= ((addresses == partners) | (addresses == IDLE) | (partners == IDLE)).all(axis=1)
-    return np.where(merged, 2 * lanes, lanes)
+class Service(NamedTuple):
+    """How requests of one width are served. Each run of `lanes` in `order` is a phase."""
+
+    width: int
+    banks: int
+    order: tuple[int, ...]
+    lanes: int
+    merges: bool
+
+    def phase_lanes(self, addresses: Ints) -> Ints:
+        """For each request, how many lanes make a phase."""
+        merged = np.zeros(len(addresses), bool)
+        # Loads merge their phases in pairs if lanes pair up on addresses, as i^1 or as i^2.
+        for distance in (1, 2) if self.merges and self.lanes < len(self.order) else ():
+            partners = addresses[:, np.arange(len(self.order)) ^ distance]
+            merged |= ((addresses == partners) | (addresses == IDLE) | (partners == IDLE)).all(
+                axis=1
+            )
+        return np.where(merged, 2 * self.lanes, self.lanes)
+
+    def _costs(self, phases: Ints) -> Ints:
+        """The most distinct words in one bank. Aligned lanes share all their banks or none."""
+        unit = max(self.width, WORD)
+        units, groups = np.sort(phases // unit, axis=1), self.banks * WORD // unit
+        distinct = (np.diff(units, axis=1, prepend=IDLE) != 0) & (units >= 0)
+        keys = (np.arange(len(phases))[:, None] * groups + units % groups)[distinct]
+        counts: Ints = np.bincount(keys, minlength=len(phases) * groups).reshape(-1, groups)
+        return counts.max(axis=1)  # type: ignore[no-any-return]
+
+    def counts(self, addresses: Ints) -> tuple[Ints, Ints]:
+        """For each request, its wavefronts, and those of its worst phase."""
+        sizes, ordered = self.phase_lanes(addresses), addresses[:, self.order]
+        wavefronts, ways = np.zeros_like(sizes), np.zeros_like(sizes)
+        for lanes in set(sizes.tolist()):
+            chosen = sizes == lanes
+            costs = self._costs(ordered[chosen].reshape(-1, lanes)).reshape(chosen.sum(), -1)
+            wavefronts[chosen], ways[chosen] = costs.sum(axis=1), costs.max(axis=1)
+        return wavefronts, ways
 
 
-def _costs(phases: Ints, width: int) -> Ints:
-    """The most distinct words in one bank. Aligned lanes share all their banks or none."""
-    unit = max(width, WORD)
-    units, groups = np.sort(phases // unit, axis=1), LINE // unit
-    distinct = (np.diff(units, axis=1, prepend=IDLE) != 0) & (units >= 0)
-    keys = (np.arange(len(phases))[:, None] * groups + units % groups)[distinct]
-    counts: Ints = np.bincount(keys, minlength=len(phases) * groups).reshape(-1, groups).max(axis=1)
-    return counts
+@functools.cache
+def _service(rule: Banks, lanes: int, width: int, may_merge: bool) -> Service:
+    first = rule.phases[max(width // WORD, 1).bit_length() - 1]
+    order = dict.fromkeys(each for lane in range(lanes) for each in sorted(lane ^ n for n in first))
+    return Service(width, rule.banks, tuple(order), len(first), rule.merges and may_merge)
 
 
-def count(addresses: Ints, width: int, unmerged: bool) -> tuple[Ints, Ints]:
-    """For each request, its wavefronts, and those of its worst phase."""
-    sizes = phase_lanes(addresses, width, unmerged)
-    wavefronts, ways = np.zeros_like(sizes), np.zeros_like(sizes)
-    for lanes in set(sizes.tolist()):
-        chosen = sizes == lanes
-        costs = _costs(addresses[chosen].reshape(-1, lanes), width).reshape(-1, WARP // lanes)
-        wavefronts[chosen], ways[chosen] = costs.sum(axis=1), costs.max(axis=1)
-    return wavefronts, ways
+def service(machine: Machine, width: int, store: bool, pattern: Pattern | None) -> Service:
+    sm, may_merge = machine._sm, not pattern or pattern.may_merge
+    return _service(sm.stores if store else sm.loads, sm.lanes, width, may_merge)
 
 
 class Collision(NamedTuple):
@@ -70,18 +92,16 @@ class Turn(NamedTuple):
     wavefront: int
 
 
-def schedule(
-    addresses: Ints, width: int, unmerged: bool
-) -> tuple[dict[int, Turn], list[Collision]]:
+def schedule(addresses: Ints, served: Service) -> tuple[dict[int, Turn], list[Collision]]:
     """One request, lane by lane."""
-    size, unit = int(phase_lanes(addresses[None], width, unmerged)[0]), max(width, WORD)
+    size, unit = int(served.phase_lanes(addresses[None])[0]), max(served.width, WORD)
     turns: dict[int, Turn] = {}
     collisions, first = [], 0
-    for phase in range(WARP // size):
+    for phase in range(len(addresses) // size):
         queues: dict[int, dict[int, list[int]]] = {}
-        for lane in range(phase * size, (phase + 1) * size):
+        for lane in served.order[phase * size : (phase + 1) * size]:
             if (address := int(addresses[lane])) != IDLE:
-                queues.setdefault(address // WORD % BANKS, {}).setdefault(
+                queues.setdefault(address // WORD % served.banks, {}).setdefault(
                     address // unit, []
                 ).append(lane)
         for bank, words in sorted(queues.items()):
@@ -98,11 +118,11 @@ def schedule(
 
 def spans(numbers: tuple[int, ...]) -> str:
     """
-    >>> spans((0, 1, 2, 3)), spans((0, 4))
-    ('0–3', '0, 4')
+    >>> spans((0, 1, 2, 3)), spans((0, 4)), spans((0, 1, 2, 20, 21, 22))
+    ('0–3', '0, 4', '0–2, 20–22')
     """
-    run = len(numbers) > 2 and numbers[-1] - numbers[0] == len(numbers) - 1
-    return f"{numbers[0]}–{numbers[-1]}" if run else ", ".join(map(str, numbers))
+    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) != 1) + 1)
+    return ", ".join(f"{r[0]}–{r[-1]}" if len(r) > 2 else ", ".join(map(str, r)) for r in runs)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,18 +134,17 @@ class BankConflicts(Shown):
     store: bool = False
 
     @property
-    def unmerged(self) -> bool:
-        """Only plain loads may merge their phases."""
-        return self.store or bool(self.asked.pattern and self.asked.pattern.by_matrix)
+    def _service(self) -> Service:
+        return service(self.asked.machine, self.asked.width, self.store, self.asked.pattern)
 
     @cached_property
     def counts(self) -> tuple[Ints, Ints]:
-        return count(self.asked.addresses, self.asked.width, self.unmerged)
+        return self._service.counts(self.asked.addresses)
 
     @property
     def worst(self) -> int:
         wavefronts, ways = self.counts
-        return int(np.argmax(ways * (WARP + 1) + wavefronts))
+        return int(np.argmax(ways * (wavefronts.max() + 1) + wavefronts))
 
     @property
     def wavefronts(self) -> int:
@@ -138,7 +157,7 @@ class BankConflicts(Shown):
 
     @property
     def collisions(self) -> list[Collision]:
-        return schedule(self.asked.addresses[self.worst], self.asked.width, self.unmerged)[1]
+        return schedule(self.asked.addresses[self.worst], self._service)[1]
 
     @property
     def requests(self) -> int:
@@ -174,6 +193,7 @@ def bank_conflicts(
     *,
     bytes_per_lane: int | None = None,
     store: bool = False,
+    machine: str | Machine | None = None,
 ) -> BankConflicts:
     """The cost of one address per lane (16 bytes each by default), or of a pattern over a layout.
 
@@ -183,6 +203,8 @@ def bank_conflicts(
     32 wavefronts, 32-way conflict (the worst of 32 requests; 1,024 wavefronts in all)
       lanes 0–31 collide on bank 0
 
-    `access` is "rows", "columns", a fragment or a Triton register layout.
+    `access` is "rows", "columns", a fragment or a Triton register layout. With no `machine`,
+    the banks are NVIDIA's, or for 64 lanes the MI300X's.
     """
-    return BankConflicts(Requests.of(byte_addresses, access, bytes_per_lane), flag(store, "store"))
+    asked = Requests.of(byte_addresses, access, bytes_per_lane, machine)
+    return BankConflicts(asked, flag(store, "store"))

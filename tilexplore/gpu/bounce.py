@@ -14,13 +14,12 @@ from numpy.typing import ArrayLike
 from tilexplore import online
 from tilexplore.display import Shown
 from tilexplore.errors import Error, brief, integer, integers
-from tilexplore.gpu import fragments
 from tilexplore.gpu.banks import BankConflicts, bank_conflicts
-from tilexplore.gpu.fragments import COL, ROW
 from tilexplore.maps.arrays import Array, Ints, namespace, open_grid
 from tilexplore.maps.base import Map
 from tilexplore.maps.layout import Layout
 from tilexplore.maps.threads import Fragment
+from tilexplore.notation.instructions.digits import COL, ROW, from_digits
 from tilexplore.views.access import as_array
 
 ROWS_PER_LANE = {"contiguous": 1, "split_rows": 2}
@@ -75,7 +74,7 @@ class Whitebox:
         groups = self.lanes // self.sharing
         threads = [(self.sharing, COL, self.width), (groups, ROW, 1)]
         return Fragment(
-            *fragments.from_digits(threads, [(self.width, COL, 1), (self.height, ROW, groups)]),
+            *from_digits(threads, [(self.width, COL, 1), (self.height, ROW, groups)]),
             self.lanes,
         )
 

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +28,20 @@ SHARED_ALIGNMENT = 128
 
 def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
+
+
+class Objection(str):
+    """What is wrong with a descriptor, and the `field` and the `axis` that it is wrong in."""
+
+    field: str
+    axis: int | None
+
+
+def about(field: str, axis: int | None, texts: Iterable[str]) -> Iterator[str]:
+    for text in texts:
+        found = Objection(text)
+        found.field, found.axis = field, axis
+        yield found
 
 
 def refuse(what: str, broken: Sequence[str]) -> None:
@@ -105,10 +119,19 @@ class Descriptor:
             way = "Merge axes that are contiguous." if rank > 5 else "Add leading axes of 1."
             yield f"The tensor has {rank} axes, but must have {least} to 5. {way}"
         for axis, extent in enumerate(self.shape):
-            yield from in_range(f"The extent of axis {axis}", extent, 1, 2**32)
-        yield from self._addresses()
+            yield from about(
+                "shape", axis, in_range(f"The extent of axis {axis}", extent, 1, 2**32)
+            )
+        yield from about("address", None, self._address())
+        yield from about("strides", rank - 1, self._last_stride())
+        yield from self._strides()
         for axis, stride in enumerate(self.element_strides):
-            yield from in_range(f"The element stride of axis {axis}", stride, 1, 8)
+            what = f"The element stride of axis {axis}"
+            yield from about("element_strides", axis, in_range(what, stride, 1, 8))
+        yield from about("box", rank - 1, self._row(inner, name))
+        yield from about("dtype", None, self._packed(inner, name))
+
+    def _row(self, inner: int, name: str) -> Iterator[str]:
         row = inner * self.shared_bits / 8
         if not self.interleave_bytes and inner % self.granule:
             widest = 8 * self.span // self.shared_bits or 256
@@ -124,7 +147,6 @@ class Descriptor:
                 "swizzle. Use "
                 f"{8 * self.span // self.shared_bits}{''.join(wider) or ', or no swizzle'}."
             )
-        yield from self._packed(inner, name)
 
     def _options(self) -> Iterator[str]:
         choices: dict[str, Sequence[Any]] = {
@@ -160,36 +182,46 @@ class Descriptor:
                 f"Use {(ways or ['a view as u8 or u64'])[0]}."
             )
 
-    def _addresses(self) -> Iterator[str]:
-        align = 32 if self.interleave_bytes == 32 or self.is_spread else 16
-        if self.address % align:
+    @property
+    def _alignment(self) -> int:
+        return 32 if self.interleave_bytes == 32 or self.is_spread else 16
+
+    def _address(self) -> Iterator[str]:
+        if self.address % (align := self._alignment):
             yield (
                 f"The tensor's address {self.address} is no multiple of {align}. "
                 f"Move it to {round_up(self.address, align)}."
             )
+
+    def _last_stride(self) -> Iterator[str]:
         if self.shape and self.shape[-1] > 1 and self.strides[-1] != 1:
             yield (
                 f"The last axis has a stride of {self.strides[-1]} elements, but must be "
                 "contiguous. "
                 "Transpose it to put the contiguous axis last, or copy it."
             )
-        # From the inside out, as padding one axis may leave the next too short.
+
+    def _strides(self) -> Iterator[str]:
+        """From the inside out, as padding one axis may leave the next too short."""
+        align = self._alignment
         granule, spanned = 8 * align // math.gcd(self.bits, 8 * align), 0
         for axis, stride in reversed(list(enumerate(self.strides[:-1]))):
             size = stride * self.bits / 8
             unit = "rows" if axis == len(self.shape) - 2 else f"steps of axis {axis}"
             padded = round_up(max(stride, spanned), granule)
             spanned = padded * self.shape[axis] * (padded != stride)
-            if not 0 <= size < 2**40:
-                yield (
-                    f"The stride of axis {axis} is {size:.0f} bytes, but must be 0 to 2**40 - 1. "
-                    "Copy the tensor."
-                )
-            elif size % align:
-                yield (
-                    f"Its {size:.12g}-byte {unit} are no multiple of {align} bytes. "
-                    f"Pad them to {padded} elements ({padded * self.bits // 8} bytes)."
-                )
+            too_far = (
+                f"The stride of axis {axis} is {stride * self.bits // 8} bytes, but must be 0 to "
+                "2**40 - 1. Copy the tensor."
+            )
+            unaligned = (
+                f"Its {size:.12g}-byte {unit} are no multiple of {align} bytes. "
+                f"Pad them to {padded} elements ({padded * self.bits // 8} bytes)."
+            )
+            is_in_range = 0 <= size < 2**40
+            yield from about(
+                "strides", axis, [unaligned] * bool(size % align) if is_in_range else [too_far]
+            )
 
     def _packed(self, inner: int, name: str) -> Iterator[str]:
         if self.packing not in PACKINGS or not self.shape:
@@ -224,11 +256,13 @@ class Descriptor:
                     if stride < row
                     else f"the {spanned} that finer axes span, so rows overlap or interleave"
                 )
-                yield (
+                doubt = (
                     f"The stride of axis {axis} is {stride} elements, less than {reason}. The "
                     f"driver may refuse that; a stride of {round_up(spanned, self.granule)} "
-                    "or more is safe."
+                    f"or more is safe. In bytes, that is {stride * self.bits // 8} against "
+                    f"{spanned * self.bits // 8}."
                 )
+                yield from about("strides", axis, [doubt])
                 return
             spanned += stride * (self.shape[axis] - 1)
 

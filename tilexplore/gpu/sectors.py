@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tilexplore.gpu.requests import IDLE, Requests
+from tilexplore.gpu.patterns import IDLE
+from tilexplore.gpu.requests import Requests
 from tilexplore.maps.arrays import Ints
 
 SECTOR, LINE = 32, 128
@@ -38,7 +39,7 @@ def coalescing(
     >>> coalescing([4 + 4 * lane for lane in range(32)], bytes_per_lane=4)
     Coalescing(sectors=5, lines=2, efficiency=0.8)
     """
-    asked = Requests.of(byte_addresses, access, bytes_per_lane)
+    asked = Requests.of(byte_addresses, access, bytes_per_lane, "H100")
     wanted, sectors, lines = (_distinct(asked.addresses, n) for n in (asked.width, SECTOR, LINE))
     efficiency = wanted * asked.width / (SECTOR * sectors)
     worst = int(np.argmin(efficiency))

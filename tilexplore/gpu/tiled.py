@@ -12,8 +12,10 @@ from tilexplore.errors import Error, integers
 from tilexplore.gpu import engine, rules
 from tilexplore.gpu.engine import Checks, Engine
 from tilexplore.gpu.rules import Descriptor
+from tilexplore.gpu.tma_dumps import TmaDump
 from tilexplore.maps import arrays
 from tilexplore.maps.arrays import Extents, Index, Mask
+from tilexplore.notation.source import TMA_DUMP
 from tilexplore.views import access
 from tilexplore.views.view import View
 
@@ -39,9 +41,11 @@ class Box:
         inner = self.box[-1] if self.box else 0
         yield from self.descriptor.broken(inner, "The box's last extent", tiled=True)
         for axis, extent in enumerate(self.box):
-            yield from rules.in_range(f"The box's extent on axis {axis}", extent, 1, 256)
+            what = f"The box's extent on axis {axis}"
+            yield from rules.about("box", axis, rules.in_range(what, extent, 1, 256))
         if self.descriptor.machine.has_tma and inner > 0:
-            yield from self.descriptor.shared_rules(math.prod(self.tile_shape[:-1]), inner)
+            rows = math.prod(self.tile_shape[:-1])
+            yield from rules.about("box", None, self.descriptor.shared_rules(rows, inner))
 
     def doubts(self) -> Iterator[str]:
         return self.descriptor.doubts()
@@ -89,6 +93,8 @@ class TensorMap(Engine):
 
     `array` is an array or a strided view. A shape with `dtype=`, a layout or a ShapeDtypeStruct
     describes a tensor without data. Lists are outermost first, the reverse of CUDA's.
+
+    The text that CuTe or FlashInfer prints when a descriptor fails may stand alone for all of it.
     """
 
     _plan: Box
@@ -96,13 +102,16 @@ class TensorMap(Engine):
     def __init__(
         self,
         array: object,
-        box: Extents,
+        box: Extents | None = None,
         *,
         swizzle: int | str | None = None,
         element_strides: Extents | None = None,
         fill: str = "zero",
         **tensor: Any,
     ) -> None:
+        if box is None:
+            self._adopt_dump(array, bool(swizzle or element_strides or fill != "zero" or tensor))
+            return
         data, descriptor = engine.describe(
             array, element_strides=element_strides, swizzle=swizzle, fill=fill, **tensor
         )
@@ -112,6 +121,15 @@ class TensorMap(Engine):
                 f"box={extents} must have an extent for each axis of shape {descriptor.shape}."
             )
         self._adopt(data, Box(descriptor, extents))
+
+    def _adopt_dump(self, text: object, has_options: bool) -> None:
+        if not isinstance(text, str) or not TMA_DUMP.search(text) or has_options:
+            raise Error("A tensor map needs a box, as in box=(8, 64); or a failure's dump, alone.")
+        dump = TmaDump.of(text)
+        plan = Box(dump.descriptor, dump.box)
+        rules.refuse("This descriptor", list(map(dump.reworded, plan.broken())))
+        rules.warn(map(dump.reworded, plan.doubts()))
+        vars(self).update(_data=None, _plan=plan)
 
     @property
     def box(self) -> tuple[int, ...]:

@@ -7,9 +7,11 @@ from typing import Self
 
 from jax.typing import DTypeLike
 
-from tilexplore.maps import arrays
+from tilexplore.maps import arrays, strides
 from tilexplore.maps.arrays import Index
 from tilexplore.maps.base import LIVE, PADDING, Image, Map
+from tilexplore.maps.chain import Chain
+from tilexplore.maps.layout import Layout
 from tilexplore.maps.linear import LinearLayout
 from tilexplore.maps.text import Line, Number
 
@@ -97,3 +99,19 @@ class Slots(Map):
 
     def with_dtype(self, dtype: DTypeLike | None) -> Self:
         return dataclasses.replace(self, linear=self.linear.with_dtype(dtype))
+
+
+def to_offsets(m: Map) -> Map:
+    """Shared memory turned round: from a cell to its first offset, in whichever block has it."""
+    linear = m.linear if isinstance(m, Slots) else LinearLayout.of(m)
+    place, inverse = linear.input_names.index("offset"), linear.inverse()
+    bases = {name: [vector[place] for vector in own] for name, own in inverse.bases.items()}
+    found = LinearLayout(bases, linear.inputs["offset"], dtype=m.dtype)
+    return with_gaps(found, m.gaps if isinstance(m, Slots) else ())
+
+
+def with_gaps(m: Map, gaps: Gaps) -> Map:
+    """Padding adds up over the bits of an offset, so it is a layout that follows `m`."""
+    bits = range((m.cosize - 1).bit_length())
+    spread = Layout.of_leaves(strides.merge((2, padded(1 << bit, gaps)) for bit in bits))
+    return Chain((m, spread)) if gaps else m

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 from jax.typing import DTypeLike
 
@@ -30,7 +30,8 @@ class Fragment(Map):
 
     `values` takes (thread, value) to a coordinate of the tile, or to its column-major index.
 
-    `instruction` is its name and operand. `matrices` counts those of an ldmatrix.
+    `instruction` is its name and operand. `matrices` counts those of an ldmatrix. `whole` is the
+    TiledMMA or the TiledCopy that it is an operand of.
     """
 
     values: Map
@@ -38,6 +39,7 @@ class Fragment(Map):
     lanes: int = 32
     instruction: tuple[str, str] | None = field(default=None, compare=False)
     matrices: int = 0
+    whole: Any = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         values = self.values
@@ -83,6 +85,14 @@ class Fragment(Map):
         result = point(self.apply(coords).outputs, "result")
         return [*renamed, Line("to", (f"counting down the columns of {self.target}: ", *result))]
 
+    @property
+    def is_product(self) -> bool:
+        """Whether its instruction has several operands, and does not just move one tile."""
+        return not self.matrices and "tcgen05" not in str(self.instruction)
+
+    def within(self, whole: object) -> Self:
+        return dataclasses.replace(self, whole=whole)
+
     def with_dtype(self, dtype: DTypeLike | None) -> Self:
         return dataclasses.replace(self, values=self.values.with_dtype(dtype))
 
@@ -93,5 +103,7 @@ class Fragment(Map):
     def __repr__(self) -> str:
         lanes = f", lanes={self.lanes}" * (self.lanes != 32)
         if self.instruction:
-            return f"fragment{self.instruction[: 1 if self.matrices else 2]}".replace(",)", ")")
+            return f"fragment{self.instruction[: 2 if self.is_product else 1]}".replace(",)", ")")
+        if self.whole:
+            return repr(self.values)
         return f"fragment({self.values!r}, shape={self.target}{lanes})"

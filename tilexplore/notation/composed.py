@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 
 from tilexplore import dtypes, limits
 from tilexplore.errors import Error
-from tilexplore.maps import strides, tree
+from tilexplore.maps import tree
+from tilexplore.maps.algebra import building
+from tilexplore.maps.algebra.compose import compose
 from tilexplore.maps.base import Map
 from tilexplore.maps.chain import Chain
-from tilexplore.maps.compose import compose
 from tilexplore.maps.layout import Layout
 from tilexplore.maps.swizzle import Swizzle, Swizzled
+from tilexplore.maps.tensor_memory import InTensorMemory
 from tilexplore.maps.tree import Tree
 
 
@@ -23,6 +25,7 @@ class Pointer:
     dtype: str | None
     address: int = 0
     swizzle: Swizzle | None = None
+    in_tensor_memory: bool = False
 
 
 def shifted(inner: Map, origin: Tree) -> Map:
@@ -42,24 +45,22 @@ def shifted(inner: Map, origin: Tree) -> Map:
 def behind_pointer(pointer: Pointer, inner: Map, given: str | None) -> Map:
     dtype = pointer.dtype or inner.dtype
     if dtype == "b1" and given and isinstance(inner, Layout):
-        inner, dtype = _from_bits(inner, dtypes.bits_of(given)), given
+        inner, dtype = building.upcast(inner, dtypes.bits_of(given)), given
     inner = inner.with_dtype(dtype)
+    if pointer.in_tensor_memory:
+        return InTensorMemory(inner, pointer.address % 2**32)
     if pointer.swizzle is None:
         return replace(inner, base_bytes=pointer.address) if isinstance(inner, Layout) else inner
     return Swizzled(inner, pointer.swizzle, on="bytes", base_bytes=pointer.address)
 
 
-def _from_bits(layout: Layout, width: int) -> Layout:
-    """CuTe's upcast: a layout that counts bits, recounted in elements of `width` bits."""
-    leaves = []
-    for extent, stride in layout.leaves:
-        step = strides.scale_of(stride)
-        if step % width and (step != 1 or extent % width) and extent > 1:
-            raise Error(
-                f"{layout} counts bits, and its mode {extent}:{step} cuts {width}-bit elements."
-            )
-        leaves.append((extent // width, 1) if step == 1 and extent > 1 else (extent, step // width))
-    return Layout(*(tree.refill(layout.shape, part) for part in zip(*leaves, strict=True)))
+def behind_descriptor(inner: Map, given: str | None) -> Map:
+    """A matrix descriptor steps 16 bytes at a time. With a dtype, recount those as elements."""
+    if not isinstance(inner, Layout) or inner.given_origin != 0 or len(inner.outputs) > 1:
+        raise Error(f"A descriptor is followed by a plain layout, not by {inner}.")
+    dtype = given or "b128"
+    steps = tree.transform(lambda step: step * 128 // dtypes.bits_of(dtype), inner.stride)
+    return Layout(inner.shape, steps, dtype=dtype)
 
 
 def fused(outer: Map, inner: Map) -> Map:

@@ -17,8 +17,9 @@ from tilexplore.notation.parsing import Reading
 
 GRAMMAR = r"""
     ?start: composed
+          | _DESCRIPTOR "o" composed -> descriptor
           | _WRAPPER "<" "\"" composed "\"" ">"
-          | "!cute.memref" "<" TYPE_NAME "," _SPACE [swizzle ","] "\"" composed "\"" ">" -> memref
+          | "!cute.memref" "<" TYPE_NAME "," SPACE [swizzle ","] "\"" composed "\"" ">" -> memref
           | "tensor" "<" composed ">"
           | "tensor" "(" composed (")" | _DATA)
     composed: factor ("o" factor)*
@@ -30,24 +31,26 @@ GRAMMAR = r"""
     layout: tree ":" tree
     ?tree: LEAF -> leaf | UNKNOWN -> unknown | "(" _list{part}? ")" -> group
     swizzle: ("Sw" | "S" | "Swizzle") "<" LEAF "," LEAF "," LEAF ">"
-    pointer: [swizzle "_"] POINTER "(" [ADDRESS] ")"
-           | [swizzle "_"] POINTER "(" "unset" ")" -> unset_pointer
-           | _ITERATOR -> iterator
-           | "ptr" "<" TYPE_NAME "," _SPACE [swizzle] ">" -> typed_pointer
-           | "raw_ptr" "(" ADDRESS ":" TYPE_NAME "," _SPACE [swizzle] ")" -> raw_pointer
+           | "Swizzle" "(" LEAF "," LEAF "," LEAF ")" | "SW" LEAF LEAF LEAF
+    pointer: [swizzle "_"] POINTER [ADDRESS]
+           | "ptr" "<" TYPE_NAME "," SPACE [swizzle] ">" -> typed_pointer
+           | "raw_ptr" "(" NUMBER ":" TYPE_NAME "," SPACE [swizzle] ")" -> raw_pointer
 
     LEAF: /_?-?[0-9]+(@[0-9]+)*/
     UNKNOWN: /\?(\{[^{}]*\})?(@[0-9]+)*/
     POINTER.2: /(([gsrt]mem_)?(ptr|subptr)|tmem_)\[[0-9]+b\]/
-    ADDRESS: /(0x)?[0-9a-fA-F]{1,16}(\.[0-9a-f]{1,4})?|\(nil\)/
-    _ITERATOR: /[GU]MMA::DescriptorIterator/
+    ADDRESS: /\(([^()]|\(nil\))*\)/
+    NUMBER: /(0x)?[0-9a-fA-F]{1,16}/
+    _DESCRIPTOR: /[GU]MMA::DescriptorIterator/
     TYPE_NAME: /[A-Za-z]\w*/
-    _SPACE: /[a-z]+(\s*,\s*align<[0-9]+>)?(\s*,)?/
+    SPACE: /[a-z]+(\s*,\s*align<[0-9]+>)?(\s*,)?/
     _WRAPPER: /!cute\.(composed_layout|layout|tile|shape)/
     _DATA: /,\s*data\s*=[\s\S]*/
 """
 # print_tensor ends its layout with a second colon, and lists the values under it.
 _PRINTED_VALUES = re.compile(r":[\s(]*_?-?\d[-\s\d_(),@]*(:) *([\r\n]|\Z)")
+# Tensor memory's address is printed as lane.column.
+_HEXADECIMAL = re.compile(r"\(\s*(?:0x|(?=\d))([0-9a-fA-F]{1,16})(?:\.([0-9a-fA-F]{4}))?\s*\)")
 EXAMPLE = "(4,8):(8,1) or Sw<3,3,3> o 0 o (8,64):(64,1)"
 
 
@@ -81,27 +84,27 @@ class _Rules:
     def pointer(self, swizzle: Swizzle | None, name: str, address: str | None = None) -> Pointer:
         bits = "b" + name.partition("[")[2].removesuffix("b]")
         dtype = bits if bits == "b1" else self.reading.element_type(dtypes.name_of(bits))
-        digits = re.match(r"(0x)?[0-9a-fA-F]+", address or "")
-        return Pointer(dtype, int(digits[0], 16) if digits else 0, swizzle)
+        # What is no number, such as "unset" or a name that a tutorial put there, counts as 0.
+        digits = _HEXADECIMAL.fullmatch(address or "")
+        at = int(digits[1] + (digits[2] or ""), 16) if digits else 0
+        return Pointer(dtype, at, swizzle, name.startswith("tmem"))
 
-    unset_pointer = pointer
+    def descriptor(self, inner: Map) -> Map:
+        return composed.behind_descriptor(inner, self.reading.dtype)
 
-    def iterator(self) -> Pointer:
-        return Pointer(self.reading.dtype)
+    def typed_pointer(self, dtype: str, space: str, swizzle: Swizzle | None) -> Pointer:
+        name = self.reading.element_type(dtypes.name_of(dtype))
+        return Pointer(name, 0, swizzle, space.startswith("tmem"))
 
-    def typed_pointer(self, dtype: str, swizzle: Swizzle | None = None) -> Pointer:
-        return Pointer(self.reading.element_type(dtypes.name_of(dtype)), 0, swizzle)
+    def raw_pointer(self, address: str, *rest: Any) -> Pointer:
+        return dataclasses.replace(self.typed_pointer(*rest), address=int(address, 16))
 
-    def raw_pointer(self, address: str, dtype: str, swizzle: Swizzle | None) -> Pointer:
-        at = self.pointer(None, "[1b]", address).address
-        return dataclasses.replace(self.typed_pointer(dtype, swizzle), address=at)
-
-    def memref(self, dtype: str, swizzle: Swizzle | None, layout: Map) -> Any:
-        return self.composed(self.typed_pointer(dtype, swizzle), layout)
+    def memref(self, dtype: str, space: str, swizzle: Swizzle | None, layout: Map) -> Any:
+        return self.composed(self.typed_pointer(dtype, space, swizzle), layout)
 
     def composed(self, *factors: Any) -> Any:
         """The rightmost factor acts first."""
-        *outer, result = factors
+        *outer, result = map(_unwrapped, factors) if factors[1:] else factors
         if outer and (not isinstance(result, Map) or result.unbounded):
             raise Error("what follows the last 'o' must be a layout, such as (8,64):(64,1).")
         offset_given = False
@@ -117,6 +120,12 @@ class _Rules:
                 result = composed.shifted(result, factor)
             offset_given = not isinstance(factor, Map)
         return result
+
+
+def _unwrapped(factor: object) -> Any:
+    """tensor-layouts prints each factor in brackets."""
+    inner = parsing.unbracketed(factor)
+    return inner if isinstance(inner, Map) else factor
 
 
 def read_any(reading: Reading) -> Any:

@@ -102,6 +102,11 @@ class Reading:
         )
 
 
+def unbracketed(value: object) -> object:
+    """In CuTe, (4) is a tuple of one. In a sum it is the number."""
+    return unbracketed(value[0]) if isinstance(value, tuple) and len(value) == 1 else value
+
+
 @dataclass
 class Arithmetic:
     """The rules for whole numbers that are written as sums and products."""
@@ -112,7 +117,7 @@ class Arithmetic:
         return int(token.lstrip("_").rstrip("uUlL"))
 
     def _worked(self, sign: str, left: object, right: object) -> int:
-        a, b = (integer(each, f"Each side of {sign}") for each in (left, right))
+        a, b = (integer(unbracketed(each), f"Each side of {sign}") for each in (left, right))
         if sign == "/" and (not b or min(a, b) < 0):
             raise Error(f"{a} cannot be divided by {b}: both must be positive.")
         value = a // b if sign == "/" else {"+": a + b, "-": a - b, "*": a * b}[sign]

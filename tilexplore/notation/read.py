@@ -12,9 +12,9 @@ from tilexplore.errors import Error, brief, integer, integers
 from tilexplore.maps import tree
 from tilexplore.maps.base import Map
 from tilexplore.maps.sharding import Sharded
-from tilexplore.notation import cpp, cute, mapping, sharding, strided, xla
+from tilexplore.notation import cpp, cute, mapping, partitions, sharding, strided, xla
 from tilexplore.notation.parsing import Reading
-from tilexplore.notation.source import MAPPING, NAMES_STRIDES, clean
+from tilexplore.notation.source import MAPPING, NAMES_STRIDES, TMA_DUMP, clean
 from tilexplore.notation.triton import gluon, printed, types
 
 # Tuples of plain numbers and nothing else: a shape and its strides.
@@ -40,7 +40,7 @@ def layout(
     `shape` and `dtype` supply what the text lacks. `values` fills each `?`, left to right, or
     gives named constants, as in `{"BLOCK_M": 128}`.
     """
-    if gluon.is_object(text_or_array):
+    if gluon.is_object(text_or_array) or _is_composed(text_or_array):
         text_or_array = repr(text_or_array)
     text = text_or_array if isinstance(text_or_array, str) else ""
     if shape is not None:
@@ -66,6 +66,11 @@ def layout(
     return m
 
 
+def _is_composed(value: object) -> bool:
+    """A swizzle or a swizzled layout of pycute or tensor-layouts, whose repr is a call."""
+    return not isinstance(value, Map) and type(value).__name__ in ("ComposedLayout", "Swizzle")
+
+
 def as_map(value: object) -> Map:
     return value if isinstance(value, Map) else layout(value)
 
@@ -74,21 +79,25 @@ def _from_text(reading: Reading) -> Map:
     text = reading.source.text
     if not text.strip():
         raise Error(f"There is no layout in {brief(reading.source.original)}. Try (4,8):(8,1).")
+    if TMA_DUMP.search(text):
+        raise Error(
+            "This is the dump of a TMA descriptor, and no layout. "
+            "tx.explore(text) and tx.TensorMap(text) check it."
+        )
     if MAPPING.search(text):
         found: Map = mapping.read(reading)
         return found
     if sharding.RECOGNISE.search(text):
         return sharding.read_whole(reading)
-    for notation in (types, gluon, printed):
-        if notation.RECOGNISE.search(reading.source.original if notation is printed else text):
+    for notation in (types, gluon, printed, partitions):
+        if notation.RECOGNISE.search(reading.source.original if notation is not types else text):
             return notation.read(reading)
-    if cpp.RECOGNISE.search(text):
-        return cpp.read(reading)
-    if NAMES_STRIDES.search(text) or _BARE_TUPLES.match(text):
+    is_code = bool(cpp.RECOGNISE.search(text)) and not re.search(r"\)\s*o\s*[(\d]", text)
+    if not is_code and (NAMES_STRIDES.search(text) or _BARE_TUPLES.match(text)):
         return strided.read(reading)
-    if xla.RECOGNISE.match(text):
+    if not is_code and xla.RECOGNISE.match(text):
         return xla.read(reading)
-    result = cute.read_any(reading)
+    result = cpp.read(reading) if is_code else cute.read_any(reading)
     if not isinstance(result, Map):
         end = len(text.rstrip())
         raise reading.source.error(end, f"a layout needs a shape and strides, as in {cute.EXAMPLE}")
@@ -118,6 +127,6 @@ def tiler(text: str) -> Any:
     source = clean(text)
     if re.match(r"\s*[-\d_(\[<]|\s*!cute\.(tile|shape)", source.text):
         return cute.read_any(Reading(source))
-    if re.match(r"\s*(cute::)?(Shape\s*<|make_shape)", source.text):
+    if re.match(r"\s*(cute::)?((Shape|Step|Tile)\s*<|make_(shape|coord|tile))", source.text):
         return cpp.read(Reading(source))
     return layout(text)

@@ -15,6 +15,7 @@ _LOOKALIKES = {
     "\u27e8": "<",
     "\u27e9": ">",
 }
+_UNUSUAL = re.compile(r"[^ -~\r\n]")
 _NOISE = re.compile(
     r"""
       \x1b\[[0-9;]*m                                    # terminal colours
@@ -28,9 +29,15 @@ _NOISE = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _MAPPING_NOISE = re.compile(r"\x1b\[[0-9;]*m|```\w*|`|//[^\r\n]*|/\*.*?(\*/|\Z)", re.DOTALL)
-_PYTHON_NOISE = re.compile(r"\x1b\[[0-9;]*m|```\w*|`|#[^\r\n]*|\\(?=[\r\n])")
+# In Python, // divides if a value stands on each side of it, and # always starts a comment.
+_PYTHON_NOISE = re.compile(
+    r"(?P<kept>(?<=[\w)])[ ]*//[ ]*[\w(][\w.]*+(?=[ ]*[-+*/,)\]\r\n]))|\#[^\r\n]*|"
+    + _NOISE.pattern,
+    _NOISE.flags,
+)
 _FLOOR_DIVISION = re.compile(r"\w *(//) *(\d+|\{\w+\}) *([,\]%#/=]|\Z)")
 MAPPING = re.compile(r"\b(m|axes)\s*!\s*\[")
+TMA_DUMP = re.compile(r"globalDim\b|tileShapes:|TMA Desc Addr|tmaFormat:")
 # A name, then ":" or "=". In `_8:_1`, `f32[2]{0:` and `ptr o 8:1` the colon is the layout's own.
 _LABEL = re.compile(r"""\s*(?!_-?\d)(?=[^\W\d]|[%!])(?:(?!\bo\b)[^:=<>{}"']){1,80}[:=](?!:)""")
 # Words alone are a label too, where a whole layout follows them.
@@ -102,6 +109,11 @@ def _normalized(character: str) -> str:
     return _LOOKALIKES.get(character, character)
 
 
+def normalized(text: str) -> str:
+    """With plain characters for their look-alikes, each where it was."""
+    return _UNUSUAL.sub(lambda found: _normalized(found[0]), text)
+
+
 def _blank(text: str, start: int, stop: int) -> str:
     return text[:start] + " " * (stop - start) + text[stop:]
 
@@ -119,15 +131,15 @@ def clean(
     if len(original) > limits.TEXT_LENGTH:
         raise Error(
             f"The text has {len(original):,} characters, and the limit is {limits.TEXT_LENGTH:,}. "
-            "Paste the layout alone."
+            "Paste the layout alone, or give a whole dump to tx.explore or tx.layouts."
         )
-    plain = "".join(map(_normalized, original))
+    plain = normalized(original)
     is_mapping = is_mapping or bool(MAPPING.search(plain))
     if is_mapping and (floor := _FLOOR_DIVISION.search(plain)):
         problem = "a mapping divides with /, and // would start a comment. Write /."
         raise Source(original, plain).error(floor.start(1), problem)
     noise = _MAPPING_NOISE if is_mapping else _PYTHON_NOISE if is_python else _NOISE
-    text = noise.sub(lambda found: " " * len(found[0]), plain)
+    text = noise.sub(lambda found: found.groupdict().get("kept") or " " * len(found[0]), plain)
     for _ in range(4 if is_labelled and not is_mapping else 0):
         text = text.rstrip(" \r\n;,.").ljust(len(original))
         body, start = text.strip(), len(text) - len(text.lstrip())

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 def explore(*objects: Any, pin: Sequence[int] | None = None, **options: Any) -> "Widget":
     """A live picture of any of tilexplore's objects, or of any text that `tx.layout` reads.
 
+    A whole dump or log, as text or a path, opens on its lines; `line` chooses one.
     Two maps are compared. A TensorMap and a fragment show the whole way from one to the other.
     A kernel takes its operands, as arrays or shapes, its own keywords, and `machine`.
     A tensor and a format, as in `explore(weights, "q4_0")`, show its quantization.

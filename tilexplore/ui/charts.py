@@ -231,6 +231,14 @@ def paragraphs(
     return [Label((left, top + 8 + 16 * n), line, color) for n, (line, color) in enumerate(lines)]
 
 
+def text_card(
+    title: str, caption: str, texts: Sequence[tuple[str, str]], width: float = 350
+) -> Card:
+    """Paragraphs, each in its own colour."""
+    lines = paragraphs(texts, width)
+    return Card(title, caption, width, 16 * len(lines) + 2, lines)
+
+
 def code(lines: Sequence[str], top: float = 0, left: float = 0, color: str = "ink") -> list[Shape]:
     return [
         Label((left, top + (n + 0.5) * ROW), line, color, size=CODE_SIZE, mono=True)
@@ -245,4 +253,4 @@ def code_width(characters: int) -> float:
 def listing(title: str, caption: str, listed: Code, columns: int) -> Card:
     """A card of code, with room for this many `columns`. Paper is taller than a screen."""
     height = ROW * min(2 * listed.rows, len(listed.lines))
-    return Card(title, caption, GUTTER + code_width(columns) + 6, height, [listed])
+    return Card(title, caption, listed.gutter + code_width(columns) + 6, height, [listed])

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 
 Rectangle: TypeAlias = tuple[float, float, float, float]
 Point: TypeAlias = tuple[float, float]
+Stretch: TypeAlias = tuple[int, int, int, str]
 # How wide a character of monospaced text is set, for each pixel of its size.
 ADVANCE = 0.602
 _ADVANCES = {
@@ -106,13 +107,23 @@ class Target:
 class Code:
     """A listing, numbered from `first`. It scrolls past `rows` lines; a still fills its card.
 
-    Each of `running` is a stretch to mark: an index into `lines`, and two columns.
+    Each of `running` is a stretch to mark: an index into `lines`, and two columns. Those in `marks`
+    have a colour too, and are not followed. A click sets the control `picks` to a line's number.
     """
 
     lines: Sequence[str]
     first: int
     running: Sequence[tuple[int, int, int]]
     rows: int
+    marks: Sequence[Stretch] = ()
+    picks: str = ""
+    is_numbered: bool = True
+
+    @property
+    def gutter(self) -> int:
+        """The pixels before the text."""
+        digits = len(str(self.first + len(self.lines)))
+        return 9 + 7 * max(digits, 3) if self.is_numbered else 6
 
 
 Shape: TypeAlias = Boxes | Lines | Dot | Label | Heat | Target | Code

@@ -27,6 +27,8 @@ def _facts(m: Map) -> Iterator[str]:
     cells = f"{m.size:,} cell{'s' * (m.size != 1)}"
     yield f"{'×'.join(map(str, m.extents))} = {cells}" if len(m.extents) > 1 else cells
     in_memory = len(m.outputs) == 1
+    if in_memory and m.dtype == "b128":
+        yield "an offset counts 16 bytes"
     if in_memory and (cosize := if_quick(lambda: m.cosize)) is not None:
         yield f"cosize {cosize:,}"
     injective, holes = if_quick(lambda: m.is_injective), if_quick(lambda: m.has_holes)

@@ -71,8 +71,9 @@ def by_category(title: str, index: Index, count: int, across: int = 0) -> Colori
 
 
 @functools.cache
-def _banks() -> list[str]:
-    return [mix((hue, "#ffffff"), 0.11 * shade) for hue in CATEGORIES for shade in range(4)]
+def _banks(count: int) -> list[str]:
+    shades = np.linspace(0, 0.33, count // len(CATEGORIES)).tolist()
+    return [mix((hue, "#ffffff"), shade) for hue in CATEGORIES for shade in shades]
 
 
 def bank_of(offsets: Index, element_bits: int, base_bytes: int = 0) -> Index:
@@ -82,14 +83,15 @@ def bank_of(offsets: Index, element_bits: int, base_bytes: int = 0) -> Index:
 
 def by_lane(lanes: Ints, count: int) -> Coloring:
     """Fours matter here too: four lanes in a row share a row of a tensor-core fragment."""
-    return by_bank("lane", lanes) if count == BANKS else by_index("lane", lanes, count)
+    return by_bank("lane", lanes, count) if count in (32, 64) else by_index("lane", lanes, count)
 
 
 def by_index(title: str, index: Ints, count: int) -> Coloring:
     return by_category(title, index, count) if count <= len(CATEGORIES) else by_value(title, index)
 
 
-def by_bank(title: str, banks: Ints) -> Coloring:
+def by_bank(title: str, banks: Ints, count: int = BANKS) -> Coloring:
     """A hue for each 16 bytes, which is what a swizzle moves, and a shade for each bank in it."""
-    ticks = [((bank + 0.5) / BANKS, str(bank)) for bank in (*range(0, BANKS, 4), BANKS - 1)]
-    return Coloring(1 + banks, Legend(title, _banks(), ticks))
+    named = (*range(0, count, count // 8), count - 1)
+    ticks = [((bank + 0.5) / count, str(bank)) for bank in named]
+    return Coloring(1 + banks, Legend(title, _banks(count), ticks))

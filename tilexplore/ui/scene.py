@@ -173,6 +173,8 @@ class Scene:
     sections: Sequence[Section] = ()
     # The panels are to be compared, so they stay side by side even if that makes them small.
     in_a_row: bool = False
+    # The sections choose what the panels show, so in a widget they stand above them.
+    cards_first: bool = False
     headline: Sequence[Headline] = ()
     # The legend of the sections.
     keys: Sequence[Card] = ()

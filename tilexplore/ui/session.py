@@ -7,7 +7,7 @@ from typing import Any
 from tilexplore.errors import Error, brief, integers
 from tilexplore.ui.controls import Control, Entries
 from tilexplore.ui.explorers.base import Explorer
-from tilexplore.ui.explorers.choose import suited
+from tilexplore.ui.explorers.choose import changed
 
 
 class Session:
@@ -23,7 +23,7 @@ class Session:
     def apply(self, entries: Entries) -> None:
         """All of the entries or, if that raises, none. Whatever else goes wrong ends a job."""
         try:
-            self._show(suited(self.explorer.changed(entries), self.explorer), entries)
+            self._show(changed(self.explorer, entries), entries)
         except Error:
             raise
         except BaseException:

@@ -11,20 +11,22 @@ from tilexplore.backends.triton import elements
 from tilexplore.backends.triton.extents import Extents
 from tilexplore.backends.triton.module import Launch
 from tilexplore.backends.triton.tidy import assigned
+from tilexplore.dumps.read import dump_of
 from tilexplore.ir.ops import Definition, Load
 from tilexplore.ir.program import Program
 from tilexplore.ir.values import REGISTERS, SHARED
+from tilexplore.notation.triton.types import TYPED
 
 TENSOR_MEMORY = "tensor memory"
-_ALIAS = re.compile(r"^(#\w+) = (.*)$", re.MULTILINE)
-_OP = re.compile(r"^ *%[^=\n]+ = (?!scf\.)(.*) loc\((#loc\d*)\)$", re.MULTILINE)
-_TYPE = re.compile(r"(?:tensor|!ttg\.memdesc)<((?:\d+x)+)([\w!.]+)(?:<[^<>]*>)?, ")
+_LOCATION = re.compile(r"^(#loc\d*) = (.*)$", re.MULTILINE)
+_OP = re.compile(r" *%[^=\n]+ = (?!scf\.).* loc\((#loc\d*)\)")
 
 
 class Chosen(NamedTuple):
     """The layout of one of the user's tiles, in one tier: `text` is what `tx.layout` reads.
 
-    `kind` is Triton's word for it. In shared memory, so many `buffers` take turns.
+    `kind` is Triton's word for it. In shared memory, so many `buffers` take turns. It is
+    the result of the op on the line `ttgir_line` of the TTGIR.
     """
 
     name: str
@@ -35,6 +37,7 @@ class Chosen(NamedTuple):
     dtype: str
     buffers: int
     text: str
+    ttgir_line: int
 
 
 class _Result(NamedTuple):
@@ -43,6 +46,7 @@ class _Result(NamedTuple):
     shape: tuple[int, ...]
     element: str
     text: str
+    ttgir_line: int
 
 
 def _variable(location: str, aliases: dict[str, str]) -> str | None:
@@ -54,32 +58,15 @@ def _variable(location: str, aliases: dict[str, str]) -> str | None:
     return named[1] if named else None
 
 
-def _results(ttgir: str, aliases: dict[str, str]) -> dict[str | None, list[_Result]]:
+def _results(ttgir: str) -> dict[str | None, list[_Result]]:
     found: dict[str | None, list[_Result]] = {}
-    for op, location in _OP.findall(ttgir):
-        if types := list(_TYPE.finditer(op)):
-            last = types[-1]
-            depths = (
-                op.count("<", last.start(), n) - op.count(">", last.start(), n)
-                for n in range(last.end(), len(op) + 1)
-            )
-            end = last.end() + next(n for n, depth in enumerate(depths) if not depth)
-            result = _Result(
-                tuple(map(int, last[1].split("x")[:-1])), last[2], op[last.start() : end]
-            )
-            found.setdefault(_variable(location, aliases), []).append(result)
+    dump, locations = dump_of(ttgir), dict(_LOCATION.findall(ttgir))
+    for number, statement in dump.statements.items():
+        text = statement.uses[-1].found.text
+        if (op := _OP.fullmatch(dump.lines[number - 1])) and (head := TYPED.match(text)):
+            result = _Result(tuple(map(int, head[1].split("x")[:-1])), head[2], text, number)
+            found.setdefault(_variable(op[1], locations), []).append(result)
     return found
-
-
-def _with_aliases(text: str, aliases: dict[str, str]) -> list[str]:
-    """The lines that define what a type refers to, and then the type."""
-    used = (name for name in re.findall(r"#\w+\b(?!\.)", text) if name in aliases)
-    lines = (
-        line
-        for name in used
-        for line in [*_with_aliases(aliases[name], aliases)[:-1], f"{name} = {aliases[name]}"]
-    )
-    return [*dict.fromkeys(lines), text]
 
 
 def _tier(result: _Result) -> str:
@@ -94,10 +81,12 @@ def _label(op: Definition, program: Program) -> str:
     return program.names.get(op.result.number) or program.names.get(source.number, op.word)
 
 
-def layouts(launch: Launch, ttgir: str, extents: Extents) -> Iterator[Chosen]:
-    """For each tile that has axes, its last layout in each tier. Triton may fold a tile away."""
-    aliases = dict(_ALIAS.findall(ttgir))
-    results = _results(ttgir, aliases)
+def layouts(launch: Launch, ttgir: str, extents: Extents, first: int) -> Iterator[Chosen]:
+    """For each tile that has axes, its last layout in each tier. Triton may fold a tile away.
+
+    So many lines of earlier launches come `first`.
+    """
+    results = _results(ttgir)
     copies = {
         assigned(each): each.node.value.id
         for each in statements_in([launch.definition])
@@ -115,9 +104,7 @@ def layouts(launch: Launch, ttgir: str, extents: Extents) -> Iterator[Chosen]:
         whole = {_tier(each): each for each in own if sorted(each.shape) == sides}
         for tier, result in whole.items():
             stacks = (e.shape[0] for e in own if _tier(e) == tier and e.shape[1:] == result.shape)
-            lines = _with_aliases(result.text, aliases)
-            encoding = result.text.split(", ", 1)[1]
-            kind = re.match(r"#\w+\.(\w+)", aliases.get(re.split("[,>]", encoding)[0], encoding))
+            kind = re.search(r"#\w+\.(\w+)", result.text)
             yield Chosen(
                 _label(op, extents.program),
                 op.site.line,
@@ -126,5 +113,6 @@ def layouts(launch: Launch, ttgir: str, extents: Extents) -> Iterator[Chosen]:
                 result.shape,
                 op.result.dtype,
                 1 if tier == REGISTERS else max(stacks, default=1),
-                "\n".join(lines),
+                result.text,
+                first + result.ttgir_line,
             )

@@ -5,10 +5,9 @@ import math
 from tilexplore.errors import Error
 from tilexplore.maps import strides, tree
 from tilexplore.maps.base import Map
-from tilexplore.maps.chain import Chain
 from tilexplore.maps.layout import Layout
 from tilexplore.maps.linear import LinearLayout
-from tilexplore.maps.slots import Gaps, Slots, padded
+from tilexplore.maps.slots import Gaps, Slots, padded, with_gaps
 from tilexplore.notation.triton.bases import Bases, Shape
 
 
@@ -69,8 +68,5 @@ def to_offsets(bases: Bases, buffers: Shape, tile: Shape, gaps: Gaps = ()) -> Ma
         modes = [Layout.of_leaves(strides.merge((2, padded(s, gaps)) for s in o)) for o in steps]
         return stacked(buffers, padded(size, gaps), modes)
     whole = _with_buffers({"offset": bases["offset"]}, "offset", buffers, tile).inverse()
-    found = whole if whole.extents == (*buffers, *tile) else whole[*map(slice, (*buffers, *tile))]
-    if not gaps:
-        return found
-    bits = range(whole.size.bit_length() - 1)
-    return Chain((found, Layout.of_leaves(strides.merge((2, padded(1 << b, gaps)) for b in bits))))
+    found = with_gaps(whole, gaps)
+    return found if whole.extents == (*buffers, *tile) else found[*map(slice, (*buffers, *tile))]

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,14 +11,15 @@ import numpy as np
 
 from tilexplore.errors import Error
 from tilexplore.gpu import banks, fragments, suggest
-from tilexplore.gpu.banks import BANKS, WORD, BankConflicts, bank_conflicts
-from tilexplore.gpu.requests import DIRECTIONS, WIDTHS
+from tilexplore.gpu.banks import WORD, BankConflicts, bank_conflicts
+from tilexplore.gpu.patterns import DIRECTIONS, WIDTHS, holders_in
 from tilexplore.gpu.suggest import Suggestion
-from tilexplore.machines import WARP
+from tilexplore.machines import WARP, Machine
 from tilexplore.maps.arrays import Ints
 from tilexplore.maps.base import Map
 from tilexplore.maps.swizzle import Swizzled
 from tilexplore.maps.text import Line, Number, point
+from tilexplore.notation.instructions import names
 from tilexplore.ui import board, palette, space
 from tilexplore.ui.controls import Control, Entries
 from tilexplore.ui.copies import copyables
@@ -33,17 +34,19 @@ MEANINGS: dict[Mark | str, str] = {
     "mode": "between phases",
 }
 ALL = -1
+# One machine for each way of serving a request.
+MACHINES = ("H100", "MI300X", "MI355X")
 
 
 @functools.lru_cache(maxsize=32)
 def _best(
-    layout: Map, dtype: str | None, access: Any, width: int, store: bool
+    layout: Map, dtype: str | None, access: Any, width: int, store: bool, machine: Machine
 ) -> Suggestion | None:
     """For this access, and for filling the tile by rows in vectors of the same width."""
     sides = {"write": access, "read": "rows"} if store else {"write": "rows", "read": access}
     with contextlib.suppress(Error):
         return suggest.suggest_layouts(
-            layout, **sides, write_bytes_per_lane=width, read_bytes_per_lane=width
+            layout, **sides, write_bytes_per_lane=width, read_bytes_per_lane=width, machine=machine
         )[0]
     return None
 
@@ -66,8 +69,11 @@ class BanksExplorer(Explorer):
         m, access = cost.layout, cost.asked.access
         offered: dict[str, Any] = {name: name for name in (*DIRECTIONS, "ldmatrix.x4")}
         offered |= {f"m16n8k16 {part}": fragments.fragment("m16n8k16", part) for part in "ab"}
+        offered |= {
+            f"mfma_32x32x8 {part}": fragments.fragment("mfma_32x32x8", part) for part in "ab"
+        }
         if access not in offered.values():
-            offered[access if fragments.is_name(access) else "as given"] = access
+            offered[access if names.is_name(access) else "as given"] = access
         explorer = cls(
             cost, Edited.of(m, m.notation or "") if m else Edited(None, ""), offered, cost.worst
         )
@@ -79,7 +85,8 @@ class BanksExplorer(Explorer):
         if m is None or cost.ways == 1:
             return None
         plain = m.layout if isinstance(m, Swizzled) else m
-        best = _best(plain, m.dtype, cost.asked.access, cost.asked.width, cost.store)
+        asked = cost.asked
+        best = _best(plain, m.dtype, asked.access, asked.width, cost.store, asked.machine)
         if best is None or self._cost(best.layout, {}).total_wavefronts >= cost.total_wavefronts:
             return None
         return dataclasses.replace(best, change="no swizzle") if best.layout == plain else best
@@ -87,13 +94,18 @@ class BanksExplorer(Explorer):
     def _cost(self, m: Map | None, entries: Entries) -> BankConflicts:
         asked, store = self.value.asked, self.value.store
         access = self.accesses[entries["access"]] if "access" in entries else asked.access
+        named = entries.get("machine", asked.machine.name)
+        machine = asked.machine if named == asked.machine.name else named
+        if "machine" not in entries and "access" in entries:  # it may be another vendor's
+            lanes = [each.inputs["lane"] for each in holders_in(access)]
+            machine = None if lanes and lanes[0] != asked.addresses.shape[1] else machine
+        cost = functools.partial(bank_conflicts, m, access, store=store, machine=machine)
         if "bytes_per_lane" in entries:
-            width = int(entries["bytes_per_lane"])
-            return bank_conflicts(m, access, bytes_per_lane=width, store=store)
+            return cost(bytes_per_lane=int(entries["bytes_per_lane"]))
         try:
-            return bank_conflicts(m, access, bytes_per_lane=asked.width, store=store)
+            return cost(bytes_per_lane=asked.width)
         except Error:  # a width that nobody just asked for may give way
-            return bank_conflicts(m, access, store=store)
+            return cost()
 
     def _edit(self, entries: Entries) -> "BanksExplorer":
         """The request on show stays for as long as it is one of the worst."""
@@ -111,13 +123,10 @@ class BanksExplorer(Explorer):
         return dataclasses.replace(turned, phase=min(self.phase, turned._phases() - 1))
 
     def _phases(self) -> int:
-        return WARP // self._phase_lanes()
+        return len(self.value._service.order) // self._phase_lanes()
 
     def _phase_lanes(self) -> int:
-        asked = self.value.asked
-        return int(
-            banks.phase_lanes(asked.addresses[[self.request]], asked.width, self.value.unmerged)[0]
-        )
+        return int(self.value._service.phase_lanes(self.value.asked.addresses[[self.request]])[0])
 
     def declared(self, pending: Entries) -> list[Control]:
         cost, shown = self.value, functools.partial(Control, "slider", group="show", clamps=True)
@@ -128,11 +137,18 @@ class BanksExplorer(Explorer):
         fix, idle = self._fix(), "No conflict" if cost.ways == 1 else "No better layout found"
         label = f"Apply {fix.change}" if fix else idle
         menu = functools.partial(Control, "menu", group="access", change=self._edit)
-        widths = list(map(str, WIDTHS))
+        widths, machine = list(map(str, WIDTHS)), cost.asked.machine.name
         return [
             *self.edited.text_controls(pending, self._edit),
-            menu("access", "", access, options=list(self.accesses), restates=["bytes_per_lane"]),
+            menu(
+                "access",
+                "",
+                access,
+                options=list(self.accesses),
+                restates=["bytes_per_lane", "machine"],
+            ),
             menu("bytes_per_lane", "bytes per lane", str(cost.asked.width), options=widths),
+            menu("machine", "on", machine, options=list(dict.fromkeys([*MACHINES, machine]))),
             shown("request", "request", self.request, high=cost.requests - 1, change=self._turn_to),
             phase,
             *self.edited.memory_controls(self._edit),
@@ -151,17 +167,18 @@ class BanksExplorer(Explorer):
     def scene(self) -> Scene:
         cost, asked = self.value, self.value.asked
         addresses = asked.addresses[self.request]
-        turns, collisions = banks.schedule(addresses, asked.width, cost.unmerged)
+        turns, collisions = banks.schedule(addresses, cost._service)
+        count = cost._service.banks
         # An item is a piece of a lane's vector that is within one element and one word.
         piece = min(asked.tile.bits if asked.tile else 8 * asked.width, 8 * WORD)
         lane, part = board.cross(np.array(sorted(turns)), np.arange(8 * asked.width // piece))
         phase, wavefront = np.array([turns[each] for each in lane.tolist()]).T
         byte = addresses[lane] + part * piece // 8
-        bank = byte // WORD % BANKS
+        bank = byte // WORD % count
         on_show = (phase == self.phase) | (self.phase == ALL)
         collides = np.isin(lane, [each for collision in collisions for each in collision.lanes])
         marks = np.where(on_show, np.where(collides, Mark.FLAG, Mark.NONE), Mark.ELSEWHERE)
-        colors, legend = palette.by_bank("bank", bank)
+        colors, legend = palette.by_bank("bank", bank, count)
         colors = colors * on_show
 
         starts = [int(wavefront[phase == each].min()) for each in np.unique(phase)[1:]]
@@ -169,7 +186,7 @@ class BanksExplorer(Explorer):
             "wavefront",
             np.arange(wavefront.max() + 1),
             "bank",
-            np.arange(BANKS),
+            np.arange(count),
             [Rule("mode", starts)],
         )
         last = served.holding(
@@ -184,7 +201,9 @@ class BanksExplorer(Explorer):
         )
         lines = [
             Line("lane", (Number(lane), ", in phase ", Number(phase))),
-            Line("bank", ("byte ", Number(byte), " / 4 % 32 = ", Number(bank, role="result"))),
+            Line(
+                "bank", ("byte ", Number(byte), f" / 4 % {count} = ", Number(bank, role="result"))
+            ),
             Line("served", ("in wavefront ", Number(wavefront))),
             *(
                 Line("collides", (f"lanes {_listed(each.lanes)}",), np.isin(lane, each.lanes))
@@ -195,14 +214,20 @@ class BanksExplorer(Explorer):
             index = asked.pattern.cells[self.request, lane, part * piece // asked.tile.bits]
             cell = np.divmod(index, asked.tile.shape[1])
             first = _tile_panel(asked.tile.shape, cell, colors, lane, marks)
-            lines.insert(1, Line("cell", point(cell)))
+            lines.insert(1, Line("cell", point(np.unravel_index(index, asked.tile.extents))))
         else:
-            first = _lanes_panel(self._phase_lanes(), colors, lane, marks)
+            first = _lanes_panel(cost._service.order, self._phase_lanes(), colors, lane, marks)
         wavefronts, ways = (int(each[self.request]) for each in cost.counts)
         access = next((name for name, each in self.accesses.items() if each == asked.access), "")
         m = cost.layout
         facts = [
-            *([f"{asked.tile.layout.dtype} by {access}"] if asked.tile else []),
+            *(
+                [f"{asked.tile.layout.dtype} by {access}".removesuffix(" by as given")]
+                if asked.tile
+                else []
+            ),
+            *[f"{asked.machine.name}: {len(addresses)} lanes, {count} banks"]
+            * (len(addresses) != WARP),
             f"{wavefronts} wavefront{'s' * (wavefronts > 1)} for {len(set(phase.tolist()))} "
             f"phase{'s' * bool(starts)}",
             f"{ways}-way conflict" if ways > 1 else "no conflict",
@@ -265,10 +290,12 @@ def _tile_panel(
     return shown.holding("Tile", "lane that moves each cell", cell, colors, [lane], marks=marks)
 
 
-def _lanes_panel(per_phase: int, colors: Ints, lane: Ints, marks: Ints) -> Panel:
-    rows = np.arange(0, WARP, 4)
+def _lanes_panel(
+    order: Sequence[int], per_phase: int, colors: Ints, lane: Ints, marks: Ints
+) -> Panel:
+    rows = np.array(order[::4])
     shown = board.plain(
-        "", rows, "", np.arange(4), [Rule("mode", board.before_multiples(rows, per_phase))]
+        "", rows, "", np.arange(4), [Rule("mode", range(len(rows))[:: per_phase // 4][1:])]
     )
     shown = dataclasses.replace(shown, cols=Axis("", [""] * 4))
     return shown.holding(

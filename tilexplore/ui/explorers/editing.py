@@ -4,17 +4,19 @@ import contextlib
 import dataclasses
 import functools
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from jax.typing import DTypeLike
 
 from tilexplore import dtypes
-from tilexplore.errors import Error, brief, integers
+from tilexplore.errors import Error, brief, integer, integers
 from tilexplore.maps.arrays import Extents
 from tilexplore.maps.base import Map
 from tilexplore.maps.fit import fit_layout
 from tilexplore.maps.swizzle import Swizzle, Swizzled
+from tilexplore.notation.parsing import MissingValues
 from tilexplore.notation.read import layout
 from tilexplore.ui.controls import Change, Control, Entries, whole
 from tilexplore.ui.facts import if_quick
@@ -80,11 +82,7 @@ class Edited:
         return edited
 
     def _read(self, text: str, values: str) -> "Edited":
-        if not re.fullmatch(r"(values=)?[\s,(\[]*(-?[0-9]{1,19}([\s,)\]]+|$))*", values[:2000]):
-            raise Error(f"Values for ? are whole numbers, such as 64, 8, but got {brief(values)}.")
-        numbers = [int(number) for number in re.findall(r"-?\d+", values[:2000])] * has_unknowns(
-            text
-        )
+        numbers = _read_values(values) if needs_values(text) else []
         try:
             m = layout(text, values=numbers)
         except Error as alone:
@@ -124,11 +122,12 @@ class Edited:
         return dataclasses.replace(self, map=m, text=m.notation or "", values="", shape=None)
 
     def text_controls(self, pending: Entries, change: Change) -> list[Control]:
-        is_idle = not has_unknowns(str(pending.get("text", self.text)))
+        text = str(pending.get("text", self.text))
+        is_idle, label = not needs_values(text), "values for ?" if has_unknowns(text) else "values"
         box = functools.partial(Control, "text", change=change)
         return [
             box("text", "layout", self.text, read=_read_text, restates=SWIZZLE),
-            box("values", "values for ?", self.values, read=values_text, hidden=is_idle),
+            box("values", label, self.values, read=values_text, hidden=is_idle),
         ]
 
     def memory_controls(self, change: Change) -> list[Control]:
@@ -168,9 +167,28 @@ def _read_text(entry: object) -> str:
 
 
 def values_text(entry: object) -> str:
+    if isinstance(entry, Mapping):
+        return ", ".join(f"{name}={integer(value, brief(name))}" for name, value in entry.items())
     return (
         entry if isinstance(entry, str) else ", ".join(map(str, integers(entry, "A value for ?")))
     )
+
+
+def _read_values(values: str) -> list[int] | dict[str, int]:
+    """
+    >>> _read_values("(64, 8)"), _read_values("{'M': 64, N=8}")
+    ([64, 8], {'M': 64, 'N': 8})
+    """
+    text = values[:2000].removeprefix("values=")
+    pair = r"""['"]?([A-Za-z_][\w.]*+)['"]?\s*[=:]\s*(-?[0-9]{1,19})"""
+    if re.fullmatch(rf"[\s{{]*({pair}[\s,;}}]*)+", text):
+        return {name: int(number) for name, number in re.findall(pair, text)}
+    if not re.fullmatch(r"[\s,(\[]*(-?[0-9]{1,19}([\s,)\]]+|$))*", text):
+        raise Error(
+            "Values for ? are whole numbers, such as 64, 8, and those of names are pairs, such as "
+            f"M=64, N=8; but got {brief(values)}."
+        )
+    return [int(number) for number in re.findall(r"-?\d+", text)]
 
 
 def _read_dtype(entry: object) -> str | None:
@@ -179,3 +197,16 @@ def _read_dtype(entry: object) -> str | None:
 
 def has_unknowns(text: str) -> bool:
     return bool(re.search(r"\?|[<,]\s*(int|long|unsigned)\w*\s*[,>]", text))
+
+
+@functools.lru_cache(maxsize=16)
+def needs_values(text: str) -> bool:
+    """Whether the text has a `?`, or a named constant that it does not define."""
+    if has_unknowns(text) or not re.search(r"[Ll]ayout|Shape|shape", text):
+        return has_unknowns(text)
+    with contextlib.suppress(Error):
+        try:
+            layout(text)
+        except MissingValues:
+            return True
+    return False

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,13 +18,14 @@ from tilexplore.maps.arrays import Extents, Ints
 from tilexplore.maps.base import LIVE, Map
 from tilexplore.maps.explain import coordinate_line
 from tilexplore.maps.threads import Fragment, is_held, tile_of
+from tilexplore.notation.instructions.names import NAMES
 from tilexplore.notation.read import layout
 from tilexplore.ui import board, palette, space
 from tilexplore.ui.board import Board
 from tilexplore.ui.controls import Control, Entries, color_choice, whole
 from tilexplore.ui.copies import copyables
 from tilexplore.ui.explorers.base import Explorer
-from tilexplore.ui.explorers.editing import Edited
+from tilexplore.ui.explorers.editing import Edited, values_text
 from tilexplore.ui.palette import Coloring
 from tilexplore.ui.scene import Axis, Mark, Rule, Scene
 from tilexplore.ui.stages import spread
@@ -112,11 +114,14 @@ class FragmentExplorer(Explorer):
         *,
         shape: Extents | None = None,
         dtype: DTypeLike | None = None,
+        values: Sequence[int] | Mapping[str, int] | None = None,
         color: str = "lane",
     ) -> "FragmentExplorer":
-        m = layout(obj, shape, dtype)
+        m = layout(obj, shape, dtype, values=values)
         written = str(m.values) if isinstance(m, Fragment) else m.notation or ""
-        edited = Edited.of(m, obj if isinstance(obj, str) else written, "", shape, dtype)
+        edited = Edited.of(
+            m, obj if isinstance(obj, str) else written, values_text(values or ()), shape, dtype
+        )
         return cls(edited).changed({"color": color})
 
     @property
@@ -147,7 +152,7 @@ class FragmentExplorer(Explorer):
             return self.edited.text_controls(pending, self._edit)
         if m.instruction:
             name, operand = m.instruction
-            names = list(dict.fromkeys([*fragments.NAMES, name]))
+            names = list(dict.fromkeys([*NAMES, name]))
             part = functools.partial(Control, group="instruction", change=self._name, read=str)
             return [
                 part("menu", "instruction", "", name, options=names, restates=["operand"]),
@@ -157,7 +162,7 @@ class FragmentExplorer(Explorer):
                     "operand",
                     operand,
                     options=OPERANDS,
-                    disabled=bool(m.matrices),
+                    disabled=not m.is_product,
                 ),
             ]
         side = functools.partial(
@@ -178,7 +183,7 @@ class FragmentExplorer(Explorer):
         assert isinstance(self.value, Fragment) and self.value.instruction
         name, operand = self.value.instruction
         name = entries.get("instruction", name)
-        operand = entries.get("operand", "c" if "wgmma" in name else operand)
+        operand = entries.get("operand", "c" if "wgmma" in name and operand == "b" else operand)
         return dataclasses.replace(self, edited=Edited(fragments.fragment(name, operand), ""))
 
     def _reshape(self, entries: Entries) -> "FragmentExplorer":
@@ -215,8 +220,9 @@ class FragmentExplorer(Explorer):
             np.broadcast_to(status == LIVE, who.lane.shape),
         )
         touched, whole = [axis[live] for axis in cells], [(0, n - 1) for n in tile]
+        is_tensor_memory = isinstance(m, Fragment) and not (m.is_product or m.matrices)
         if len(tile) > 1:
-            grid = space.grid(m.outputs, touched, whole)
+            grid = space.grid(("lane", "column") if is_tensor_memory else m.outputs, touched, whole)
         else:
             grid = space.line(m.outputs[0], touched[0], whole[0], board.line_width(tile[0]))
         located = grid.locate(cells, live)
@@ -227,8 +233,10 @@ class FragmentExplorer(Explorer):
         label = [who.warp] * (total > 1 and self.color == "warp") or [who.lane, who.register]
         panels = [
             grid.holding(
-                "Tile",
-                "warp" if len(label) == 1 else f"lane, {unit}",
+                "Tensor memory" if is_tensor_memory else "Tile",
+                "warp"
+                if len(label) == 1
+                else f"{'thread' if is_tensor_memory else 'lane'}, {unit}",
                 cells,
                 colors,
                 label,

@@ -26,7 +26,7 @@ from tilexplore.ui.board import Board
 from tilexplore.ui.controls import Control, Entries, color_choice, one_of
 from tilexplore.ui.copies import copyables
 from tilexplore.ui.explorers.base import Explorer
-from tilexplore.ui.explorers.editing import Edited, text_of
+from tilexplore.ui.explorers.editing import Edited, text_of, values_text
 from tilexplore.ui.facts import facts
 from tilexplore.ui.palette import Coloring
 from tilexplore.ui.scene import Mark, Rule, Scene
@@ -58,14 +58,14 @@ class LayoutExplorer(Explorer):
         *,
         shape: Extents | None = None,
         dtype: DTypeLike | None = None,
-        values: Sequence[int] | None = None,
+        values: Sequence[int] | Mapping[str, int] | None = None,
         color: str | None = None,
         tile: Extents | None = None,
         axes: Extents | None = None,
         at: Extents | None = None,
     ) -> "LayoutExplorer":
         dtype = dtypes.optional_name(dtype)
-        typed = "" if values is None else ", ".join(map(str, integers(values, "A value for ?")))
+        typed = "" if values is None else values_text(values)
         try:
             m = layout(obj, shape, dtype, values=values)
         except MissingValues:
@@ -230,6 +230,11 @@ class LayoutExplorer(Explorer):
         lines = []
         if any(self.tile):
             lines.append(Line("tile", point(self._tiles(m, coords)[0])))
+        if m.dtype == "b128" and len(image.outputs) == 1:  # as a matrix descriptor counts
+            (offset,) = image.outputs
+            lines.append(
+                Line("bytes", (Number(offset), "×16 = ", Number(16 * offset, role="result")))
+            )
         if self.color == "bank":
             lines.append(Line("bank", (Number(_banks(m, image)),), image.status == LIVE))
         return lines

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tilexplore import algebra
-from tilexplore.algebra import tiling
 from tilexplore.algebra.derivation import Derivation
-from tilexplore.algebra.tiling import Tiler
+from tilexplore.algebra.operations import read_parts
 from tilexplore.errors import Error
 from tilexplore.maps import tree
+from tilexplore.maps.algebra import tiling
+from tilexplore.maps.algebra.tiling import Tiler
 from tilexplore.maps.arrays import Extents, Index, Ints, Mask
 from tilexplore.maps.base import Map
 from tilexplore.maps.layout import Layout
@@ -32,7 +34,21 @@ from tilexplore.ui.palette import Coloring
 from tilexplore.ui.scene import Mark, Scene
 from tilexplore.ui.window import Window
 
-SECOND_OPERAND = {"coalesce": "profile", "complement": "size", "divide": "tiler", "inverse": ""}
+SECOND_OPERAND = {
+    "coalesce": "profile",
+    "complement": "size",
+    "divide": "tiler",
+    "inverse": "",
+    "upcast": "factor",
+    "downcast": "factor",
+    "layout": "dtype",
+    "tile": "tiler",
+    "partition": "threads",
+}
+# These have more operands than two boxes hold, so they are shown, but not offered in the menu.
+LOCAL = ("local_tile", "local_partition")
+RECASTS = ("upcast", "downcast", "recast_layout")
+OPERATIONS = [name for name in algebra.__all__ if not re.match("local_|make_|tile_to_", name)]
 COLORS = {"divide": ("tile", "place in tile"), "product": ("copy", "cell of A")}
 
 
@@ -78,10 +94,18 @@ class OperationExplorer(Explorer):
         name, colors = self.how.operation, _colors(self.how)
         second = _second_name(str(pending.get("operation", name)))
         box = functools.partial(Control, "text", change=self._edit)
+        offered = [name] if name in LOCAL else OPERATIONS
         return [
             box("a", "A", self.texts[0], read=as_given, hidden=not self.texts[0]),
             box("b", second, self.texts[1], read=str, hidden=not second),
-            Control("menu", "operation", "", name, "operation", algebra.__all__, change=self._edit),
+            box(
+                "place",
+                "coord" if name == LOCAL[0] else "thread",
+                _place_text(self.how),
+                read=str,
+                hidden=name not in LOCAL,
+            ),
+            Control("menu", "operation", "", name, "operation", offered, change=self._edit),
             *hidden_unless(len(colors) > 1, [color_choice(self.color, colors)]),
             *self.window.controls(
                 _leader(self.value), lambda window: dataclasses.replace(self, window=window)
@@ -92,7 +116,8 @@ class OperationExplorer(Explorer):
         first = as_map(entries.get("a", self.how.first))
         texts = text_of(entries.get("a", self.texts[0]), first), entries.get("b", self.texts[1])
         with noting():
-            result = _applied(entries.get("operation", self.how.operation), first, texts[1])
+            place = entries.get("place", _place_text(self.how))
+            result = _applied(entries.get("operation", self.how.operation), first, texts[1], place)
         if result.derivation is None:
             raise Error(f"That gives {result}, which has no operands to show. Explore it alone.")
         colors = _colors(result.derivation)
@@ -104,7 +129,9 @@ class OperationExplorer(Explorer):
     @cached_property
     def _warnings(self) -> list[str]:
         with noting() as notes, contextlib.suppress(Error):
-            _applied(self.how.operation, self.how.first, _second_text(self.how))
+            _applied(
+                self.how.operation, self.how.first, _second_text(self.how), _place_text(self.how)
+            )
         return notes
 
     def scene(self) -> Scene:
@@ -144,7 +171,9 @@ class OperationExplorer(Explorer):
             operands.unflatten(parts[-1].map, parts[-1].flat, True, count),
         )
         notes = [f"{overhang.sum():,} cells on show overhang A"] * bool(overhang.any())
-        operands_text = ", ".join(filter(None, [str(self.how.first), _second_text(self.how)]))
+        operands_text = ", ".join(
+            filter(None, [str(self.how.first), _second_text(self.how), _place_text(self.how)])
+        )
         title = f"{self.how.operation}({operands_text})"
         meanings: dict[Mark | str, str] = {Mark.ELSEWHERE: "not used by the cells on show"}
         return Scene(
@@ -174,7 +203,11 @@ class OperationExplorer(Explorer):
             return [Part("A", a, result(flat)), Part("Result", result, flat)], by_index
         if how.operation == "left_inverse":
             return [Part("A", a, flat), Part("Result", result, a(flat))], by_index
+        if how.operation in RECASTS:
+            return _recast_parts(result, flat)
         index, exists, within, which = how.source(flat)
+        if how.operation in LOCAL:
+            return [Part("A", a, index, exists), Part("Result", result, flat)], by_index
         b = _as_one(how.second, how.plain, skipped=kind != "product")
         text = tiling.show(how.second)
         second = Part(
@@ -214,10 +247,31 @@ def _second_text(how: Derivation) -> str:
     return tiling.show(how.second) if isinstance(how.second, list) else tree.show(how.second)
 
 
-def _applied(operation: str, first: Map, second: str) -> Map:
+def _place_text(how: Derivation) -> str:
+    if how.operation == "local_partition":
+        return str(how.second(*how.at))
+    return tree.show(how.at).replace("None", "_") if how.operation in LOCAL else ""
+
+
+def _recast_parts(result: Map, flat: Ints) -> tuple[list[Part], Coloring]:
+    """The narrower elements lead, and each takes the colour of the wider one that it is part of."""
+    how: Derivation = result.derivation
+    narrow, (new, old) = _leader(result), how.at
+    wide = result if narrow is how.first else how.first
+    which, coords = wide.preimage([narrow(flat) * min(new, old) // max(new, old)], enough=1)
+    found, has = np.zeros_like(flat), np.isin(np.arange(len(flat)), which)
+    found[which] = tree.join(coords, wide.extents)
+    parts = [Part("A", how.first, flat), Part("Result", result, found, has)]
+    if wide is how.first:
+        parts = [Part("A", wide, found, has), Part("Result", result, flat)]
+    return parts, palette.by_category("wider element", found, wide.size, wide.extents[0])
+
+
+def _applied(operation: str, first: Map, second: str, place: str) -> Map:
     is_left_out = operation in ("coalesce", "complement") and not second.strip()
     rest = [second] if _second_name(operation) and not is_left_out else []
-    result: Map = getattr(algebra, operation)(first, *rest)
+    where = [read_parts(place)] if operation in LOCAL else []
+    result: Map = getattr(algebra, operation)(first, *rest, *where)
     return result
 
 
@@ -227,7 +281,8 @@ def _leader(result: Map) -> Map:
     if how.operation == "complement":
         assert isinstance(result, Layout)
         return Layout.of_modes([how.plain, result])
-    return how.first if how.operation == "left_inverse" else result
+    is_widened = how.operation in RECASTS and how.at[0] > how.at[1]
+    return how.first if how.operation == "left_inverse" or is_widened else result
 
 
 def _as_one(tiler: Tiler, a: Layout, *, skipped: bool) -> Layout:

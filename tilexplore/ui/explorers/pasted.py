@@ -32,19 +32,19 @@ class Pasted(Explorer):
 
     def _showing(self, shown: Explorer) -> "Pasted":
         edited = self.edited
-        if repr(shown.value) != repr(self.value):
+        if edited.map is not None and repr(shown.value) != repr(self.value):
             edited = dataclasses.replace(edited, text=shown.value.notation or "")
         return Pasted(shown, edited, self.before)
 
     def declared(self, pending: Entries) -> list[Control]:
         inner = self.shown.declared_within(self._showing, pending)
-        rest = [each for each in inner if each.name != "text"]
+        rest = [each for each in inner if each.name not in ("text", "values")]
         box, values = self.edited.text_controls(pending, self._edit)
         return [dataclasses.replace(box, restates=[each.name for each in rest]), values, *rest]
 
     def _edit(self, entries: Entries) -> Explorer:
         """An explorer with a box of its own reads the text first, as it knows its axes."""
-        if "text" not in entries or all(each.name != "text" for each in self.shown.declared({})):
+        if "text" not in entries or all(each.name != "text" for each in self.shown.controls({})):
             return self.before.changed({"text": self.edited.text, **entries})
         text = entries["text"]
         try:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from tilexplore import dtypes
 from tilexplore.maps.text import Number, Text, point
 from tilexplore.ui.controls import Control
-from tilexplore.ui.drawing import Card, Section
+from tilexplore.ui.drawing import Card, Code, Section
 from tilexplore.ui.scene import Axis, Handle, Panel, Scene
 
 _TYPES = {name: np.iinfo(dtypes.numpy_dtype(name)) for name in ("u8", "i16", "u16", "i32", "i64")}
@@ -84,6 +84,7 @@ class Encoder:
             "name": self.text(scene.name or point(scene.coords)),
             "facts": list(scene.facts),
             "inARow": scene.in_a_row,
+            "cardsFirst": scene.cards_first,
             "sections": [_section(section) for section in scene.sections],
             "headline": [each._asdict() for each in scene.headline],
             "keys": list(map(_card, scene.keys)),
@@ -96,7 +97,11 @@ def _axis(axis: Axis) -> dict[str, Any]:
 
 
 def _card(card: Card) -> dict[str, Any]:
-    shapes = [{"kind": type(shape).__name__, **vars(shape)} for shape in card.shapes]
+    shapes = [
+        {"kind": type(shape).__name__, **vars(shape)}
+        | ({"gutter": shape.gutter} if isinstance(shape, Code) else {})
+        for shape in card.shapes
+    ]
     return {**vars(card), "shapes": shapes}
 
 

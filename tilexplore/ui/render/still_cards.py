@@ -11,7 +11,7 @@ from matplotlib.patches import Circle
 from numpy.typing import NDArray
 
 from tilexplore.ui import charts
-from tilexplore.ui.charts import GUTTER, ROW, RUNNING, code_width
+from tilexplore.ui.charts import ROW, RUNNING, code_width
 from tilexplore.ui.drawing import Boxes, Card, Code, Dot, Heat, Label, Lines, Section, Shape
 from tilexplore.ui.render import glyphs, still_panel
 from tilexplore.ui.render.still_panel import Theme, caption
@@ -94,20 +94,26 @@ def _window(card: Card, code: Code) -> Card:
     middle = code.running[-1][0] if code.running else 0
     start = max(min((middle - half // 2) // half * half, count - rows), 0)
     shown = range(start, start + rows)
-    columns = round((card.width - GUTTER - 6) / code_width(1))
+    columns = round((card.width - code.gutter - 6) / code_width(1))
     shapes: list[Shape] = [Boxes([(0, 0, card.width, card.height)], "blank")]
     for n, *ends in code.running:
         if n in shown:
             y, (left, right) = (n - start) * ROW, (code_width(min(end, columns)) for end in ends)
-            stretch = (GUTTER + left - 1, y + 1, right - left + 2, ROW - 2)
+            stretch = (code.gutter + left - 1, y + 1, right - left + 2, ROW - 2)
             shapes.append(Boxes([(0, y, card.width, ROW)], RUNNING, opacity=0.14))
             shapes.append(Boxes([stretch], RUNNING, opacity=0.3))
+    for n, *ends, color in code.marks:
+        if n in shown:
+            left, right = (code_width(min(end, columns)) for end in ends)
+            stretch = (code.gutter + left - 1, (n - start) * ROW + 1, right - left + 2, ROW - 2)
+            shapes.append(Boxes([stretch], color, opacity=0.3))
     for n in shown:
         y, text = (n - start) * ROW, code.lines[n]
         color = "faint" if text.lstrip().startswith("#") else "ink"
         text = text if len(text) <= columns else text[: columns - 1] + "…"
-        shapes.append(Label((GUTTER - 7, y + ROW / 2), str(code.first + n), "faint", "end", 10))
-        shapes += charts.code([text], y, GUTTER, color)
+        number = str(code.first + n) * code.is_numbered
+        shapes.append(Label((code.gutter - 7, y + ROW / 2), number, "faint", "end", 10))
+        shapes += charts.code([text], y, code.gutter, color)
     title = card.title + f" ({len(shown)} of {count} lines)" * (len(shown) < count)
     return dataclasses.replace(card, title=title, shapes=shapes)
 

@@ -19,14 +19,6 @@ FIGURES_WIDTH, FEATURES_WIDTH = 270, 440
 REGISTER_TRACK = 256
 
 
-def text_card(
-    title: str, caption: str, texts: Sequence[tuple[str, str]], width: float = 350
-) -> Card:
-    """Paragraphs, each in its own colour."""
-    lines = charts.paragraphs(texts, width)
-    return Card(title, caption, width, 16 * len(lines) + 2, lines)
-
-
 def cannot_start(built: Compiled) -> bool:
     return built.shared_bytes > origin(built).module.shared.target.shared_bytes
 

@@ -1,5 +1,6 @@
 """The explorer of a `Compiled`."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,14 +8,16 @@ from tilexplore.api.compiled import Compiled
 from tilexplore.api.inside import origin
 from tilexplore.api.tunable import counts
 from tilexplore.api.tuning import spelt
+from tilexplore.dumps.read import dump_of
 from tilexplore.ui import charts
 from tilexplore.ui.controls import Control, Entries, view_choice
 from tilexplore.ui.drawing import Card, Code, Section
 from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.compiled import cards, layouts
+from tilexplore.ui.explorers.dump.explorer import DumpExplorer
 from tilexplore.ui.scene import Scene
 
-VIEWS = ("Triton", "TTGIR", "assembly")
+VIEWS = ("TTGIR", "Triton", "assembly")
 ROWS, COLUMNS, MOST_LINES = 10, 88, 4000
 
 
@@ -37,19 +40,36 @@ def sections(built: Compiled, code: Card) -> list[Section]:
 
 @dataclass(frozen=True)
 class CompiledExplorer(Explorer):
-    """What Triton made of one tiling, with the code at each step of the way."""
+    """What Triton made of one tiling, with the code at each step of the way.
+
+    The TTGIR is shown as any dump is, in `text`. A kernel with no layouts has none.
+    """
 
     value: Compiled
+    text: DumpExplorer | None
     view: str = VIEWS[0]
 
     @classmethod
     def of(cls, built: Compiled, *, view: str = VIEWS[0]) -> "CompiledExplorer":
-        return cls(built).changed({"view": view})
+        text = layouts.text_of(built) if dump_of(built.ttgir, "TTGIR").statements else None
+        return cls(built, text).changed({"view": view})
+
+    @property
+    def _shown(self) -> DumpExplorer | None:
+        return self.text if self.view == "TTGIR" else None
 
     def declared(self, pending: Entries) -> list[Control]:
-        return [view_choice(self.view, VIEWS), layouts.menu(self.value, self)]
+        def showing(text: DumpExplorer) -> Explorer:
+            return dataclasses.replace(self, text=text)
+
+        inner = self._shown.declared_within(showing, pending) if self._shown else []
+        view = dataclasses.replace(view_choice(self.view, VIEWS), group="code")
+        return [view, layouts.menu(self.value, self), *inner]
 
     def scene(self) -> Scene:
+        if self._shown:
+            own = self._shown.scene()
+            return dataclasses.replace(own, headline=[cards.headline(self.value), *own.headline])
         built = self.value
         traced, module = origin(built)
         target = module.shared.target

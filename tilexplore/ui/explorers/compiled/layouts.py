@@ -1,4 +1,4 @@
-"""The layouts that Triton chose: a list of them, and each one opened in its own explorer."""
+"""The layouts that Triton chose: a list of them, each of which leads to its line of the TTGIR."""
 
 import dataclasses
 import textwrap
@@ -9,24 +9,18 @@ from typing import Any, NamedTuple
 from tilexplore.api.compiled import Compiled
 from tilexplore.api.inside import origin
 from tilexplore.backends.triton.ttgir import Chosen
+from tilexplore.dumps.read import dump_of
 from tilexplore.errors import Error, brief, integer
-from tilexplore.maps.threads import is_held
-from tilexplore.notation.read import layout
 from tilexplore.ui import charts
 from tilexplore.ui.charts import READ, ROW
 from tilexplore.ui.controls import Control, Entries, one_of
-from tilexplore.ui.drawing import Card, Code, Label, Lines, Section, Shape, Target, text_width
+from tilexplore.ui.drawing import Card, Label, Lines, Shape, Target, text_width
 from tilexplore.ui.explorers.base import Explorer
-from tilexplore.ui.explorers.compiled.cards import text_card
-from tilexplore.ui.explorers.editing import SWIZZLE
-from tilexplore.ui.explorers.fragment import FragmentExplorer
-from tilexplore.ui.explorers.layout import LayoutExplorer
+from tilexplore.ui.explorers.dump.explorer import DumpExplorer
 from tilexplore.ui.scene import Scene
 
 CONTROL, CLOSED = "triton_layout", "choose a tile"
-# What is on show stays Triton's own choice, so the controls that edit a map are left out.
-EDITING = ("text", "values", "dtype", *SWIZZLE)
-NAME_COLUMNS, TEXT_WIDTH = 26, 620
+NAME_COLUMNS = 26
 
 
 class Row(NamedTuple):
@@ -70,7 +64,9 @@ def rows_of(built: Compiled) -> list[Row]:
 
 def card(built: Compiled) -> Card:
     if not (rows := rows_of(built)):
-        return text_card("Layouts", "", [("Triton kept no tile that has axes.", "faint")], 260)
+        return charts.text_card(
+            "Layouts", "", [("Triton kept no tile that has axes.", "faint")], 260
+        )
     table = [
         (textwrap.shorten(e.names, NAME_COLUMNS, placeholder=" …"), e.size, e.tier, e.first.kind)
         for e in rows
@@ -90,13 +86,8 @@ def card(built: Compiled) -> Card:
     return Card("Layouts", caption, left, box[3], [Lines(rules, "blank"), *shapes, target])
 
 
-def _explorer_of(text: str) -> Explorer | Error:
-    try:
-        shown = (FragmentExplorer if is_held(layout(text)) else LayoutExplorer).of(text)
-        shown.scene()
-    except Error as error:
-        return error
-    return shown
+def text_of(built: Compiled) -> DumpExplorer:
+    return DumpExplorer.of(dump_of(built.ttgir, "TTGIR"))
 
 
 def menu(built: Compiled, before: Explorer, now: str = CLOSED) -> Control:
@@ -112,7 +103,10 @@ def menu(built: Compiled, before: Explorer, now: str = CLOSED) -> Control:
 
     def change(entries: Entries) -> Explorer:
         row = rows.get(entries[CONTROL])
-        return Opened(built, row, _explorer_of(row.first.text), before) if row else before
+        if row is None:
+            return before
+        text, line = text_of(built), row.first.ttgir_line
+        return Opened(built, row, text.at(line, len(text.dump.statements[line].uses) - 1), before)
 
     options = [CLOSED, *rows]
     return Control(
@@ -122,14 +116,11 @@ def menu(built: Compiled, before: Explorer, now: str = CLOSED) -> Control:
 
 @dataclass(frozen=True)
 class Opened(Explorer):
-    """One of Triton's layouts, in place of the explorer from `before`, whose value it keeps.
-
-    `shown` is the layout's own explorer, or why it has none.
-    """
+    """The TTGIR at one of its layouts, in place of the explorer from `before`, whose value it keeps."""
 
     built: Compiled
     row: Row
-    shown: Explorer | Error
+    shown: DumpExplorer
     before: Explorer
 
     @property
@@ -137,38 +128,20 @@ class Opened(Explorer):
         return self.before.value
 
     def declared(self, pending: Entries) -> list[Control]:
-        inner = (
-            []
-            if isinstance(self.shown, Error)
-            else self.shown.declared_within(self._showing, pending)
-        )
         return [
             Control("button", "back", "Back to the kernel", False, change=self._back),
             menu(self.built, self.before, self.row.label),
-            *(each for each in inner if each.name not in EDITING),
+            *self.shown.declared_within(self._showing, pending),
         ]
 
     def _back(self, entries: Entries) -> Explorer:
         return self.before if entries["back"] else self
 
-    def _showing(self, shown: Explorer) -> "Opened":
+    def _showing(self, shown: DumpExplorer) -> "Opened":
         return dataclasses.replace(self, shown=shown)
 
     def scene(self) -> Scene:
         row, shared = self.row, origin(self.built).module.shared
-        title = f"{row.names} in {row.tier}, {row.size}"
+        own, is_its_own = self.shown.scene(), self.shown.line == row.first.ttgir_line
         whose = f"Triton chose {row.first.kind} for {row.places} on {shared.target.name}"
-        if not isinstance(self.shown, Error):
-            own = self.shown.scene()
-            return dataclasses.replace(own, title=title, facts=[whose, *own.facts])
-        lines = row.first.text.splitlines()
-        why = [
-            (f"tx.layout does not take this {row.first.kind} layout. It says:", "warning"),
-            (str(self.shown).partition("\n")[0], "faint"),
-        ]
-        cards = [
-            text_card("It has no picture", "", why, TEXT_WIDTH),
-            charts.listing("As Triton prints it", "", Code(lines, 1, (), len(lines)), 120),
-        ]
-        sections = [Section("", [each], first=True) for each in cards]
-        return Scene(title, facts=[whose], sections=sections)
+        return dataclasses.replace(own, facts=[*[whose] * is_its_own, *own.facts])

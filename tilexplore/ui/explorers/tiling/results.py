@@ -7,8 +7,9 @@ from tilexplore import figures
 from tilexplore.api.inside import inside
 from tilexplore.api.timing import device, name_of
 from tilexplore.api.tuning import Sweep, spelt
+from tilexplore.ui.charts import text_card
 from tilexplore.ui.drawing import Card
-from tilexplore.ui.explorers.compiled.cards import headline, text_card
+from tilexplore.ui.explorers.compiled.cards import headline
 from tilexplore.ui.explorers.tiling import costs, sweep_charts
 from tilexplore.ui.explorers.tiling.jobs import Compile, Run
 from tilexplore.ui.scene import Headline

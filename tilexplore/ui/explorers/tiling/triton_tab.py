@@ -14,6 +14,7 @@ from tilexplore.backends.export.printing import Line
 from tilexplore.backends.triton import compiler, targets
 from tilexplore.errors import Error
 from tilexplore.machines import Machine
+from tilexplore.ui import charts
 from tilexplore.ui.drawing import Section
 from tilexplore.ui.explorers.compiled import cards, explorer
 from tilexplore.ui.explorers.tiling import source
@@ -62,7 +63,7 @@ def sections(
     parts: Inside, code: Written, moment: Moment | None, job: Compile | None
 ) -> list[Section]:
     if code.refusal:
-        refused = cards.text_card(
+        refused = charts.text_card(
             "It cannot be written in Triton", "", [(code.refusal, "warning")], 620
         )
         return [Section("Code", [refused])]
@@ -72,5 +73,5 @@ def sections(
     listing = explorer.listing("Triton", source.doing(parts, moment), texts, marked)
     if job and job.built:
         return explorer.sections(job.built, listing)
-    status = cards.text_card("Compile", "", [_status(job), *cards.colored(code.notes)], 270)
+    status = charts.text_card("Compile", "", [_status(job), *cards.colored(code.notes)], 270)
     return [Section("Code", [listing]), Section("Not compiled", [status])]

@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Callable
 from typing import TypeAlias
 
-from tilexplore.algebra import basic
 from tilexplore.errors import Error
-from tilexplore.maps.compose import compose
+from tilexplore.maps.algebra import basic
+from tilexplore.maps.algebra.compose import compose
 from tilexplore.maps.layout import Layout
 
 # A layout treats its operand as one-dimensional; a list goes mode by mode; None leaves it alone.
@@ -74,3 +74,15 @@ def regroup(style: str, logical: Layout, tiler: Tiler) -> Layout:
 def same_rank(a: Layout, b: Layout) -> tuple[Layout, Layout]:
     pairs = list(itertools.zip_longest(a.modes, b.modes, fillvalue=Layout(1, 0)))
     return Layout.of_modes(pair[0] for pair in pairs), Layout.of_modes(pair[1] for pair in pairs)
+
+
+def divided(style: str, a: Layout, tiler: Tiler) -> Layout:
+    return regroup(style, by_mode(divide, a, tiler), tiler)
+
+
+def multiplied(style: str, a: Layout, tiler: Tiler) -> Layout:
+    if style in ("blocked", "raked"):
+        if not isinstance(tiler, Layout):
+            raise Error(f"{style}_product takes two layouts, not the by-mode tiler {show(tiler)}.")
+        a, tiler = same_rank(a, tiler)
+    return regroup(style, by_mode(product, a, tiler), tiler)

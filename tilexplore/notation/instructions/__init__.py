@@ -1,0 +1,1 @@
+"""The instructions of tensor cores, by name: which lane or slot holds each cell."""

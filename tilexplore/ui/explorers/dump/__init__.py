@@ -1,0 +1,1 @@
+"""A whole dump: its text, and the picture of the line that is chosen."""

@@ -1,0 +1,89 @@
+"""What is worth a look in a dump, worst first, and the marks that show it on the text."""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tilexplore.dumps.found import Dump, Move, Statement, first_line
+from tilexplore.errors import Error
+from tilexplore.gpu.banks import BankConflicts
+from tilexplore.gpu.conversions import VERDICTS, Reach
+from tilexplore.ui import charts
+from tilexplore.ui.drawing import Card, Stretch
+
+LAYOUT, CONFLICT, CONVERSION, UNREAD = charts.READ, "#ee3377", charts.WRITTEN, "#888888"
+MEANINGS = {
+    LAYOUT: "a layout",
+    CONFLICT: "bank conflict",
+    CONVERSION: "conversion that leaves its thread",
+    UNREAD: "not read",
+}
+
+
+class Finding(NamedTuple):
+    """An entry of the list. It leads to a `line`, and there to one of the `uses`, or to the move."""
+
+    text: str
+    color: str
+    line: int
+    use: int | None = None
+
+
+def verdict(move: Move) -> str:
+    cost = move.cost
+    if isinstance(cost, Error):
+        return f"{move.kind} not counted: {first_line(cost)}"
+    if isinstance(cost, Reach):
+        return f"conversion {VERDICTS[cost]}"
+    return (
+        f"{cost.ways}-way conflict in a {move.kind}"
+        if cost.ways > 1
+        else f"{move.kind} with no conflict"
+    )
+
+
+def _weight(move: Move) -> tuple[int, ...]:
+    """Conflicts by their ways and then by their wavefronts; conversions by how far they reach."""
+    cost = move.cost
+    if isinstance(cost, BankConflicts):
+        return (3, cost.ways, cost.total_wavefronts) if cost.ways > 1 else (0,)
+    return (2,) if isinstance(cost, Error) else (1, cost) if cost else (0,)
+
+
+def _color(move: Move | None) -> str:
+    return (LAYOUT, CONVERSION, UNREAD, CONFLICT)[_weight(move)[0] if move else 0]
+
+
+@functools.lru_cache(maxsize=4)
+def findings(dump: Dump) -> list[Finding]:
+    """Conflicts, what could not be read, conversions, and then each distinct layout."""
+    lines: dict[Move, list[int]] = {}
+    for number, statement in dump.statements.items():
+        if statement.move and statement.move.source.layout and statement.move.destination.layout:
+            lines.setdefault(statement.move, []).append(number)
+    moves = [
+        Finding(verdict(move) + f" (×{len(own)})" * (len(own) > 1), _color(move), own[0])
+        for move, own in sorted(lines.items(), key=lambda pair: _weight(pair[0]), reverse=True)
+    ]
+    layouts = []
+    for each in dump.layouts:
+        use = [use.found for use in dump.statements[each.lines[0]].uses].index(each)
+        text = f"{each.name}: {each.reason}" if each.reason else each.name
+        layouts.append(Finding(text, UNREAD if each.reason else LAYOUT, each.lines[0], use))
+    return sorted(
+        [*moves, *layouts],
+        key=lambda each: [CONFLICT, UNREAD, CONVERSION, LAYOUT].index(each.color),
+    )
+
+
+def marks(row: int, statement: Statement) -> Iterator[Stretch]:
+    color = _color(statement.move)
+    for found, start, stop in statement.uses:
+        yield row, start, stop, UNREAD if found.reason else LAYOUT if color == UNREAD else color
+
+
+def keys(dump: Dump) -> list[Card]:
+    used = {each.color for each in findings(dump)}
+    return charts.keys(
+        [(charts.swatch(c, opacity=0.45), text) for c, text in MEANINGS.items() if c in used]
+    )
