@@ -9,6 +9,14 @@ from hypothesis import HealthCheck, settings
 # Triton reads this once, when it is imported. Compiling is done in another process, without it.
 if not os.environ.get("TILEXPLORE_GPU"):
     os.environ["TRITON_INTERPRET"] = "1"
+# The tests compile thousands of small programs and run each once, so a quick compiler pays.
+# XLA aborts on a flag that it does not know, and later releases have dropped the first.
+if jax.__version_info__ < (0, 11) and not os.environ.get("TILEXPLORE_GPU"):
+    os.environ.setdefault(
+        "XLA_FLAGS",
+        "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1 "
+        "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true",
+    )
 # The package never imports these two, which need Triton.
 collect_ignore = [f"tilexplore/backends/triton/{name}.py" for name in ("runtime", "worker")]
 

@@ -6,6 +6,7 @@ dependencies:
   - python>=3.11
   - anywidget>=0.9.18
   - black>=24.3
+  - charset-normalizer>=3.3
   - ipywidgets>=7.7
   - jax>=0.10
   - jupyterlab>=4.4

@@ -1,4 +1,4 @@
-"""Reading text, and writing a file whole or not at all, so that a failure never costs the old one."""
+"""Reading text, and writing a file whole or not at all, so that a failure spares the old one."""
 
 import contextlib
 import errno

@@ -132,7 +132,7 @@ class Banks(NamedTuple):
     """
 
     banks: int = 32
-    phases: tuple[tuple[int, ...], ...] = tuple(tuple(range(lanes)) for lanes in (32, 16, 8))
+    phases: tuple[tuple[int, ...], ...] = (tuple(range(32)), tuple(range(16)), tuple(range(8)))
     merges: bool = False
 
 

@@ -64,7 +64,10 @@ function reveal(box, mark, isWhole) {
   // Sideways it goes no further than it must, and never past the start of the stretch.
   const { offsetLeft, offsetWidth } = /** @type {HTMLElement} */ (mark.firstElementChild);
   box.scrollLeft = Math.min(
-    offsetLeft + (isWhole ? offsetWidth : Math.min(offsetWidth, GLIMPSE)) + MARGIN - box.clientWidth,
+    offsetLeft +
+      (isWhole ? offsetWidth : Math.min(offsetWidth, GLIMPSE)) +
+      MARGIN -
+      box.clientWidth,
     offsetLeft - MARGIN,
   );
 }

@@ -224,7 +224,8 @@ def test_a_tiled_mma_gives_each_thread_what_cute_gives_it():
     assert tx.layout(MMA)(register=0, lane=6, warp=2) == (1, 12)
     permuted = MMA.replace("(_32,_32,_16)", "(_32,(_2,_4,_4):(_1,_8,_2),_16)")
     assert tx.layout(permuted)(register=0, lane=6, warp=2) == (1, 18)
-    code = "TiledMMA<MMA_Atom<SM80_16x8x16_F32F16F16F32_TN>, Layout<Shape<_2,_2,_1>>, Tile<_32,_32,_16>>"
+    atom = "MMA_Atom<SM80_16x8x16_F32F16F16F32_TN>"
+    code = f"TiledMMA<{atom}, Layout<Shape<_2,_2,_1>>, Tile<_32,_32,_16>>"
     atom = MMA[MMA.index("MMA_Atom") :]
     for operand in "abc":
         assert tx.equivalent(tx.fragment(MMA, operand), tx.fragment(code, operand))

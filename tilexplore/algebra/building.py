@@ -1,4 +1,4 @@
-"""The algebra's public face for what kernels build: tiled atoms, a block's tile, a thread's share."""
+"""The operations that kernels build with: tiled atoms, a block's tile, a thread's share."""
 
 from typing import NamedTuple
 

@@ -30,7 +30,7 @@ def first_line(error: Error) -> str:
 class Found:
     """A layout in a dump: its `name` there, and the `lines` that have it, counted from 1.
 
-    `text` is all that `tx.layout` needs. If that refuses it, `layout` is None and `reason` says why.
+    `text` is all that `tx.layout` needs. If that refuses, `layout` is None, for a `reason`.
     """
 
     name: str
@@ -71,7 +71,7 @@ class Use(NamedTuple):
 
 @dataclass(frozen=True)
 class Move:
-    """What a line does with two layouts: a LOAD, a STORE or a CONVERT, on a GPU of this `target`."""
+    """What a line does with two layouts: a LOAD, a STORE or a CONVERT, on a `target` GPU."""
 
     kind: str
     source: Found

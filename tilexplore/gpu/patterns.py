@@ -140,7 +140,7 @@ class Tile:
 
     def pattern(self, access: object, width: int | None) -> Pattern:
         """With no width, rows and columns move an element per lane, and fragments all they can."""
-        (held,) = holders_in(access) or [None]
+        held = next(iter(holders_in(access)), None)
         if isinstance(held, LinearLayout):
             held = self._vectorised(held)
         if isinstance(held, Fragment) and held.matrices:
@@ -191,7 +191,7 @@ class Tile:
         )
 
     def _vectorised(self, held: LinearLayout) -> LinearLayout:
-        """Triton drops the registers that are copies, and puts first those that run on in memory."""
+        """Triton drops registers that are copies, and puts first those that run on in memory."""
         own = [vector for vector in held.bases.get("register", []) if any(vector)]
         if len(held.target) > self.rank or not arrays.inside(
             [n - 1 for n in held.target], self.extents[-len(held.target) :]
@@ -201,7 +201,8 @@ class Tile:
             int(self.offsets[tree.join(v[::-1], self.extents[::-1][: len(v)])] - self.offsets[0]): v
             for v in own
         }
-        first = list(itertools.takewhile(bool, (steps.get(1 << bit) for bit in range(len(own)))))
+        powers = itertools.takewhile(steps.__contains__, (1 << bit for bit in range(len(own))))
+        first = [steps[power] for power in powers]
         bases = held.bases | {"register": [*first, *(v for v in own if v not in first)]}
         return LinearLayout(bases, held.target, dtype=held.dtype)
 
@@ -221,13 +222,14 @@ class Tile:
         ]
 
     def _cells(self, m: Map, count: int) -> Ints | None:
-        """Each request moves `count` successive registers of one warp. A fragment repeats to cover."""
+        """A request moves `count` successive registers of a warp. A fragment repeats to cover."""
         extents = self.extents
         own = ((1,) * self.rank + tile_of(m))[-self.rank :]
         is_ragged = any(extent % n for extent, n in zip(extents, own, strict=True))
         if len(m.outputs) > self.rank or is_ragged or m.size > CELLS:
             raise Error(
-                f"A fragment of shape {tile_of(m)} does not cover a tile of {extents} in whole copies."
+                f"A fragment of shape {tile_of(m)} does not cover a tile of {extents} "
+                "in whole copies."
             )
         registers, lanes = m.inputs.get("register", 1), m.inputs["lane"]
         if registers % count:

@@ -93,7 +93,7 @@ class Requests:
         m = as_map(source)
         holders = [] if is_held(m) else holders_in(access)
         tile, found = tile_for(m, holders, machine)
-        pattern = tile.pattern(*holders or [access], width)
+        pattern = tile.pattern(holders[0] if holders else access, width)
         addresses = tile.addresses(pattern)
         assert addresses is not None
         return cls(addresses, pattern.width, tile, pattern, access, found)

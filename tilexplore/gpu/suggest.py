@@ -128,7 +128,7 @@ def suggest_layouts(
     >>> suggest_layouts("f16[64,64]", write_bytes_per_lane=16, read="ldmatrix.x4", count=1)
     [<Sw<3,4,3> on bytes (TMA's 128-byte mode): 128 wavefronts, 1-way, 8,192 bytes>]
 
-    They rank by wavefronts, then bytes. Patterns, bytes per lane and `machine` are as in `bank_conflicts`.
+    They rank by wavefronts, then bytes. The other arguments are as in `bank_conflicts`.
     """
     tile, found = tile_for(layout, holders_in(write, read), machine)
     patterns = [

@@ -64,7 +64,8 @@ GRAMMAR = rf"""
     UNKNOWN.2: /(unsigned +)?(long +long|long|u?int(32_t|64_t)?)\b( +int\b)?/
     FUNCTION.2: /({"|".join(calls.FUNCTIONS)})\b(?=\s*[<(])/
     RECAST.3: /recast_layout\s*<[^<>]*>/
-    SHARED_ATOM.3: /(\w+::)*Layout_\w+_Atom(_Bits|\s*<[^<>]*>)|(\w+\.)*make_smem_layout_atom\s*\([^()]*\)/
+    SHARED_ATOM.3: /(\w+::)*Layout_\w+_Atom(_Bits|\s*<[^<>]*>)/
+        | /(\w+\.)*make_smem_layout_atom\s*\([^()]*\)/
     INSTRUCTION.3: /{names.CUTE}/
     COPY_ATOM.3: /Copy_Atom\s*{_NESTED}/
     KEYWORD.2: /[a-z_]\w*\s*=/
@@ -74,7 +75,8 @@ GRAMMAR = rf"""
     _SHAPE.3: /shape\s*=/
     _STRIDE.3: /stride\s*=/
     _OFFSET.3: /offset\s*=/
-    NOISE.4: /(cutlass(::|\.))?cute(::|\.)|tx\.(algebra\.)?|\{{\s*\}}|\bconst\b|\btypename\b|&|\((int|long)\)/
+    NOISE.4: /(cutlass(::|\.))?cute(::|\.)|tx\.(algebra\.)?|\{{\s*\}}/
+        | /\bconst\b|\btypename\b|&|\((int|long)\)/
     %ignore NOISE
 """
 EXAMPLE = "Layout<Shape<_4,_8>, Stride<_8,_1>> or tile_to_shape(Atom{}, Shape<_128,_64>{})"

@@ -1,7 +1,7 @@
 """`tx.layout`: work out which notation a text is in, and read it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from jax.sharding import NamedSharding
@@ -91,7 +91,8 @@ def _from_text(reading: Reading) -> Map:
         return sharding.read_whole(reading)
     for notation in (types, gluon, printed, partitions):
         if notation.RECOGNISE.search(reading.source.original if notation is not types else text):
-            return notation.read(reading)
+            read: Callable[[Reading], Map] = notation.read
+            return read(reading)
     is_code = bool(cpp.RECOGNISE.search(text)) and not re.search(r"\)\s*o\s*[(\d]", text)
     if not is_code and (NAMES_STRIDES.search(text) or _BARE_TUPLES.match(text)):
         return strided.read(reading)

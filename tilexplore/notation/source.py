@@ -76,13 +76,13 @@ class Source:
 
     def only(self, pattern: re.Pattern[str], what: str) -> "Source":
         """With all blanked out but the one match, as of a print among other lines."""
-        first, *others = list(pattern.finditer(self.text)) or [None]
-        if others:
+        found = list(pattern.finditer(self.text))
+        if len(found) > 1:
             raise Error(
-                f"This text has {1 + len(others)} {what}. "
+                f"This text has {len(found)} {what}. "
                 "tx.explore(text) opens them all, and tx.layouts(text) lists them."
             )
-        return Source(self.original, " " * first.start() + first[0]) if first else self
+        return Source(self.original, " " * found[0].start() + found[0][0]) if found else self
 
 
 def end_of(text: str, start: int, brackets: str = "<>") -> int:

@@ -86,7 +86,8 @@ def fixed(zipped: Layout, side: int, coordinate: Tree) -> Layout:
         else:
             raise Error(
                 f"The coordinate {brief(coordinate)} is not within "
-                f"{tree.show(zipped.modes[side].shape)}. Count from 0, and give None for a whole mode."
+                f"{tree.show(zipped.modes[side].shape)}. "
+                "Count from 0, and give None for a whole mode."
             )
 
     fix(zipped.modes[side], coordinate)

@@ -1,4 +1,4 @@
-"""A fragment from the digits of its threads and registers, and the types in an instruction's name."""
+"""A fragment from the digits of its threads and registers, and the types that a name gives."""
 
 import re
 from collections.abc import Sequence
@@ -66,7 +66,7 @@ def of_product(
     dtype: str | None,
     lanes: int = 32,
 ) -> Fragment:
-    """An accumulator is f32, or f64 for such `inputs`, unless its name or `dtype` says otherwise."""
+    """An accumulator is f32, or f64 for such `inputs`, unless its name or `dtype` differs."""
     values, shape = from_digits(*digits)
     given = (dtype if dtype != "tf32" else None) or stated_type(name, "c")
     element = inputs if operand != "c" else given or ("f64" if inputs == "f64" else "f32")

@@ -94,7 +94,8 @@ def read(name: str, operand: str = "c", dtype: str | None = None) -> Map:
     size, wide = shape[0] if shape else "", re.search(r"m64n(\d{1,3})(?:k(\d{1,3}))?\b", text)
     if re.search(r"\.(sp|b1)\b|sparse|smfmac|swmmac|_\d+b_|w64", text) or "C64C64" in name:
         raise Error(
-            f"{brief(name)} is not read: it is sparse, complex, of single bits, or of several blocks."
+            f"{brief(name)} is not read: "
+            "it is sparse, complex, of single bits, or of several blocks."
         )
     if "matrix" in text:
         return nvidia.matrices(text, dtype or "b16")

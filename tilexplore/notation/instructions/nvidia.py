@@ -52,7 +52,8 @@ def wgmma(text: str, columns: int, k: int, operand: str, dtype: str | None) -> F
     if operand == "b" or (operand == "a" and text.endswith(".ss")):
         raise Error(
             f"There is no fragment {brief(text)} for operand {operand}, which wgmma reads from "
-            'shared memory. For its layout there, try tx.layout("GMMA::Layout_K_SW128_Atom<half_t>").'
+            "shared memory. For its layout there, "
+            'try tx.layout("GMMA::Layout_K_SW128_Atom<half_t>").'
         )
     inputs = digits.input_type(text, operand, dtype, [WGMMA_TYPES[k]])
     found = _left(16, columns, 2, WARPGROUP) if operand == "c" else _left(16, k, k // 8, WARPGROUP)

@@ -142,7 +142,9 @@ def _padded(attribute: Attribute, tile: Shape) -> Arranged:
     if not 0 < len(intervals) == len(gaps):
         raise Error(f"padded_shared needs distinct intervals, as in [64:+8], not {brief(gaps)}.")
     is_listed = "offset" in attribute.fields
-    return Arranged((_listed if is_listed else _in_order)(attribute, tile), gaps=gaps)
+    return Arranged(
+        (_listed if is_listed else _in_order)(attribute, tile), gaps=tuple((a, b) for a, b in gaps)
+    )
 
 
 def _partitioned(attribute: Attribute, tile: Shape) -> Arranged:

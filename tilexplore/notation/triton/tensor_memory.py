@@ -17,7 +17,7 @@ _SPLITS = ("CTASplitM", "CTASplitN")
 
 def _cluster(attribute: Attribute) -> list[Vector]:
     splits = [(axis, bit) for axis in (M, N) for bit in range(attribute.bits(_SPLITS[axis], 1))]
-    older = [((axis == M) << bit, (axis == N) << bit) for axis, bit in splits]
+    older: list[Vector] = [((axis == M) << bit, (axis == N) << bit) for axis, bit in splits]
     return older or attribute.cluster(2)
 
 

@@ -77,7 +77,7 @@ def explorer_for(*objects: Any, **options: Any) -> Explorer:
 
 
 def changed(before: Explorer, entries: Entries) -> Explorer:
-    """New text may be of another kind than `before` shows: a layout in registers, or a whole dump."""
+    """New text may be of another kind than `before` shows, such as a whole dump."""
     text = entries.get("text")
     base = before.before if isinstance(before, Pasted) else before
     if isinstance(text, str) and isinstance(base, _EDITORS):

@@ -1,4 +1,4 @@
-"""The dump of a TMA descriptor: each field with its meaning, what is wrong, and the copy it makes."""
+"""The dump of a TMA descriptor: what each field means, what is wrong, and the copy it makes."""
 
 import dataclasses
 from collections.abc import Sequence

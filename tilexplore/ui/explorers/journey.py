@@ -59,7 +59,7 @@ def _covering(m: Map, shape: tuple[int, ...]) -> tuple[Holders, tuple[Ints, ...]
 
 
 class _End(NamedTuple):
-    """Where a journey ends. Each item is a cell of the `tile`, in one of the places that hold it."""
+    """Where a journey ends. Each item is a cell of the `tile`, in one place that holds it."""
 
     tile: tuple[Ints, ...]
     panel: Callable[[Ints, Ints], Panel]
@@ -104,7 +104,7 @@ def _in_tensor_memory(m: Map, copy: Copy) -> _End:
             "Use a smaller box, and 1 on any further axes."
         )
     kept = (status == LIVE) & arrays.inside(cells, (1, *shape)[-2:])
-    places = memory.Places(*(axis[kept] for axis in places[:3]), places.parts)
+    places = memory.Places._make([*(axis[kept] for axis in places[:3]), places.parts])
     tile = (*[0 * places.row] * len(shape), *(axis[kept] for axis in cells))[-len(shape) :]
 
     def panel(colors: Ints, marks: Ints) -> Panel:

@@ -36,7 +36,7 @@ class Held(NamedTuple):
 
 
 def _first_holders(atom: Atom, shape: Sequence[int]) -> tuple[Ints, Ints]:
-    """Over (M, N, K) of one instruction: who holds this operand's cell. Nobody, if all threads do."""
+    """Over (M, N, K) of one instruction: who holds this operand's cell; nobody, if all do."""
     threads, values = atom.held.values.extents
     sizes = [extent if axis in atom.axes else 1 for axis, extent in enumerate(shape)]
     found = np.full((2, *sizes), NOBODY)
@@ -63,9 +63,8 @@ def _products(tiled: TiledMma, depths: Ints) -> dict[str, Held]:
         (first, second), count = sorted(AXES[name]), atom.held.values.extents[1]
         value = value + count * (repeats[first] + tiled.repeats[first] * repeats[second])
         whole = tiled.threads.apply((np.maximum(thread, 0), *copies)).outputs[0] + 0 * thread
-        found[name] = Held(
-            *(at[axis] for axis in AXES[name]), np.where(thread < 0, NOBODY, whole), value
-        )
+        row, col = (at[axis] for axis in AXES[name])
+        found[name] = Held(row, col, np.where(thread < 0, NOBODY, whole), value)
     return found
 
 
@@ -83,7 +82,7 @@ def _joined(parts: Sequence[Held]) -> Held:
 
 @dataclass(frozen=True)
 class PartitionExplorer(Explorer):
-    """All operands of the whole that `value` is one of. An MMA is linked for some of K, from `k`."""
+    """All operands of the whole that `value` is one of. An MMA is linked for some K, from `k`."""
 
     value: Fragment
     color: str = "lane"
@@ -234,9 +233,16 @@ class PartitionExplorer(Explorer):
         in_c = _joined([parts[0], c, c])[:2]
         places = [("mn", whole.tile[:2], *in_c)]
         for n, name in enumerate("ab", 1):
-            at = (np.concatenate([*nowhere[:n], axis, *nowhere[n + 1 :]]) for axis in parts[n][:2])
+            rows, cols = (
+                np.concatenate([*nowhere[:n], axis, *nowhere[n + 1 :]]) for axis in parts[n][:2]
+            )
             places.append(
-                ("".join("mnk"[axis] for axis in AXES[name]), whole.operands[name].target, *at)
+                (
+                    "".join("mnk"[axis] for axis in AXES[name]),
+                    whole.operands[name].target,
+                    rows,
+                    cols,
+                )
             )
         return ["C", "A", "B"], parts, places
 

@@ -116,7 +116,7 @@ def menu(built: Compiled, before: Explorer, now: str = CLOSED) -> Control:
 
 @dataclass(frozen=True)
 class Opened(Explorer):
-    """The TTGIR at one of its layouts, in place of the explorer from `before`, whose value it keeps."""
+    """The TTGIR at one of its layouts. It keeps the value of the explorer from `before`."""
 
     built: Compiled
     row: Row

@@ -120,22 +120,41 @@ class DumpExplorer(Explorer):
         undrawn = set(UNDRAWN) - {"values"} if is_asking else UNDRAWN
         return [
             Control(
-                "slider", "finding", "", 0, high=len(listed) - 1, hidden=True,
+                "slider",
+                "finding",
+                "",
+                0,
+                high=len(listed) - 1,
+                hidden=True,
                 change=lambda entries: self.at(*listed[entries["finding"]][2:]),
             ),
             Control(
-                "slider", "line", "", self.line, "line", low=1, high=len(self.dump.lines),
-                read=self._nearest, change=lambda entries: self.at(entries["line"]),
+                "slider",
+                "line",
+                "",
+                self.line,
+                "line",
+                low=1,
+                high=len(self.dump.lines),
+                read=self._nearest,
+                change=lambda entries: self.at(entries["line"]),
             ),
             Control(
-                "choice" if len(views) <= 4 else "menu", "show", "", view,
-                "show" if self._statement.move else "layout of the line", list(views),
+                "choice" if len(views) <= 4 else "menu",
+                "show",
+                "",
+                view,
+                "show" if self._statement.move else "layout of the line",
+                list(views),
                 read=lambda entry: one_of(str(entry), list(views), "show"),
                 change=lambda entries: self.at(self.line, views[entries["show"]]),
                 hidden=len(views) < 2,
             ),
-            *(dataclasses.replace(each, hidden=each.hidden or each.name in undrawn) for each in inner),
-        ]  # fmt: skip
+            *(
+                dataclasses.replace(each, hidden=each.hidden or each.name in undrawn)
+                for each in inner
+            ),
+        ]
 
     def changed(self, entries: Entries) -> Self:
         """The controls of a line's own layout can be set while its move is on show."""

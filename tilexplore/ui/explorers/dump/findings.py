@@ -21,7 +21,7 @@ MEANINGS = {
 
 
 class Finding(NamedTuple):
-    """An entry of the list. It leads to a `line`, and there to one of the `uses`, or to the move."""
+    """An entry of the list. It leads to a `line`, and there to one `use`, or to the move."""
 
     text: str
     color: str
