@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 import tilexplore as tx
 from tests.ui import gallery
 from tilexplore.ui.controls import as_given
-from tilexplore.ui.explorers import choose
+from tilexplore.ui.explorers import choose, registry
 from tilexplore.ui.explorers.attention.explorer import AttentionExplorer
 from tilexplore.ui.explorers.layout import LayoutExplorer
 from tilexplore.ui.explorers.quantization.explorer import QuantizationExplorer
@@ -131,7 +131,9 @@ def test_any_entries_lead_to_the_picture_of_a_fresh_explorer(name):
 def test_the_law_is_tried_on_every_explorer():
     tried = {type(opened(each)) for each in PICTURES.values()}
     tried |= set() if gallery.HAS_TRITON else {choose.CompiledExplorer}
-    assert tried >= {each.explorer for each in choose.REGISTRY} | {AttentionExplorer}
+    assert tried >= {each.explorer for each in (*registry.REGISTRY, *choose._WHOLES)} | {
+        AttentionExplorer
+    }
 
 
 def session_of(*objects, **options):

@@ -11,11 +11,15 @@ from tilexplore.gpu import conversions
 from tilexplore.gpu.banks import BankConflicts, bank_conflicts
 from tilexplore.gpu.conversions import Reach
 from tilexplore.gpu.tiled import TensorMap
+from tilexplore.maps import meshes
 from tilexplore.maps.base import Map
+from tilexplore.maps.transfers import Transfer
+from tilexplore.notation.parsing import MissingValues
 from tilexplore.notation.read import layout
 from tilexplore.notation.source import TMA_DUMP
+from tilexplore.notation.verbs import as_sharded
 
-LOAD, STORE, CONVERT = "load", "store", "convert"
+LOAD, STORE, CONVERT, RESHARD = "load", "store", "convert", "transfer"
 
 
 def first_line(error: Error) -> str:
@@ -52,6 +56,10 @@ class Found:
         return None if isinstance(self._outcome, Error) else self._outcome
 
     @property
+    def _lacks_values(self) -> bool:
+        return isinstance(self._outcome, MissingValues)
+
+    @property
     def reason(self) -> str:
         return first_line(self._outcome) if isinstance(self._outcome, Error) else ""
 
@@ -59,6 +67,18 @@ class Found:
         lines = ", ".join(map(str, self.lines[:3])) + ", …" * (len(self.lines) > 3)
         place = f"{self.name}, on line{'s' * (len(self.lines) > 1)} {lines}"
         return f"<{place}{f': {self.reason}' if self.reason else ''}>"
+
+
+class Print(NamedTuple):
+    """A stretch of a log that is one layout. With no `name`, the words before it name it.
+
+    `text` is that layout in full, if the stretch does not say it all.
+    """
+
+    start: int
+    stop: int
+    name: str = ""
+    text: str = ""
 
 
 class Use(NamedTuple):
@@ -71,7 +91,7 @@ class Use(NamedTuple):
 
 @dataclass(frozen=True)
 class Move:
-    """What a line does with two layouts: a LOAD, a STORE or a CONVERT, on a `target` GPU."""
+    """What a line does with two layouts: a LOAD, STORE or CONVERT on a `target`, or a RESHARD."""
 
     kind: str
     source: Found
@@ -79,13 +99,15 @@ class Move:
     target: str = ""
 
     @cached_property
-    def cost(self) -> BankConflicts | Reach | Error:
+    def cost(self) -> BankConflicts | Reach | Transfer | Error:
         source, destination = self.source.layout, self.destination.layout
         try:
             if source is None or destination is None:
                 raise Error(self.source.reason or self.destination.reason)
             if self.kind == CONVERT:
                 return conversions.reach(source, destination)
+            if self.kind == RESHARD:
+                return Transfer(*meshes.on_one_mesh(as_sharded(source), as_sharded(destination)))
             stored, held = (destination, source) if self.kind == STORE else (source, destination)
             return bank_conflicts(stored, held, store=self.kind == STORE, machine=self._machine)
         except Error as error:

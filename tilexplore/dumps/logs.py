@@ -4,21 +4,12 @@ import bisect
 import itertools
 import re
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
-from tilexplore.dumps.found import Dump, Statement, Use
+from tilexplore.dumps import shardings
+from tilexplore.dumps.found import Dump, Print, Statement, Use
 from tilexplore.gpu import tma_dumps
-from tilexplore.notation import partitions
+from tilexplore.notation import inductor, partitions, xla
 from tilexplore.notation.triton import printed
-
-
-class Print(NamedTuple):
-    """A stretch of the text that is one layout. With no `name`, the words before it name it."""
-
-    start: int
-    stop: int
-    name: str = ""
-
 
 _LEAF = r"(?:_?-?\d++|\?(?:\{[^{}\n]*+\})?)(?:@\d++)*+"
 _TUPLE = r"\((?:[-\d_,@ ]|\?(?:\{[^{}\n]*+\})?)*+\)"
@@ -72,8 +63,29 @@ def _linear(text: str) -> Iterator[Print]:
     return (Print(*each.span(), "linear layout") for each in printed.WHOLE.finditer(text))
 
 
+def _tensors(text: str) -> Iterator[Print]:
+    found = inductor.RECOGNISE.finditer(text)
+    return (
+        Print(*each.span(), each[0])
+        for each in found
+        if "[]" not in each[0] and "()" not in each[0]
+    )
+
+
+def _shapes(text: str) -> Iterator[Print]:
+    return (Print(*each.span(), each[0]) for each in xla.SHAPE.finditer(text) if each["extents"])
+
+
 # Where two overlap, the earlier in this list has the stretch.
-FINDERS: tuple[Callable[[str], Iterator[Print]], ...] = (_descriptors, _partitions, _linear, _cute)
+FINDERS: tuple[Callable[[str], Iterator[Print]], ...] = (
+    _descriptors,
+    _partitions,
+    _linear,
+    shardings.prints,
+    _tensors,
+    _shapes,
+    _cute,
+)
 
 
 def _label(before: str) -> str:
@@ -96,14 +108,15 @@ def scan(dump: Dump) -> None:
                 taken[each.start : each.stop] = b"\1" * (each.stop - each.start)
                 prints.append(each)
     previous = 0
-    for start, stop, name in sorted(prints):
+    for start, stop, name, whole in sorted(prints):
         first, last = (bisect.bisect_right(starts, at) for at in (start, stop - 1))
         name = name or _label(text[max(starts[first - 1], previous) : start])
-        written, previous = text[start:stop], stop
+        written, previous = whole or text[start:stop], stop
         found = dump.note(name or written, written, first)
         for number in range(first, last + 1):
             left, length = starts[number - 1], len(dump.lines[number - 1])
             uses.setdefault(number, []).append(
                 Use(found, max(start - left, 0), min(stop - left, length))
             )
-    dump.statements |= {n: Statement(own) for n, own in uses.items() if n not in dump.statements}
+    dump.statements |= {n: Statement(own, shardings.subject(own)) for n, own in uses.items()}
+    shardings.link(dump)

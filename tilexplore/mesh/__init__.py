@@ -1,6 +1,6 @@
 """Kernels across a mesh of devices, and what moves between them."""
 
 from tilexplore.mesh.sharded import ring_attention, shard
-from tilexplore.mesh.transfers import transfer
+from tilexplore.notation.verbs import transfer
 
 __all__ = ["ring_attention", "shard", "transfer"]

@@ -23,10 +23,10 @@ from tilexplore.language.tracebacks import with_short_traceback
 from tilexplore.machines import INTERCONNECT, Machine
 from tilexplore.maps import arrays
 from tilexplore.maps.sharding import Sharded
+from tilexplore.maps.transfers import Transfer
 from tilexplore.mesh.placement import MeshLike, MeshNames, Placement
 from tilexplore.mesh.plans import MeshPlan, Split
 from tilexplore.mesh.ring import Ring
-from tilexplore.mesh.transfers import Transfer
 from tilexplore.views.view import View
 
 # Compiled for as long as the kernel remembers that tracing.

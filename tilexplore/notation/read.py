@@ -12,9 +12,19 @@ from tilexplore.errors import Error, brief, integer, integers
 from tilexplore.maps import tree
 from tilexplore.maps.base import Map
 from tilexplore.maps.sharding import Sharded
-from tilexplore.notation import cpp, cute, mapping, partitions, sharding, strided, xla
+from tilexplore.notation import (
+    cpp,
+    cute,
+    inductor,
+    mapping,
+    partitions,
+    sharding,
+    strided,
+    xla,
+    xla_sharding,
+)
 from tilexplore.notation.parsing import Reading
-from tilexplore.notation.source import MAPPING, NAMES_STRIDES, TMA_DUMP, clean
+from tilexplore.notation.source import MAPPING, NAMES_STRIDES, TMA_DUMP, Source, clean, normalized
 from tilexplore.notation.triton import gluon, printed, types
 
 # Tuples of plain numbers and nothing else: a shape and its strides.
@@ -38,7 +48,7 @@ def layout(
     (6,2):(1,8)
 
     `shape` and `dtype` supply what the text lacks. `values` fills each `?`, left to right, or
-    gives named constants, as in `{"BLOCK_M": 128}`.
+    gives named constants, as in `{"BLOCK_M": 128}`, or the mesh of a sharding that has none.
     """
     if gluon.is_object(text_or_array) or _is_composed(text_or_array):
         text_or_array = repr(text_or_array)
@@ -75,6 +85,14 @@ def as_map(value: object) -> Map:
     return value if isinstance(value, Map) else layout(value)
 
 
+def is_sharding(source: Source) -> bool:
+    """An HLO instruction that has a sharding is read as the layout of its result."""
+    if sharding.RECOGNISE.search(source.text):
+        return True
+    is_of_xla = xla_sharding.RECOGNISE.search(normalized(source.original))
+    return bool(is_of_xla) and not xla.is_instruction(source.text)
+
+
 def _from_text(reading: Reading) -> Map:
     text = reading.source.text
     if not text.strip():
@@ -87,16 +105,19 @@ def _from_text(reading: Reading) -> Map:
     if MAPPING.search(text):
         found: Map = mapping.read(reading)
         return found
-    if sharding.RECOGNISE.search(text):
-        return sharding.read_whole(reading)
-    for notation in (types, gluon, printed, partitions):
+    if is_sharding(reading.source):
+        is_of_jax = sharding.RECOGNISE.search(text)
+        return sharding.read_whole(reading) if is_of_jax else xla_sharding.read(reading)
+    for notation in (types, gluon, printed, partitions, inductor):
         if notation.RECOGNISE.search(reading.source.original if notation is not types else text):
             read: Callable[[Reading], Map] = notation.read
             return read(reading)
+    if xla.is_instruction(text):
+        return xla.read(reading)
     is_code = bool(cpp.RECOGNISE.search(text)) and not re.search(r"\)\s*o\s*[(\d]", text)
     if not is_code and (NAMES_STRIDES.search(text) or _BARE_TUPLES.match(text)):
         return strided.read(reading)
-    if not is_code and xla.RECOGNISE.match(text):
+    if not is_code and xla.is_shape(text):
         return xla.read(reading)
     result = cpp.read(reading) if is_code else cute.read_any(reading)
     if not isinstance(result, Map):

@@ -2,9 +2,9 @@
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import lark
@@ -13,16 +13,19 @@ from jax.typing import DTypeLike
 
 from tilexplore import dtypes
 from tilexplore.errors import Error, brief
-from tilexplore.maps.sharding import MeshAxes, Sharded, Spec, checked_mesh
+from tilexplore.maps.sharding import MeshAxes, Sharded, Spec, checked_mesh, spec_text
 from tilexplore.notation import parsing
-from tilexplore.notation.parsing import Reading
+from tilexplore.notation.parsing import MissingValues, Reading
 from tilexplore.notation.source import clean
 
-RECOGNISE = re.compile(r"\b(Abstract)?Mesh\s*\(")
+# JAX's type of an array whose mesh axes are explicit: `float32[8@x,16]`.
+TYPE = re.compile(r"\b[A-Za-z]\w*+\[(?=[^\[\]]{0,400}?\d@[\w(])[\w@(), ]{1,400}+\]")
+RECOGNISE = re.compile(rf"\b(Abstract)?Mesh\s*\(|{TYPE.pattern}")
 GRAMMAR = r"""
-    start: [tensor] _sharding [ids]
+    start: [tensor] _sharding [ids] | tensor [mesh] -> typed
     _sharding: "NamedSharding" "(" "mesh" "=" mesh "," "spec" "=" spec ("," _other)* ")" | mesh spec
-    tensor: [NAME] "[" numbers "]"
+    tensor: [NAME] "[" _list{extent} "]"
+    extent: INT ["@" entry]
     ids: "ids" "=" "[" numbers "]"
     numbers: _list{INT}
     mesh: _MESH "(" axis ("," (axis | _other))* ","? ")"
@@ -40,6 +43,12 @@ GRAMMAR = r"""
     QUOTED: /'([^'\\\n]|\\[\\'"])*'|"([^"\\\n]|\\[\\'"])*"/
 """
 EXAMPLE = "f32[8,16] Mesh('x': 2, 'y': 4) P('x', None)"
+
+
+class _Tensor(NamedTuple):
+    dtype: str | None
+    shape: tuple[int, ...]
+    spec: Spec
 
 
 @dataclass
@@ -60,7 +69,20 @@ class _Rules:
     def entry(self, *parts: object) -> tuple[object, ...]:
         return parts
 
-    spec = tensor = entry
+    spec = entry
+
+    def extent(self, size: str, names: tuple[str, ...] | None) -> tuple[int, tuple[str, ...]]:
+        return int(size), names or ()
+
+    def tensor(self, dtype: str | None, *extents: tuple[int, tuple[str, ...]]) -> _Tensor:
+        shape, spec = zip(*extents, strict=True)
+        return _Tensor(dtypes.optional_name(dtype and str(dtype)), shape, spec)
+
+    def typed(self, tensor: _Tensor, mesh: MeshAxes | None) -> Sharded:
+        names = [name for entry in tensor.spec for name in entry]
+        if not names:
+            raise Error(f"The mesh needs a partition spec after it, as in {EXAMPLE}.")
+        return self.start(tensor, mesh or given_mesh(self.reading, names), tensor.spec, None)
 
     def mesh(self, *axes: tuple[str, int]) -> MeshAxes:
         return checked_mesh(axes)
@@ -69,21 +91,30 @@ class _Rules:
         return numbers
 
     def start(
-        self,
-        tensor: tuple[str | None, tuple[int, ...]] | None,
-        mesh: MeshAxes,
-        spec: Spec,
-        ids: tuple[int, ...] | None,
+        self, tensor: _Tensor | None, mesh: MeshAxes, spec: Spec, ids: tuple[int, ...] | None
     ) -> Sharded:
-        dtype, shape = tensor or (None, _given_shape(self.reading.shape))
-        element = self.reading.element_type(dtypes.optional_name(dtype and str(dtype)))
-        return Sharded(shape, mesh, spec, element, ids or ())
+        dtype, shape, own = tensor or _Tensor(None, given_shape(self.reading.shape), ())
+        found = Sharded(shape, mesh, spec, self.reading.element_type(dtype), ids or ())
+        if any(own) and own != found.spec:
+            raise Error(f"The type says {spec_text(own)}, and not {spec_text(spec)}. Drop one.")
+        return found
 
 
-def _given_shape(shape: Any) -> Any:
+def given_shape(shape: Any) -> Any:
     if shape is None:
         raise Error("A sharding has no shape of its own. Give the tensor's, as in shape=(8, 16).")
     return shape
+
+
+def given_mesh(reading: Reading, names: Sequence[str] = ()) -> MeshAxes:
+    """The caller's `values`, for a text that uses these axes of a mesh that it does not give."""
+    if not reading.constants:
+        example = ", ".join(f'"{name}": 2' for name in dict.fromkeys(names or "xy"))
+        raise MissingValues(
+            "This text does not say what its mesh is. Give the size of each of the mesh's axes, "
+            f"in order, as in values={{{example}}}."
+        )
+    return checked_mesh(reading.constants.items())
 
 
 def _read(reading: Reading, start: str) -> Any:
@@ -125,7 +156,7 @@ def from_sharding(sharding: NamedSharding, shape: Any, dtype: DTypeLike | None =
         raise Error(f"Under {spec}, devices hold partial sums, and no cells. Reduce it first.")
     ids = tuple(mesh.device_ids.ravel().tolist()) if isinstance(mesh, Mesh) else ()
     entries = tuple(map(names_in, spec))
-    return Sharded(_given_shape(shape), mesh_axes(mesh), entries, dtypes.optional_name(dtype), ids)
+    return Sharded(given_shape(shape), mesh_axes(mesh), entries, dtypes.optional_name(dtype), ids)
 
 
 def from_array(array: Any) -> Sharded | None:

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -196,15 +197,15 @@ def _read_dtype(entry: object) -> str | None:
 
 
 def has_unknowns(text: str) -> bool:
-    return bool(re.search(r"\?|[<,]\s*(int|long|unsigned)\w*\s*[,>]", text))
+    return bool(re.search(r"\?(?!\s*\})|[<,]\s*(int|long|unsigned)\w*\s*[,>]", text))
 
 
 @functools.lru_cache(maxsize=16)
 def needs_values(text: str) -> bool:
     """Whether the text has a `?`, or a named constant that it does not define."""
-    if has_unknowns(text) or not re.search(r"[Ll]ayout|Shape|shape", text):
+    if has_unknowns(text) or not re.search(r"[Ll]ayout|[Ss]hape|strid|_tensor|[@{]|\]\[", text):
         return has_unknowns(text)
-    with contextlib.suppress(Error):
+    with contextlib.suppress(Error), warnings.catch_warnings(action="ignore"):
         try:
             layout(text)
         except MissingValues:

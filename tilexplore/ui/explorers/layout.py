@@ -28,6 +28,7 @@ from tilexplore.ui.copies import copyables
 from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.editing import Edited, text_of, values_text
 from tilexplore.ui.facts import facts
+from tilexplore.ui.padding import with_padding
 from tilexplore.ui.palette import Coloring
 from tilexplore.ui.scene import Mark, Rule, Scene
 from tilexplore.ui.window import Window
@@ -180,7 +181,8 @@ class LayoutExplorer(Explorer):
             for landing, name, there in zip(landings, later, images, strict=True)
         ]
         lines = [coordinate_line(m, coords), *m.steps(coords), *self._extra_lines(m, coords, image)]
-        return Scene(str(m), [first, *rest], legend, lines, coords, facts(m), copies=copyables(m))
+        scene = Scene(str(m), [first, *rest], legend, lines, coords, facts(m), copies=copyables(m))
+        return with_padding(scene, m)
 
     def _memory_row(self, m: Map) -> tuple[int, int] | None:
         """With banks on show, a row of memory is one line across all of them."""

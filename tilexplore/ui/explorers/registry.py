@@ -1,6 +1,5 @@
 """Which explorer suits which objects, of those that a dump may hold too."""
 
-import contextlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from types import UnionType
@@ -21,12 +20,12 @@ from tilexplore.maps.mapping import Mapping as Mapped
 from tilexplore.maps.mapping import Sliding
 from tilexplore.maps.sharding import Sharded
 from tilexplore.maps.threads import is_held
-from tilexplore.mesh.transfers import Transfer
+from tilexplore.maps.transfers import Transfer
 from tilexplore.notation import sharding
 from tilexplore.notation.instructions.names import is_name
 from tilexplore.notation.parsing import MissingValues
-from tilexplore.notation.read import layout
-from tilexplore.notation.source import MAPPING, TMA_DUMP
+from tilexplore.notation.read import is_sharding, layout
+from tilexplore.notation.source import MAPPING, TMA_DUMP, clean
 from tilexplore.notation.triton import gluon
 from tilexplore.npu.allocator import Allocator
 from tilexplore.npu.dma import Dma, Refused
@@ -102,7 +101,7 @@ def _is_format(obj: object) -> bool:
 
 def _is_sharding(obj: object) -> bool:
     if isinstance(obj, str):
-        return bool(sharding.RECOGNISE.search(obj))
+        return is_sharding(clean(obj))
     return isinstance(obj, Sharded | NamedSharding) or sharding.from_array(obj) is not None
 
 
@@ -176,7 +175,7 @@ def _stand_in(obj: object) -> Any:
 
 
 def _is_read_first(obj: object) -> bool:
-    is_text = isinstance(obj, str) and not (is_descriptor(obj) or _is_sharding(obj))
+    is_text = isinstance(obj, str) and not is_descriptor(obj)
     return is_text or gluon.is_object(obj)
 
 
@@ -184,9 +183,11 @@ def entry_for(objects: Sequence[Any], options: Mapping[str, Any]) -> Entry:
     first = objects[0]
     # Only reading it tells whether a layout is in registers or in memory, and in which.
     if not objects[1:] and _is_read_first(first):
-        with contextlib.suppress(MissingValues):
+        try:
             given = options.get("shape"), options.get("dtype")
             objects = [layout(first, *given, values=options.get("values"))]
+        except MissingValues:
+            return Entry(LayoutExplorer, (object,))  # which asks for them
     return next(each for each in REGISTRY if each.takes(objects, options))
 
 

@@ -4,9 +4,10 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any, Self
 
-from tilexplore.dumps.found import CONVERT, Dump, Statement, first_line
+from tilexplore.dumps.found import LOAD, STORE, Dump, Statement, first_line
 from tilexplore.errors import Error, integer
 from tilexplore.gpu.banks import BankConflicts
+from tilexplore.maps.transfers import Transfer
 from tilexplore.notation.source import TMA_DUMP
 from tilexplore.ui import charts
 from tilexplore.ui.controls import Control, Entries, one_of
@@ -17,6 +18,7 @@ from tilexplore.ui.explorers.base import Explorer
 from tilexplore.ui.explorers.conversion import ConversionExplorer
 from tilexplore.ui.explorers.dump import findings
 from tilexplore.ui.explorers.editing import SWIZZLE
+from tilexplore.ui.explorers.mesh.transfer import TransferExplorer
 from tilexplore.ui.scene import Headline, Scene
 
 ROWS, TEXT_COLUMNS, LIST_COLUMNS = 6, 110, 44
@@ -43,7 +45,8 @@ class DumpExplorer(Explorer):
         if not dump.statements:
             raise Error(
                 f"There is no layout in these {len(dump.lines):,} lines. Triton's are in the "
-                "TTGIR, and not yet in the TTIR; CuTe's look like (4,8):(8,1)."
+                "TTGIR, and not yet in the TTIR; CuTe's look like (4,8):(8,1), and XLA's like "
+                "f32[4,8]{1,0}."
             )
         first = findings.findings(dump)[0]
         opened = cls(dump, first.line, None, Error())
@@ -55,7 +58,9 @@ class DumpExplorer(Explorer):
 
     @property
     def value(self) -> Any:
-        """The layout on show; of a move, the one that it makes."""
+        """The layout on show; of a move, the one that it makes; or a transfer."""
+        if isinstance(self.shown, TransferExplorer):
+            return self.shown.value
         if self.use is not None and isinstance(self.shown, Explorer):
             return self.shown.value or self._statement.uses[self.use].found
         found = self._statement.uses[
@@ -79,7 +84,7 @@ class DumpExplorer(Explorer):
     def _explorer(self, statement: Statement, use: int | None) -> Explorer:
         if use is not None:
             found = statement.uses[use].found
-            if found.reason and not TMA_DUMP.search(found.text) and "?" not in found.text:
+            if found.reason and not TMA_DUMP.search(found.text) and not found._lacks_values:
                 raise Error(found.reason)
             return registry.opened(found.text)
         assert statement.move
@@ -87,13 +92,17 @@ class DumpExplorer(Explorer):
             raise cost
         if isinstance(cost, BankConflicts):
             return BanksExplorer.of(cost)
+        if isinstance(cost, Transfer):
+            return TransferExplorer.of(cost)
         return ConversionExplorer.of(*(each.found.layout for each in statement.uses))
 
     def _views(self) -> dict[str, int | None]:
         """What the line can show, by name: its move, and then each of its layouts once."""
         uses, _, move = self._statement
         if move:
-            return {"both sides" if move.kind == CONVERT else "banks": None, "from": 0, "to": 1}
+            both = "banks" if move.kind in (LOAD, STORE) else "both sides"
+            rest = {str(self.use + 1): self.use} if self.use and self.use > 1 else {}
+            return {both: None, "from": 0, "to": 1, **rest}
         first = {use.found: n for n, use in reversed(list(enumerate(uses)))}
         chosen = first[uses[self.use or 0].found]
         return {str(n + 1): self.use if n == chosen else n for n in sorted(first.values())}
@@ -115,7 +124,7 @@ class DumpExplorer(Explorer):
         )
         is_asking = (
             isinstance(self.shown, Explorer)
-            and "?" in self._statement.uses[self.use or 0].found.text
+            and self._statement.uses[self.use or 0].found._lacks_values
         )
         undrawn = set(UNDRAWN) - {"values"} if is_asking else UNDRAWN
         return [
@@ -182,12 +191,12 @@ class DumpExplorer(Explorer):
             for mark in findings.marks(row, statement)
             if mark[1] < LONGEST_LINE
         ]
-        uses = self._statement.uses if self.use is None else [self._statement.uses[self.use]]
+        uses = self._statement.uses[:2] if self.use is None else [self._statement.uses[self.use]]
         running = [
             (
                 self.line - 1 - start,
-                min(uses[0].start, LONGEST_LINE),
-                min(uses[-1].stop, LONGEST_LINE),
+                min(LONGEST_LINE, *(use.start for use in uses)),
+                min(LONGEST_LINE, max(use.stop for use in uses)),
             )
         ]
         part = f"lines {start + 1:,} to {start + len(page):,} of {len(lines):,}; " * (

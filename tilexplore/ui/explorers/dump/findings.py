@@ -4,18 +4,25 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tilexplore.dumps.found import Dump, Move, Statement, first_line
+from tilexplore import figures
+from tilexplore.dumps.found import Dump, Found, Move, Statement, first_line
 from tilexplore.errors import Error
 from tilexplore.gpu.banks import BankConflicts
 from tilexplore.gpu.conversions import VERDICTS, Reach
+from tilexplore.maps.padding import padding_of
+from tilexplore.maps.transfers import Transfer
 from tilexplore.ui import charts
 from tilexplore.ui.drawing import Card, Stretch
+from tilexplore.ui.padding import WASTED
 
 LAYOUT, CONFLICT, CONVERSION, UNREAD = charts.READ, "#ee3377", charts.WRITTEN, "#888888"
+TRANSFER, PADDING = "#aa3377", WASTED
 MEANINGS = {
     LAYOUT: "a layout",
     CONFLICT: "bank conflict",
     CONVERSION: "conversion that leaves its thread",
+    TRANSFER: "transfer between devices",
+    PADDING: "a layout with padding",
     UNREAD: "not read",
 }
 
@@ -33,6 +40,8 @@ def verdict(move: Move) -> str:
     cost = move.cost
     if isinstance(cost, Error):
         return f"{move.kind} not counted: {first_line(cost)}"
+    if isinstance(cost, Transfer):
+        return f"transfer of {figures.traffic(cost.total_bytes)} between devices"
     if isinstance(cost, Reach):
         return f"conversion {VERDICTS[cost]}"
     return (
@@ -47,16 +56,27 @@ def _weight(move: Move) -> tuple[int, ...]:
     cost = move.cost
     if isinstance(cost, BankConflicts):
         return (3, cost.ways, cost.total_wavefronts) if cost.ways > 1 else (0,)
+    if isinstance(cost, Transfer):
+        return 4, cost.total_bytes
     return (2,) if isinstance(cost, Error) else (1, cost) if cost else (0,)
 
 
 def _color(move: Move | None) -> str:
-    return (LAYOUT, CONVERSION, UNREAD, CONFLICT)[_weight(move)[0] if move else 0]
+    return (LAYOUT, CONVERSION, UNREAD, CONFLICT, TRANSFER)[_weight(move)[0] if move else 0]
+
+
+def _wasted_bytes(found: Found) -> int:
+    padding = padding_of(found.layout)
+    return padding.wasted_bytes if padding else 0
+
+
+def _own_color(found: Found) -> str:
+    return UNREAD if found.reason else PADDING if _wasted_bytes(found) else LAYOUT
 
 
 @functools.lru_cache(maxsize=4)
 def findings(dump: Dump) -> list[Finding]:
-    """Conflicts, what could not be read, conversions, and then each distinct layout."""
+    """Conflicts and transfers, padding, what was not read, conversions, and the other layouts."""
     lines: dict[Move, list[int]] = {}
     for number, statement in dump.statements.items():
         if statement.move and statement.move.source.layout and statement.move.destination.layout:
@@ -66,20 +86,25 @@ def findings(dump: Dump) -> list[Finding]:
         for move, own in sorted(lines.items(), key=lambda pair: _weight(pair[0]), reverse=True)
     ]
     layouts = []
-    for each in dump.layouts:
+    for each in sorted(dump.layouts, key=_wasted_bytes, reverse=True):
         use = [use.found for use in dump.statements[each.lines[0]].uses].index(each)
         text = f"{each.name}: {each.reason}" if each.reason else each.name
-        layouts.append(Finding(text, UNREAD if each.reason else LAYOUT, each.lines[0], use))
+        if wasted := _wasted_bytes(each):
+            text = f"{figures.capacity(wasted)} of padding in {text}"
+        layouts.append(Finding(text, _own_color(each), each.lines[0], use))
     return sorted(
         [*moves, *layouts],
-        key=lambda each: [CONFLICT, UNREAD, CONVERSION, LAYOUT].index(each.color),
+        key=lambda each: [CONFLICT, TRANSFER, PADDING, UNREAD, CONVERSION, LAYOUT].index(
+            each.color
+        ),
     )
 
 
 def marks(row: int, statement: Statement) -> Iterator[Stretch]:
     color = _color(statement.move)
-    for found, start, stop in statement.uses:
-        yield row, start, stop, UNREAD if found.reason else LAYOUT if color == UNREAD else color
+    for n, (found, start, stop) in enumerate(statement.uses):
+        is_moved = n < 2 and color not in (LAYOUT, UNREAD)
+        yield row, start, stop, color if is_moved else _own_color(found)
 
 
 def keys(dump: Dump) -> list[Card]:

@@ -8,15 +8,20 @@ from typing import Any
 from tilexplore import files, limits
 from tilexplore.dumps import read
 from tilexplore.dumps.found import Dump
+from tilexplore.dumps.shardings import MODULE
 from tilexplore.errors import Error
+from tilexplore.notation import xla
 from tilexplore.notation.parsing import MissingValues
 from tilexplore.notation.read import layout
 from tilexplore.notation.source import TMA_DUMP
 
-_MODULE = re.compile(r"\btt\.func\b|\bHloModule\b")
+# One line of these may hold several layouts.
+_OF_SEVERAL = re.compile(r"[\r\n]|->|[sS]harding|\d@[A-Za-z(]|[=(] ?\(?[a-z]+\d+\w*\[")
 
 
 def _is_one_layout(text: str, options: Mapping[str, Any]) -> bool:
+    if xla.SHARDING.search(text) and xla.RESULTS.search(text):  # a layout, and its sharding
+        return False
     with contextlib.suppress(Error):
         try:
             layout(text, options.get("shape"), options.get("dtype"), values=options.get("values"))
@@ -31,7 +36,7 @@ def dump_in(text: str, options: Mapping[str, Any], title: str = "") -> Dump | No
     is_long = len(text) > limits.TEXT_LENGTH
     if options.keys() - {"line"} and not is_long:
         return None
-    if not (is_long or options or re.search(r"[\r\n]|->", text.strip())):
+    if not (is_long or options or _OF_SEVERAL.search(text.strip())):
         return None
     dump = read.dump_of(text, title)
     found = dump.layouts
@@ -40,10 +45,10 @@ def dump_in(text: str, options: Mapping[str, Any], title: str = "") -> Dump | No
     has_move = any(
         each.move and not isinstance(each.move.cost, Error) for each in dump.statements.values()
     )
-    if is_long or options or has_move or _MODULE.search(text):
+    if is_long or options or has_move or MODULE.search(text):
         return dump
     is_readable = any(
-        each.layout or TMA_DUMP.search(each.text) or "?" in each.text for each in found
+        each.layout or TMA_DUMP.search(each.text) or each._lacks_values for each in found
     )
     return dump if is_readable and not _is_one_layout(text, options) else None
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +14,8 @@ from tilexplore.maps.arrays import Ints
 from tilexplore.maps.base import LIVE, Map
 from tilexplore.maps.layout import Layout
 from tilexplore.maps.sharding import Sharded
-from tilexplore.mesh.transfers import as_sharded
 from tilexplore.notation.read import layout
+from tilexplore.notation.verbs import as_sharded
 from tilexplore.ui import board, space
 from tilexplore.ui.controls import Control, Entries
 from tilexplore.ui.explorers.base import Explorer
@@ -43,10 +44,12 @@ class ShardingExplorer(Explorer):
         *,
         shape: object = None,
         dtype: object = None,
+        values: Mapping[str, int] | None = None,
         device: int = 0,
         within: str | Map = "",
     ) -> "ShardingExplorer":
-        return cls(as_sharded(obj, shape, dtype)).changed({"device": device, "within": within})
+        found = as_sharded(obj, shape, dtype, values)
+        return cls(found).changed({"device": device, "within": within})
 
     def __post_init__(self) -> None:
         if not self.value.size:
@@ -56,14 +59,13 @@ class ShardingExplorer(Explorer):
         return self._showing(editing.edited(self.value, entries))
 
     def _read(self, entries: Entries) -> "ShardingExplorer":
-        """Text that gives no shape, as JAX prints a NamedSharding, keeps the present one."""
+        """Text that gives no shape or no mesh, as JAX's prints do, keeps the present one."""
+        text, now = entries["text"], self.value
         try:
-            return self._showing(as_sharded(entries["text"]))
+            return self._showing(as_sharded(text, mesh=dict(now.mesh)))
         except Error as alone:
             try:
-                return self._showing(
-                    as_sharded(entries["text"], self.value.target, self.value.dtype)
-                )
+                return self._showing(as_sharded(text, now.target, now.dtype, dict(now.mesh)))
             except Error:
                 raise alone from None
 

@@ -1,5 +1,6 @@
 """What moves between two shardings: for one receiver in full, and for all as a chart."""
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,8 @@ from tilexplore import figures
 from tilexplore.errors import Error
 from tilexplore.maps.sharding import Sharded
 from tilexplore.maps.text import Line, Number, joined
-from tilexplore.mesh.transfers import Transfer, transfer
+from tilexplore.maps.transfers import Transfer
+from tilexplore.notation.verbs import transfer
 from tilexplore.ui import charts
 from tilexplore.ui.charts import GOOD, READ, WRITTEN
 from tilexplore.ui.controls import Control, Entries
@@ -48,14 +50,26 @@ class TransferExplorer(Explorer):
     def _ends(self) -> dict[str, Sharded]:
         return {"from": self.value.source, "to": self.value.target}
 
+    @property
+    def _is_on_one_mesh(self) -> bool:
+        return self.value.source.mesh == self.value.target.mesh
+
     def declared(self, pending: Entries) -> list[Control]:
+        second = editing.mesh_box(self.value.target.mesh, self._edit)
         return [
             *editing.texts(self.value.source, self._edit, **self._ends),
+            dataclasses.replace(second, name="to_mesh", label="to", hidden=self._is_on_one_mesh),
             boards.device_slider(self.device, len(self.value.cells), "receiver"),
         ]
 
     def _edit(self, entries: Entries) -> "TransferExplorer":
-        value = Transfer(*(editing.edited(m, entries, name) for name, m in self._ends.items()))
+        source, target = self._ends.values()
+        own = {} if self._is_on_one_mesh else {"mesh": target.mesh}
+        own |= {"mesh": entries["to_mesh"]} if "to_mesh" in entries else {}
+        value = Transfer(
+            editing.edited(source, entries, "from"),
+            editing.edited(target, {**entries, **own}, "to"),
+        )
         return TransferExplorer(value, min(self.device, len(value.cells) - 1))
 
     def _chart(self) -> Card:
@@ -131,7 +145,7 @@ class TransferExplorer(Explorer):
             boards.blocks(target, "To", devices, 3 * is_wanted, Mark.NONE),
         ]
         return Scene(
-            f"{source} → {target.notation.partition(') ')[2]}",
+            f"{source} → {target.notation.partition(') ' if self._is_on_one_mesh else '] ')[2]}",
             panels,
             ROLES,
             lines,

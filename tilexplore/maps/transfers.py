@@ -1,10 +1,8 @@
 """What must move to get from one sharding to another."""
 
-import dataclasses
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +11,6 @@ from tilexplore.display import Shown
 from tilexplore.errors import Error, brief
 from tilexplore.maps.arrays import Ints
 from tilexplore.maps.sharding import Sharded
-from tilexplore.notation.read import layout
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,21 +66,3 @@ class Transfer(Shown):
         total, most = map(figures.traffic, (self.total_bytes, int(self.bytes.sum(0).max())))
         count = int(np.count_nonzero(self.bytes))
         return f"{total} in {count:,} message{'s' * (count > 1)}; no device receives over {most}."
-
-
-def as_sharded(given: object, shape: Any = None, dtype: Any = None) -> Sharded:
-    found = layout(given, shape, dtype)
-    if not isinstance(found, Sharded):
-        raise Error(f"{found} is no sharding. Give a NamedSharding, an array on a mesh, or text.")
-    return found
-
-
-def transfer(source: object, target: object, *, shape: Any = None, dtype: Any = None) -> Transfer:
-    """Each is a NamedSharding, a sharded array, or text. The target takes the source's shape.
-
-    >>> transfer("f32[8,8] Mesh(x=4) P(x, None)", "Mesh(x=4) P(None, x)")
-    192 B in 12 messages; no device receives over 48 B.
-    """
-    first = as_sharded(source, shape, dtype)
-    second = as_sharded(target, first.target, first.dtype)
-    return Transfer(dataclasses.replace(first, dtype=second.dtype), second)
