@@ -20,6 +20,7 @@ SUITES = [
     layouts.stills,
     layouts.opening,
     layouts.dumps,
+    layouts.pallas,
     layouts.views,
     browser.latency,
     gpu.suggestions,

@@ -1,4 +1,4 @@
-"""Offsets, stills, opening a huge layout, and reading views."""
+"""Offsets, stills, opening a huge layout, a dump or a grid, and reading views."""
 
 import io
 import itertools
@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import tensor_layouts
+from jax.experimental import pallas as pl
 from tensor_layouts import viz
 
 import tilexplore as tx
@@ -73,6 +74,20 @@ def dumps() -> Iterator[Result]:
     small, large = medians(opener(173), opener(1730), rounds=3)
     yield Result("Opening a dump of 5,000 lines", small, 1000, "one second", 1)
     yield Result("Opening a dump of 50,000 lines", large, small, "5,000", 10)
+
+
+def pallas() -> Iterator[Result]:
+    """A matmul's BlockSpecs. Each opening traces them afresh."""
+
+    def opener(side: int) -> Callable[[], object]:
+        maps = (lambda i, j, k: (i, k), lambda i, j, k: (k, j), lambda i, j, k: (i, j))
+        *inputs, output = (pl.BlockSpec((128, 128), each) for each in maps)
+        shapes, specs = [(128 * side, 128 * side)] * 3, {"in_specs": inputs, "out_specs": output}
+        return lambda: tx.explore(*shapes, grid=(side,) * 3, **specs)._repr_mimebundle_()
+
+    small, large = medians(opener(46), opener(100), rounds=3)
+    yield Result("Opening a Pallas grid of 1,000,000 steps", large, 1000, "one second", 1)
+    yield Result("Opening a Pallas grid of 1,000,000 steps", large, small, "100,000", 10)
 
 
 def views() -> Iterator[Result]:

@@ -97,6 +97,11 @@ ANSWERS = {
         {"vec": 8, "perPhase": 2, "maxPhase": 8},
         "load has a 2-way",
     ),
+    "mend-a-blockspec": (
+        {"grid": (4, 3), "x_map": lambda a, b: (b, 3 - a), "out_map": lambda a, b: (0, 3 - a)},
+        {"grid": (3, 4), "x_map": lambda i, j: (i, j), "out_map": lambda i, j: (0, j)},
+        "revisited after a gap",
+    ),
     "fill-the-wave": ({"bm": 160, "bn": 224}, {"bm": 128, "bn": 256}, "133 blocks take 2 waves"),
     "hide-the-waits": (
         {"bk": 64, "depth": 3, "group": 8},

@@ -40,6 +40,7 @@ PARTS = [
     "api",
     "kernels",
     "mesh",
+    "pallas",
     "ui",
     "course",
     "cli",

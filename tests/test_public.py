@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+from jax.experimental import pallas
 
 import tilexplore as tx
 from tilexplore.api.compiled import Compiled
@@ -34,6 +35,7 @@ def returned():
     x = np.ones((2, 2), "f4")
     traced, hbm = tx.kernels.copy.trace(x), tx.npu.Tensor(x, "hbm", element="A, B", A=2, B=2)
     on_mesh = tx.mesh.shard(tx.kernels.copy, {"x": 2})
+    blocks = tx.explore(pallas.BlockSpec((1,), lambda i: i), (2,), grid=2).value
     return {
         "traced": traced,
         "cost": traced.cost(),
@@ -44,6 +46,9 @@ def returned():
         "explanation": tx.explain("2:1", 0),
         "conflicts": tx.bank_conflicts([0], bytes_per_lane=4),
         "suggestion": tx.suggest_layouts(tx.layout("(32,32):(32,1)", dtype="f32"))[0],
+        "pallas": blocks,
+        "pallas_cost": blocks.cost(),
+        "fault": blocks.faults[0],
         "found": tx.layouts("(2,2):(1,2)")[0],
         "thread_values": tx.algebra.make_layout_tv("2:1", "2:1"),
         "coalescing": tx.coalescing([0], bytes_per_lane=4),

@@ -27,6 +27,8 @@ REPLAYED_STATEMENTS = 2**20
 # The most cells of one tile or output that a replay holds.
 REPLAYED_CELLS = 2**28
 ORDERED_BLOCKS = 2**20
+# In the grid of a Pallas kernel.
+GRID_STEPS = 2**23
 # How long Triton's compiler is waited for.
 COMPILE_SECONDS = 300
 # What Run, Sweep and tx.tune take on: bytes of operands, and FLOPs or bytes of traffic.

@@ -9,6 +9,10 @@ q, k, v = random.normal(size=(3, 32, 1, 8))
 tensor = tx.TensorMap((64, 64), dtype="f16", box=(16, 64), swizzle=128)
 hbm = tx.npu.Tensor(np.ones((6, 20), "f4"), "hbm", element="P, Q", P=6, Q=20)
 dm = hbm.to("dm", slice="P # 64", element="Q # 24")
+from jax.experimental import pallas as pl
+def doubled(x, rows=8):
+    spec = pl.BlockSpec((rows, 128), lambda i, j: (i, j))
+    return pl.pallas_call(lambda x, y: None, x, grid=(3, 2), in_specs=[spec], out_specs=spec)(x)
 memory = tx.npu.Allocator()
 memory.place(dm, "x");"""
 PICTURES = {
@@ -28,6 +32,7 @@ PICTURES = {
     "tiling": "tx.kernels.matmul, np.ones((12, 8)), np.ones((8, 12)), bm=4, bn=4, bk=4",
     "waves": 'tx.kernels.matmul, *[(4096, 4096)] * 2, bk=32, view="waves", machine="B200"',
     "attention": "tx.kernels.attention, q, k, v, causal=True, bq=4, bk=4",
+    "pallas": "doubled, (32, 256)",
     "bounce": "tx.BounceTile(random.integers(-9, 10, (16, 16)))",
     "quantization": 'random.normal(size=(16, 128)), "q4_0"',
     "mapping": '"axes![A = 3, B = 5]; m![A #{!} 4, B #{0} 6 # 8]"',

@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 
 import tilexplore as tx
 from tests.core.test_cute_calls import LDMATRIX, MMA
+from tests.core.test_xla_text import LINE, REPORT, TUPLE
 from tests.lab import run_all
 from tests.ui.test_state import pictured
 from tilexplore import limits
@@ -347,3 +348,34 @@ def test_a_click_on_a_line_or_a_finding_opens_it(lab, browser):
         page.locator("[data-card=Findings] [data-line='0']").click()
         expect(page.locator(".tx-headline")).to_contain_text("32-way")
         expect(page.locator(".tx-listing img")).to_have_count(0)
+
+
+def test_what_jax_and_pytorch_print_opens_on_its_readers_question():
+    line, members, report = map(tx.explore, (LINE, TUPLE, REPORT))
+    assert line.value(device=3) == (8, 0, 4)
+    members.update(show="2")
+    assert (members.value.dtype, members.value(1, 2, 3)) == ("f32", 147)
+    assert [each.text for each in report._session.scene.headline] == [
+        "4 GiB for 1 GiB of data",
+        "axis 1 is padded from 1 to 4",
+    ]
+    assert "x.transpose(2, 1, 3, 0)" in words(report)
+    two = tx.explore(f"2. Size: 4K\n Shape: f32[1,128]{{1,0:T(8,128)}}\n{REPORT}")
+    assert [each.split(" of")[0] for each in findings(two)] == ["4 3 GiB", "2 3.5 KiB"]
+    warning = tx.explore("cannot go from sharding {devices=[4,1]<=[4]} to {devices=[2,2]<=[4]}")
+    assert warning.value.total_bytes == 4 * 2 * 4 and warning.controls["mesh"] == "x=2, y=2"
+
+
+def test_a_text_with_no_mesh_or_no_sizes_asks_for_them():
+    e = tx.explore("float32[8@x,16]")
+    assert "what its mesh is" in e._session.error
+    e.update(values="x=2, y=4")
+    assert e.value(device=4) == (4, 0)
+    e.update(text="f32[s0, 6][6, 1]cuda:0", values="s0=3")
+    assert str(e.value) == "(3,6):(6,1)"
+
+
+def test_a_transfer_between_two_meshes_has_a_box_for_each():
+    e = tx.explore("f32[8,8] Mesh(x=4) P(x)", "Mesh(a=2, b=2) P(b)")
+    e.update(to_mesh="a=1, b=4")
+    assert e.value.total_bytes == 0 and "Mesh('a': 1, 'b': 4)" in repr(e)

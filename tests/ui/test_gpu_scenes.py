@@ -7,7 +7,6 @@ import pytest
 
 import tilexplore as tx
 from tests.ui.test_scenes import scene_of
-from tilexplore.gpu.fragments import NAMES
 from tilexplore.maps.text import fill
 from tilexplore.ui.scene import Mark
 
@@ -108,7 +107,9 @@ def test_im2col_shows_the_pixels_that_it_loads(spatial):
 @pytest.mark.parametrize(
     "m",
     [
-        *map(tx.fragment, NAMES),
+        *map(tx.fragment, ["m16n8k8", "m16n8k8.tf32", "m16n8k16", "m16n8k32", "wgmma.m64n64k16"]),
+        *(tx.fragment(f"ldmatrix.x{n}{flip}") for n in (1, 2, 4) for flip in ("", ".trans")),
+        *map(tx.fragment, ["mfma_16x16x16", "mfma_32x32x8"]),
         tx.fragment("((4,8,2),(2,2)):((32,1,0),(16,8))", shape=(16, 8)),
         tx.layout(BLOCKED, shape=(256, 256)),
         tx.layout(f"#ttg.slice<{{dim = 0, parent = {BLOCKED}}}>", shape=(64,)),

@@ -15,12 +15,14 @@ from tilexplore.ui.controls import as_given
 from tilexplore.ui.explorers import choose, registry
 from tilexplore.ui.explorers.attention.explorer import AttentionExplorer
 from tilexplore.ui.explorers.layout import LayoutExplorer
+from tilexplore.ui.explorers.pallas.explorer import PallasExplorer
 from tilexplore.ui.explorers.quantization.explorer import QuantizationExplorer
 from tilexplore.ui.render import encode
 from tilexplore.ui.session import Session
 
 PICTURES = {
     **gallery.PICTURES,
+    "padded array": '"bf16[8,1,256]{2,1,0:T(4,128)(2,1)}"',
     "dma": 'hbm.to("dm", slice="1 # 64", element="P, Q # 24").move',
     "large layout": '"(3,1000,600):(600000,1,1000)"',
     "large tensor map": 'tx.TensorMap((900, 512), dtype="f16", box=(16, 32))',
@@ -132,7 +134,8 @@ def test_the_law_is_tried_on_every_explorer():
     tried = {type(opened(each)) for each in PICTURES.values()}
     tried |= set() if gallery.HAS_TRITON else {choose.CompiledExplorer}
     assert tried >= {each.explorer for each in (*registry.REGISTRY, *choose._WHOLES)} | {
-        AttentionExplorer
+        AttentionExplorer,
+        PallasExplorer,
     }
 
 

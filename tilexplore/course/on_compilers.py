@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from tilexplore.course import judging
 from tilexplore.course.exercises import Exercise
 from tilexplore.course.judging import Wrong
 from tilexplore.course.pictures import picture
-from tilexplore.errors import integer
+from tilexplore.errors import integer, integers
 from tilexplore.gpu.banks import bank_conflicts
 from tilexplore.notation.read import layout
 
@@ -52,5 +54,56 @@ def mend_a_dump() -> Exercise:
             "With 16 bytes a lane, a phase has 8 lanes. Here each of them is on a row of its own.",
         ],
         picture=picture(dump),
+        judge=judge,
+    )
+
+
+def mend_a_blockspec() -> Exercise:
+    import jax
+    from jax.experimental import pallas
+
+    def column_sums(x: Any, grid: Any, x_map: Any, out_map: Any, **options: Any) -> Any:
+        def kernel(x_ref: Any, out_ref: Any) -> None:
+            rows = x_map(*map(pallas.program_id, range(2)))[0]
+            out_ref[...] = jax.numpy.where(rows == 0, 0, out_ref[...]) + x_ref[...].sum(0)
+
+        return pallas.pallas_call(
+            kernel,
+            jax.ShapeDtypeStruct((1, 512), x.dtype),
+            grid=grid,
+            in_specs=[pallas.BlockSpec((8, 128), x_map)],
+            out_specs=pallas.BlockSpec((1, 128), out_map),
+            **options,
+        )(x)
+
+    def mended() -> Any:
+        return {"grid": (4, 3), "x_map": lambda j, i: (i, j), "out_map": lambda j, i: (0, j)}
+
+    def judge(answer: Any) -> Wrong | None:
+        given = answer() if callable(answer) else answer
+        if not isinstance(given, dict):
+            return Wrong(
+                'Answer with a dict, as in {"grid": (3, 4), "x_map": ..., "out_map": ...}.'
+            )
+        judging.only(given, "grid", "x_map", "out_map")
+        if len(integers(given["grid"], "A size of the grid", least=1)) != 2:
+            return Wrong("Keep a grid of two axes.")
+        shown = picture(column_sums, x.shape, **given)
+        if faults := shown.explorer.value.faults:
+            return Wrong(str(faults[0]), shown)
+        return judging.same_values(column_sums(x, **given, interpret=True), x.sum(0)[None], {})
+
+    x = np.random.default_rng(0).integers(-9, 10, (24, 512)).astype("f4")
+    broken = {"grid": (3, 4), "x_map": lambda i, j: (i, j), "out_map": lambda i, j: (0, 128 * j)}
+    return Exercise(
+        "This call adds up each column of a 24×512 array, in blocks of 8×128. It has "
+        "`grid=(3, 4)`, `x_map=lambda i, j: (i, j)` and `out_map=lambda i, j: (0, 128 * j)`. "
+        "Mend its two bugs. Answer with a dict of `grid`, `x_map` and `out_map`.",
+        mended,
+        hints=[
+            "An index map counts blocks.",
+            "The three steps that add into one block of the output must come one after another.",
+        ],
+        picture=picture(column_sums, x.shape, **broken),
         judge=judge,
     )

@@ -23,6 +23,7 @@ def explore(*objects: Any, pin: Sequence[int] | None = None, **options: Any) -> 
     A whole dump or log, as text or a path, opens on its lines; `line` chooses one.
     Two maps are compared. A TensorMap and a fragment show the whole way from one to the other.
     A kernel takes its operands, as arrays or shapes, its own keywords, and `machine`.
+    So does a function that makes a `pallas_call`; `call` chooses among several.
     A tensor and a format, as in `explore(weights, "q4_0")`, show its quantization.
 
     >>> e = explore("(4,8):(8,1)", tile=(2, 4))

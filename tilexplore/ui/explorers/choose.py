@@ -25,6 +25,7 @@ from tilexplore.ui.explorers.fragment import FragmentExplorer
 from tilexplore.ui.explorers.layout import LayoutExplorer
 from tilexplore.ui.explorers.memory import MemoryExplorer
 from tilexplore.ui.explorers.mesh import kernel as on_mesh
+from tilexplore.ui.explorers.pallas import explorer as pallas
 from tilexplore.ui.explorers.pasted import Pasted
 from tilexplore.ui.explorers.tiling import explorer as tiling
 from tilexplore.ui.explorers.tiling.explorer import TilingExplorer
@@ -59,6 +60,8 @@ def _for_kernel(first: Any, /, *operands: Any, **keywords: Any) -> Explorer:
 def explorer_for(*objects: Any, **options: Any) -> Explorer:
     if objects and isinstance(objects[0], Kernel | Traced | MeshKernel | MeshTraced):
         return _for_kernel(*objects, **options)
+    if not any(isinstance(each, Map) for each in objects[:2]) and pallas.takes(objects, options):
+        return pallas.PallasExplorer.of(*objects, **options)
     if len(objects) == 1 and isinstance(objects[0], ThreadValues):
         objects = (Fragment(objects[0].layout, objects[0].tiler),)
     if len(objects) == 1:

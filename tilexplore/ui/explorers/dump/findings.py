@@ -10,6 +10,7 @@ from tilexplore.errors import Error
 from tilexplore.gpu.banks import BankConflicts
 from tilexplore.gpu.conversions import VERDICTS, Reach
 from tilexplore.maps.padding import padding_of
+from tilexplore.maps.sharding import Sharded
 from tilexplore.maps.transfers import Transfer
 from tilexplore.ui import charts
 from tilexplore.ui.drawing import Card, Stretch
@@ -70,6 +71,10 @@ def _wasted_bytes(found: Found) -> int:
     return padding.wasted_bytes if padding else 0
 
 
+def _interest(found: Found) -> tuple[int, bool]:
+    return _wasted_bytes(found), isinstance(found.layout, Sharded)
+
+
 def _own_color(found: Found) -> str:
     return UNREAD if found.reason else PADDING if _wasted_bytes(found) else LAYOUT
 
@@ -86,7 +91,7 @@ def findings(dump: Dump) -> list[Finding]:
         for move, own in sorted(lines.items(), key=lambda pair: _weight(pair[0]), reverse=True)
     ]
     layouts = []
-    for each in sorted(dump.layouts, key=_wasted_bytes, reverse=True):
+    for each in sorted(dump.layouts, key=_interest, reverse=True):
         use = [use.found for use in dump.statements[each.lines[0]].uses].index(each)
         text = f"{each.name}: {each.reason}" if each.reason else each.name
         if wasted := _wasted_bytes(each):

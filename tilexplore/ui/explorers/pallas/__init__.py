@@ -1,0 +1,1 @@
+"""The explorer of a Pallas kernel's blocks."""
