@@ -49,7 +49,7 @@ $(VENV)/.test: pyproject.toml | $(BIN)/pip
 	@touch $@
 
 $(VENV)/.triton: $(VENV)/.test
-	$(BIN)/python -m pip install --quiet --no-compile --editable '.[gpu,interpreter]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[gpu,interpreter,packers]'
 	@touch $@
 
 .ci/node_modules: .ci/package-lock.json

@@ -36,6 +36,8 @@ SUITES = [
     data_dependent.embedding,
     gradients.growth,
     quantization.codecs,
+    quantization.k_quants,
+    quantization.models,
     quantization.quantized_matmul,
     export.exported,
     browser.crowd,

@@ -29,6 +29,7 @@ PARTS = [
     "algebra",
     "views",
     "quant",
+    "weights",
     "online",
     "gpu",
     "dumps",

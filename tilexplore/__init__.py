@@ -29,11 +29,11 @@ from tilexplore.notation.convert import convert
 from tilexplore.notation.mapping import mapping
 from tilexplore.notation.read import layout
 from tilexplore.notation.verbs import chain, equivalent, explain
-from tilexplore.quant.files import load_tensor
 from tilexplore.quant.quantized import Quantized, fake_quantize, quantize
 from tilexplore.quant.scheme import Scheme
 from tilexplore.ui.api import draw, explore
 from tilexplore.views.view import View
+from tilexplore.weights.load import load_tensor
 
 __all__ = [
     "BounceTile",

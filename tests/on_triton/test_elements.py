@@ -8,6 +8,8 @@ import pytest
 from jax import lax
 
 import tilexplore as tx
+from tests.checkpoints import EXAMPLES
+from tests.core.test_checkpoints import K_QUANTS, loaded
 from tests.on_triton.helpers import HAS_GPU, assert_close, normal, run_file, text_of
 from tilexplore.backends.triton import elements
 from tilexplore.ir import primitives
@@ -105,6 +107,12 @@ def test_the_tables_have_every_primitive_of_real_numbers():
 def test_each_type_is_copied_bit_for_bit(dtype):
     x = np.round(3 * normal(2, 9)).astype(getattr(ml_dtypes, dtype, dtype))
     assert np.asarray(COPY(x, bn=4)).tobytes() == x.tobytes()
+
+
+@pytest.mark.parametrize("name", [*EXAMPLES, *K_QUANTS])
+def test_each_checkpoint_decodes_to_the_same_numbers(name, tmp_path):
+    q, weights = loaded(name, tmp_path)
+    assert_close(COPY(q.T[3::37, 1:4]), weights.T[3::37, 1:4], 1e-5)
 
 
 @pytest.mark.parametrize("scheme", FORMATS)

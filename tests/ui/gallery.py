@@ -35,6 +35,7 @@ PICTURES = {
     "pallas": "doubled, (32, 256)",
     "bounce": "tx.BounceTile(random.integers(-9, 10, (16, 16)))",
     "quantization": 'random.normal(size=(16, 128)), "q4_0"',
+    "two formats": '"mxfp4", "gpt-oss-mxfp4"',
     "mapping": '"axes![A = 3, B = 5]; m![A #{!} 4, B #{0} 6 # 8]"',
     "hierarchy": "dm",
     "allocator": "memory",

@@ -23,8 +23,7 @@ def test_a_value_shows_its_word_field_and_arithmetic():
     widget = tx.explore(np.arange(-16.0, 16), "q4_0")
     assert readout(widget, 19) == {
         "value": "x[19] = 3",
-        "word": "values[3] = 1010 0010, bits 4–7",
-        "field": "10, less 8, is level 2",
+        "code": "values[3] = 1010 0010, bits 4–7: 10, less 8: 2",
         "scale": "scales[0] = 2",
         "decoded": "2 × 2 = 4, off by 1",
     }
@@ -35,7 +34,7 @@ def test_a_value_shows_its_word_field_and_arithmetic():
         "3.12% clipped",
     ]
     widget.update(format="nvfp4")
-    assert "tensor_scale = 0.005952" in readout(widget, 19)["scale"]
+    assert readout(widget, 19)["tensor's scale"] == "tensor_scale = 0.005952"
 
 
 def test_an_outlier_flattens_its_block_and_a_smaller_block_helps():

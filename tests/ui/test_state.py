@@ -23,6 +23,7 @@ from tilexplore.ui.session import Session
 PICTURES = {
     **gallery.PICTURES,
     "padded array": '"bf16[8,1,256]{2,1,0:T(4,128)(2,1)}"',
+    "two formats": '"gptq", "awq"',
     "dma": 'hbm.to("dm", slice="1 # 64", element="P, Q # 24").move',
     "large layout": '"(3,1000,600):(600000,1,1000)"',
     "large tensor map": 'tx.TensorMap((900, 512), dtype="f16", box=(16, 32))',

@@ -17,6 +17,7 @@ from tilexplore.ir.types import runnable
 from tilexplore.language.recorder import Symbol
 from tilexplore.language.signature import Spec, Term
 from tilexplore.maps import arrays
+from tilexplore.quant.coded import Coded
 from tilexplore.quant.packed import Packed
 from tilexplore.views import access
 from tilexplore.views.view import View
@@ -49,9 +50,11 @@ def read(given: object, name: str) -> tuple[Spec, Data]:
 
 
 def _packing(data: Data) -> Packing | None:
-    """Exact for a quantized tensor or its transpose. Other views count its average for a value."""
-    if not isinstance(data, View) or not isinstance(data.buffer, Packed):
+    """Exact for a quantized tensor or its transpose. Others count its average for a value."""
+    if not isinstance(data, View) or not isinstance(data.buffer, Coded):
         return None
+    if not isinstance(data.buffer, Packed):
+        return Packing(Fraction(8 * data.buffer.nbytes, max(data.buffer.size, 1)))
     grid, whole = data.buffer.grid, 32 * data.buffer.grid.scheme.two_level
     order = data._route.permutation()
     if order is None or grid.is_flat:

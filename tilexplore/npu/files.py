@@ -8,7 +8,7 @@ from tilexplore import dtypes, files
 from tilexplore.errors import Error, brief, flag, label
 from tilexplore.maps.digits import size_of
 from tilexplore.npu.placement import Placement
-from tilexplore.quant.files import load_tensor
+from tilexplore.weights.load import load_tensor
 
 
 def stored_as(placed: Placement) -> tuple[tuple[int, ...], str]:

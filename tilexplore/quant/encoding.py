@@ -12,8 +12,9 @@ import numpy as np
 
 from tilexplore import dtypes
 from tilexplore.maps.arrays import Array
+from tilexplore.quant.coded import level_of, power_of_two
 from tilexplore.quant.grid import Grid
-from tilexplore.quant.packed import Packed, level_of, power_of_two
+from tilexplore.quant.packed import Packed
 from tilexplore.quant.scheme import Scheme
 
 F32 = np.finfo(np.float32)

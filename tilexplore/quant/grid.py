@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from tilexplore import dtypes
 from tilexplore.errors import Error, brief, integer
 from tilexplore.maps.arrays import Array, Index
+from tilexplore.quant.formula import TIMES_E8M0, Field, Format, Operation, Part, coordinates
 from tilexplore.quant.scheme import Scheme
 
 
@@ -120,6 +121,26 @@ class Grid:
             for each, side in zip(coords, self.block, strict=True)
         )
         return Place(_with(coords, self.along, word), slot * scheme.bits, scale)
+
+    @cached_property
+    def format(self) -> Format:
+        scheme = self.scheme
+        word, shift, block = self.locate(coordinates(len(self.shape)))
+        width = scheme.bits * (scheme.per_word > 1)
+        code = Field("code", "values", word, shift if width else 0, width, scheme)
+        scale = Field("scale", "scales", block, is_shared=True)
+        parts = [
+            Part("values", scheme.word, self.words_shape),
+            Part("scales", scheme.scale, self.scales_shape),
+            *[Part("offsets", scheme.scale, self.scales_shape)] * scheme.offset,
+            *[Part("tensor_scale", "f32", ())] * scheme.two_level,
+        ]
+        whole = Field("tensor's scale", "tensor_scale", (), is_shared=True)
+        sign = TIMES_E8M0 if scheme.scale == "f8e8m0" else "*"
+        value = Operation(sign, code, scale * whole if scheme.two_level else scale)
+        if scheme.offset:
+            value += Field("offset", "offsets", block, is_shared=True)
+        return Format(scheme.name, scheme, self.shape, tuple(parts), code, value)
 
     def to_stored(self, tensor: Array, xp: ModuleType) -> Array:
         return xp.moveaxis(tensor, self.axis, -1).ravel() if self.is_flat else tensor

@@ -12,33 +12,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from tilexplore.maps import arrays
-from tilexplore.maps.arrays import Array, Index
+from tilexplore.maps.arrays import Index
+from tilexplore.quant.coded import HOST_CELLS, Coded, level_of, times_e8m0
+from tilexplore.quant.formula import Format
 from tilexplore.quant.grid import Grid
-from tilexplore.quant.scheme import Scheme
-from tilexplore.views.decoded import Decoded
-
-# Concrete tensors up to this size are worked on in NumPy, which has nothing to compile.
-HOST_CELLS = 2**18
-
-
-def power_of_two(exponent: Array) -> Array:
-    """Exactly, for -126 to 127."""
-    return ((exponent + 127) << 23).astype("int32").view("float32")
-
-
-def level_of(fields: Array, scheme: Scheme, xp: ModuleType) -> Any:
-    if not scheme.is_integer:
-        return xp.asarray(scheme.levels)[fields]
-    half = 2 ** (scheme.bits - 1)
-    wide = fields.astype("int32")
-    return (wide - scheme.bias if scheme.value[0] == "u" else (wide ^ half) - half).astype(
-        "float32"
-    )
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
-class Packed(Decoded):
+class Packed(Coded):
     """A quantized tensor as it lies in memory: words of packed fields, and their scales."""
 
     words: Any
@@ -55,32 +37,24 @@ class Packed(Decoded):
         host: Packed = jax.tree.map(np.asarray, self)
         return host
 
-    def _checked(self) -> "Packed":
-        if self.words.shape != self.grid.words_shape:
-            self.refuse_batch()
-        return self
+    @property
+    def format(self) -> Format:
+        return self.grid.format
+
+    @property
+    def parts(self) -> dict[str, Any]:
+        held = (self.words, self.scales, self.offsets, self.tensor_scale)
+        named = zip(("values", "scales", "offsets", "tensor_scale"), held, strict=True)
+        return {name: array for name, array in named if array is not None}
 
     def scaled(self, levels: Any, pick: Callable[[Any], Any], xp: ModuleType) -> Any:
         """`pick` lines an array of blocks up with the levels."""
         with np.errstate(all="ignore"):
             if self.grid.scheme.scale == "f8e8m0":
-                # In two halves, as XLA reads 2**-127 as 0.
-                exponent = pick(self.scales.view("uint8")).astype("int32") - 127
-                first = xp.where(exponent == 128, np.float32("nan"), power_of_two(exponent // 2))
-                return levels * first * power_of_two(exponent - exponent // 2)
+                return times_e8m0(levels, pick(self.scales.view("uint8")), xp)
             scale = pick(self.scales).astype("float32")
             values = levels * (scale if self.tensor_scale is None else scale * self.tensor_scale)
             return values if self.offsets is None else values + pick(self.offsets).astype("float32")
-
-    def at(self, coords: Sequence[Index], xp: ModuleType) -> Any:
-        grid, packed = self.grid, self._checked() if xp is jnp else self.on_host()
-        word, shift, scale = grid.locate(coords)
-        fields = (
-            _look_up(packed.words, word, xp) >> xp.asarray(shift).astype(packed.words.dtype)
-        ) & (2**grid.scheme.bits - 1)
-        return packed.scaled(
-            level_of(fields, grid.scheme, xp), lambda blocks: _look_up(blocks, scale, xp), xp
-        )
 
     def box(self, starts: Sequence[Index], sizes: Sequence[int]) -> jax.Array | None:
         """Whole words and their scales, sliced out and decoded: quicker than cell by cell."""
@@ -99,7 +73,7 @@ class Packed(Decoded):
                 else jax.lax.dynamic_slice(array, at, shape, allow_negative_indices=False)
             )
 
-        words = sliced(self._checked().words, word, part.words_shape)
+        words = sliced(self._checked().parts["values"], word, part.words_shape)
         scales, offsets = (
             sliced(each, scale, part.scales_shape) for each in (self.scales, self.offsets)
         )
@@ -111,7 +85,7 @@ class Packed(Decoded):
         return grid.from_stored(grid.unblocked(self.scaled(levels, grid.spread, xp)), xp)
 
     def whole(self) -> jax.Array:
-        is_traced = arrays.is_traced(*jax.tree.leaves(self._checked()))
+        is_traced = arrays.is_traced(*self._checked().parts.values())
         if is_traced or (math.prod(self.shape) > HOST_CELLS and not self._has_tiny_scales()):
             return _decoded(self)  # type: ignore[no-any-return]
         return jax.device_put(self.on_host().decoded(np))  # type: ignore[no-any-return]
@@ -123,12 +97,6 @@ class Packed(Decoded):
         host = dataclasses.replace(self.on_host(), offsets=None)
         sizes = np.abs(host.scaled(np.float32(1), lambda blocks: blocks, np))
         return bool(((sizes > 0) & (sizes < 2.0**-100)).any())
-
-
-def _look_up(array: Array, coords: Sequence[Index], xp: ModuleType) -> Any:
-    if xp is np:
-        return array[tuple(coords)]
-    return jnp.asarray(array).at[tuple(coords)].get(mode="clip", wrap_negative_indices=False)
 
 
 @jax.jit

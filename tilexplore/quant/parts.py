@@ -17,7 +17,7 @@ from tilexplore.views.access import as_array
 from tilexplore.views.view import View
 
 
-def _array(given: object, name: str) -> Array:
+def copied(given: object, name: str) -> Array:
     array = as_array(given.read() if isinstance(given, View) else given, name)
     # JAX may take a NumPy array over, which its owner could then change.
     return array.copy() if isinstance(array, np.ndarray) else array
@@ -60,15 +60,15 @@ def _typed(array: Array, dtype: str, name: str) -> Any:
 
 
 def assemble(
-    values: ArrayLike,
-    scales: ArrayLike,
+    values: Array,
+    scales: Array,
     scheme: str | Scheme,
     shape: Extents | None,
     axis: int,
     offsets: ArrayLike | None,
     tensor_scale: ArrayLike | None,
 ) -> Packed:
-    scheme, values = Scheme.named(scheme), _array(values, "The values")
+    scheme = Scheme.named(scheme)
     is_unpacked = dtypes.name_of(values.dtype) == scheme.value
     if values.dtype == np.int8 and scheme.bits < 8:
         raise Error(
@@ -102,11 +102,11 @@ def assemble(
 
     def per_block(given: object, name: str) -> Any:
         return _shaped(
-            _typed(_array(given, name), scheme.scale, name), grid.scales_shape, grid, name
+            _typed(copied(given, name), scheme.scale, name), grid.scales_shape, grid, name
         )
 
     if tensor_scale is not None:
-        tensor_scale = _typed(_array(tensor_scale, "tensor_scale"), "f32", "tensor_scale")
+        tensor_scale = _typed(copied(tensor_scale, "tensor_scale"), "f32", "tensor_scale")
         if tensor_scale.size != 1:
             raise Error(f"tensor_scale is one number, but has shape {tensor_scale.shape}.")
         tensor_scale = tensor_scale.reshape(())

@@ -23,12 +23,16 @@ class Quality(NamedTuple):
     clipped: Any
 
 
-def sqnr(original: Array, decoded: Array) -> float:
-    signal, noise = (
-        float(np.einsum("i,i->", x.ravel(), x.ravel(), dtype=float))
-        for x in (original, decoded - original)
-    )
+def energy(values: Array) -> float:
+    return float(np.einsum("i,i->", values.ravel(), values.ravel(), dtype=float))
+
+
+def decibels(signal: float, noise: float) -> float:
     return 10 * math.log10(signal / noise) if noise else math.inf
+
+
+def sqnr(original: Array, decoded: Array) -> float:
+    return decibels(energy(original), energy(decoded - original))
 
 
 def quality(original: Array, decoded: Array, packed: Packed) -> Quality:

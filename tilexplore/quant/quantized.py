@@ -1,6 +1,7 @@
 """`Quantized`: a read-only view that decodes on read, and the verbs that make one."""
 
 import math
+import warnings
 from typing import Any
 
 import jax
@@ -9,12 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tilexplore import dtypes
-from tilexplore.errors import Error, integers
+from tilexplore.errors import Error, integer, integers
 from tilexplore.maps import arrays, tree
 from tilexplore.maps.arrays import Array, Extents
 from tilexplore.maps.layout import Layout
-from tilexplore.quant import parts, serial, slabs
+from tilexplore.quant import from_checkpoints, k_quants, parts, serial, slabs
+from tilexplore.quant.checkpoints import CHECKPOINTS
+from tilexplore.quant.coded import ArrayReader, Coded, Stored
 from tilexplore.quant.encoding import Encoded
+from tilexplore.quant.formula import Evaluation
 from tilexplore.quant.grid import Grid
 from tilexplore.quant.packed import Packed
 from tilexplore.quant.scheme import Scheme
@@ -32,10 +36,10 @@ class Quantized(View):
     >>> q.tobytes()[:4].hex(), q[30:].dequantize().tolist()
     ('00408091', [14.0, 14.0])
 
-    To build one from a checkpoint's arrays, give its packed `values`, its `scales` and its scheme.
+    To build one from a checkpoint's arrays, give its packed `values`, its `scales` and its format.
     """
 
-    buffer: Packed
+    buffer: Coded
 
     def __init__(
         self,
@@ -48,35 +52,37 @@ class Quantized(View):
         offsets: ArrayLike | None = None,
         tensor_scale: ArrayLike | None = None,
     ) -> None:
-        vars(self).update(
-            vars(
-                _as_quantized(
-                    parts.assemble(values, scales, scheme, shape, axis, offsets, tensor_scale)
-                )
-            )
-        )
+        buffer = _assembled(values, scales, scheme, shape, axis, offsets, tensor_scale)
+        vars(self).update(vars(as_quantized(buffer)))
 
     @staticmethod
     def frombytes(
         data: object, scheme: str | Scheme, shape: Extents, *, axis: int = -1
     ) -> "Quantized":
-        return _as_quantized(
-            serial.from_bytes(data, Grid.of(scheme, integers(shape, "An extent", least=0), axis))
-        )
+        raw, extents = serial.as_bytes(data), integers(shape, "An extent", least=0)
+        if (name := _lowered(scheme)) not in k_quants.RECORDS:
+            return as_quantized(serial.from_bytes(raw, Grid.of(_scheme(scheme), extents, axis)))
+        _check_last(name, axis, len(extents))
+        return as_quantized(k_quants.from_bytes(raw, name, extents))
 
     def __repr__(self) -> str:
         stages = [step.title for step in self._route.steps[1:] if step.title]
-        name = self.scheme.name or self.scheme
+        name = self.format or self.scheme
         return f"<Quantized {name}{list(self.shape)}{''.join(f' → {title}' for title in stages)}>"
 
     @property
     def scheme(self) -> Scheme:
-        return self.buffer.grid.scheme
+        return self.buffer.format.scheme
+
+    @property
+    def format(self) -> str | None:
+        """The name of its format, if it has one."""
+        return self.buffer.format.name
 
     def dequantize(self) -> jax.Array:
         return self.read()
 
-    def _stored(self, what: str) -> Packed:
+    def _stored(self, what: str) -> Coded:
         if len(self._route.steps) > 1:
             raise Error(
                 f"{self!r} is a view of another tensor's blocks, so it has no {what} of its own. "
@@ -86,41 +92,110 @@ class Quantized(View):
 
     def tobytes(self) -> bytes:
         """In the format's own layout, with the packed axis last."""
-        packed = self._stored("bytes")
-        if arrays.is_traced(*jax.tree.leaves(packed)):
+        buffer = self._stored("bytes")
+        if arrays.is_traced(*jax.tree.leaves(buffer)):
             raise Error("This tensor is traced, so it has no bytes yet. Return it from jit first.")
-        return serial.to_bytes(packed)
+        if isinstance(buffer, Packed):
+            return serial.to_bytes(buffer)
+        if not isinstance(buffer, Stored) or self.format not in k_quants.RECORDS:
+            raise Error(
+                f"{self.format} keeps several arrays, and has no one run of bytes. Take its "
+                "values, scales, offsets and tensor_scale."
+            )
+        return k_quants.to_bytes(buffer)
 
     @property
     def nbytes(self) -> int:
-        return self._stored("bytes").grid.nbytes
+        return self._stored("bytes").nbytes
+
+    def _part(self, role: str) -> Any:
+        return _part(self._stored(role), role)
 
     @property
     def values(self) -> Any:
         """The packed words."""
-        return self._stored("words").words
+        return self._part("values")
 
     @property
     def codes(self) -> Any:
-        """The fields, one for each value, as unsigned integers of their own width."""
-        grid = self._stored("codes").grid
-        fields = grid.from_stored(grid.unpack(self.values, jnp), jnp)
-        return fields.astype(dtypes.numpy_dtype(f"u{self.scheme.bits}"))
+        """The fields, one for each value, as unsigned integers of the scheme's width."""
+        buffer = self._stored("codes")
+        at = Evaluation(ArrayReader(buffer.parts, jnp), arrays.open_grid(self.shape, jnp))
+        return at.whole(buffer.format.code).astype(dtypes.numpy_dtype(f"u{self.scheme.bits}"))
 
     @property
     def scales(self) -> Any:
-        return self._stored("scales").scales
+        return self._part("scales")
 
     @property
     def offsets(self) -> Any:
-        return self._stored("offsets").offsets
+        return self._part("offsets")
 
     @property
     def tensor_scale(self) -> Any:
-        return self.buffer.tensor_scale
+        return _part(self.buffer, "tensor_scale")
 
 
-def _as_quantized(packed: Packed) -> Quantized:
+def _part(buffer: Coded, role: str) -> Any:
+    """Of a checkpoint, the tensor that has this role in it."""
+    names, place = list(buffer.parts), from_checkpoints.ROLES.index(role)
+    if place < 2:
+        return buffer.parts[names[place]]
+    known = (tensor for each in CHECKPOINTS.values() for tensor in each.tensors[place : place + 1])
+    return next((buffer.parts[name] for name in (role, *known) if name in names), None)
+
+
+def _lowered(scheme: object) -> str:
+    return scheme.lower() if isinstance(scheme, str) else ""
+
+
+def _scheme(given: str | Scheme) -> Scheme:
+    if (name := _lowered(given)) in k_quants.RECORDS:
+        raise Error(
+            f"{name} is only read, by tx.Quantized.frombytes or tx.load_tensor. To encode, use "
+            "llama.cpp, or a format such as q4_0."
+        )
+    if name in CHECKPOINTS:
+        raise Error(
+            f"{name} is only read, from its arrays, by tx.Quantized or tx.load_tensor. To encode, "
+            "use its own library, or a format such as int4."
+        )
+    return Scheme.named(given)
+
+
+def _check_last(name: str, axis: int, rank: int) -> None:
+    if integer(axis, "axis") not in (-1, rank - 1):
+        raise Error(f"{name} has its own axes. Drop axis={axis}, and transpose the result.")
+
+
+def _assembled(
+    values: ArrayLike,
+    scales: ArrayLike,
+    scheme: str | Scheme,
+    shape: Extents | None,
+    axis: int,
+    offsets: ArrayLike | None,
+    whole: ArrayLike | None,
+) -> Coded:
+    given = parts.copied(values, "The values"), parts.copied(scales, "scales")
+    if (name := _lowered(scheme)) in CHECKPOINTS:
+        _check_last(name, axis, 2)
+        rest = [
+            each if each is None else parts.copied(each, "Each part") for each in (offsets, whole)
+        ]
+        extents = None if shape is None else integers(shape, "An extent", least=1)
+        return from_checkpoints.assemble(name, [*given, *rest], extents)
+    doubt = from_checkpoints.lookalike(*given, _scheme(scheme), whole)
+    try:
+        packed = parts.assemble(*given, scheme, shape, axis, offsets, whole)
+    except Error as error:
+        raise Error(f"{error} {doubt}".strip()) from None
+    if doubt:
+        warnings.warn(doubt, stacklevel=3)
+    return packed
+
+
+def as_quantized(packed: Coded) -> Quantized:
     whole = Layout(packed.shape, tree.row_major(packed.shape))
     route = Route().then(Step(whole, (math.prod(packed.shape),), True, title="buffer"))
     # What is made from constants inside jit stays concrete, so that it can still be looked at.
@@ -170,16 +245,16 @@ def _tensor(x: ArrayLike) -> Any:
 def quantize(x: ArrayLike, scheme: str | Scheme, axis: int = -1) -> Quantized:
     """Encode a tensor in a named format or a scheme. Blocks and words run along `axis`."""
     tensor = _tensor(x)
-    grid = Grid.of(scheme, tensor.shape, axis)
+    grid = Grid.of(_scheme(scheme), tensor.shape, axis)
     if arrays.is_traced(tensor):
         encoded = slabs.compiled(jax.lax.stop_gradient(tensor), grid)
         arrays.report(encoded.is_finite, "A value to quantize is NaN or infinite.")
         arrays.report(encoded.fits, f"A block is too large for its {grid.scheme.scale} scale.")
-        return _as_quantized(encoded.packed)
+        return as_quantized(encoded.packed)
     with np.errstate(over="ignore"), jax.ensure_compile_time_eval():
         encoded = slabs.encoded(tensor, grid)
     _refuse(tensor, encoded)
-    return _as_quantized(encoded.packed)
+    return as_quantized(encoded.packed)
 
 
 def fake_quantize(x: ArrayLike, scheme: str | Scheme, axis: int = -1) -> jax.Array:

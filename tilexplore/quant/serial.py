@@ -52,13 +52,16 @@ def to_bytes(packed: Packed) -> bytes:
     return stream.getvalue()
 
 
-def from_bytes(data: Any, grid: Grid) -> Packed:
+def as_bytes(data: Any) -> Any:
     try:
-        raw = np.frombuffer(
+        return np.frombuffer(
             np.ascontiguousarray(data) if hasattr(data, "shape") else data, np.uint8
         )
     except (TypeError, ValueError):
         raise Error(f"The data must be bytes, or an array of them, not {brief(data)}.") from None
+
+
+def from_bytes(raw: Any, grid: Grid) -> Packed:
     if raw.size != grid.nbytes:
         raise Error(
             f"{grid.scheme.name or grid.scheme} of shape {grid.shape} takes {grid.nbytes:,} bytes, "

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from tilexplore.maps.arrays import Array
+from tilexplore.quant.coded import HOST_CELLS
 from tilexplore.quant.encoding import Encoded, encode
 from tilexplore.quant.grid import Grid
-from tilexplore.quant.packed import HOST_CELLS
 
 # JAX takes over a NumPy array that starts on such a boundary, and copies any other.
 ALIGNMENT = 64

@@ -25,6 +25,7 @@ def explore(*objects: Any, pin: Sequence[int] | None = None, **options: Any) -> 
     A kernel takes its operands, as arrays or shapes, its own keywords, and `machine`.
     So does a function that makes a `pallas_call`; `call` chooses among several.
     A tensor and a format, as in `explore(weights, "q4_0")`, show its quantization.
+    A model's folder or file lists its weights. Two quantized tensors, or two formats, compare.
 
     >>> e = explore("(4,8):(8,1)", tile=(2, 4))
     >>> e.update(bits=2, base=0, shift=3)

@@ -1,7 +1,9 @@
 """How each input travels, and the function that reads one which is a view or is quantized."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +16,8 @@ from tilexplore.backends.export.syntax import Code, Term, call, code, docstring,
 from tilexplore.errors import Error
 from tilexplore.ir.operands import Operand
 from tilexplore.maps.base import LIVE, Map
-from tilexplore.quant.packed import Packed
+from tilexplore.quant.coded import Coded
+from tilexplore.quant.formula import Evaluation, Field, Format, fields_in
 from tilexplore.quant.scheme import Scheme
 from tilexplore.views.step import Step
 from tilexplore.views.view import View
@@ -55,22 +58,16 @@ def parameters_of(scope: Scope, operand: Operand, view: View | None) -> list[Par
         dims = ([1] * operand.rank + named)[len(named) :]
         return [_parameter(scope, operand.name, operand.dtype, dims)]
     held = view.buffer
-    if not isinstance(held, Packed):
+    if not isinstance(held, Coded):
         note = f"the buffer under a view of shape {view.shape}"
         return [_parameter(scope, operand.name, operand.dtype, held.shape, note)]
-    scheme, label = held.grid.scheme, f"of a {held.grid.scheme.name or 'quantized'} tensor"
-    parts = {
-        "values": (scheme.word, held.words),
-        "scales": (scheme.scale, held.scales),
-        "offsets": (scheme.scale, held.offsets),
-        "tensor_scale": ("f32", held.tensor_scale),
-    }
+    own = held.format
+    label, first = f"of a {own.name or 'quantized'} tensor", next(fields_in(own.code))
     words, *others = (
-        _parameter(scope, f"{operand.name}_{part}", dtype, array.shape, f"the {part} {label}")
-        for part, (dtype, array) in parts.items()
-        if array is not None
+        _parameter(scope, f"{operand.name}_{part}", dtype, shape, f"the {part} {label}")
+        for part, dtype, shape in own.parts
     )
-    return [words._replace(bits=scheme.bits), *others]
+    return [words._replace(bits=first.width or 8), *others]
 
 
 def _row_major(coords: Sequence[Term], shape: Sequence[int]) -> Term:
@@ -90,34 +87,40 @@ def _levels(fields: Code, scheme: Scheme) -> Code:
     return code("(_ ^ _).astype(np.float32) - _", fields, half, half)
 
 
-def _decoded(
-    scope: Scope,
-    packed: Packed,
-    blocks: Sequence[Parameter],
-    coords: Sequence[Term],
-    axes: Sequence[Code],
-) -> Code:
-    grid, scheme, (words, scales, *rest) = packed.grid, packed.grid.scheme, blocks
-    word, shift, scale = grid.locate(coords)
-    offsets = scope.assign(_row_major(word, grid.words_shape), "word")
-    fields = code("memory.read(Scattered(_, _))", words.name, call("spread_over", offsets, *axes))
-    if scheme.per_word > 1:
-        fields = scope.assign(fields, "words") >> shift & 2**scheme.bits - 1
-    levels = scope.assign(_levels(scope.assign(fields, "fields"), scheme), "levels")
-    at = scope.assign(_row_major(scale, grid.scales_shape), "block")
+@dataclass(frozen=True)
+class _FieldReader:
+    """Writes the code that reads the fields of a format, from the arrays that are its `parts`."""
 
-    def by_block(part: Parameter) -> Code:
-        stored = code("read_once(memory, _, _)", part.name, at)
-        if scheme.scale == "f8e8m0":
-            return stored
-        return elements.cast(elements.decoded(stored, scheme.scale), scheme.scale, "f32")
+    scope: Scope
+    format: Format
+    parts: Mapping[str, Parameter]
+    axes: Sequence[Code]
 
-    factor = scope.assign(by_block(scales), "scale")
-    if scheme.scale == "f8e8m0":
-        return code("times_e8m0(_, _)", levels, factor)
-    if scheme.two_level:
-        factor = code("_ * memory.read(Scattered(_, 0))", factor, rest[-1].name)
-    return code("_ * _", levels, factor) + (by_block(rest[0]) if scheme.offset else 0)  # type: ignore[no-any-return]
+    def element(self, field: Field, index: Sequence[Term]) -> Code:
+        part, wish = self.format.part(field.part), re.sub(r"\W+", "_", field.name)
+        at, name = (
+            self.scope.bind(_row_major(index, part.shape), f"{wish}_at"),
+            self.parts[part.name].name,
+        )
+        if part != self.format.parts[0]:
+            return self.scope.assign(code("read_once(memory, _, _)", name, at), wish)
+        cells = code("Scattered(_, _)", name, call("spread_over", at, *self.axes))
+        return self.scope.assign(code("memory.read(_)", cells), "words")
+
+    def bits(self, field: Field, word: Code, shift: Term) -> Code:
+        return self.scope.assign(word >> shift & 2**field.width - 1, "fields")
+
+    def as_index(self, stored: Code) -> Code:
+        return code("_.astype(np.int64)", stored)
+
+    def as_f32(self, field: Field, stored: Code) -> Code:
+        if field.levels:
+            return self.scope.assign(_levels(stored, field.levels), "levels")
+        dtype = self.format.part(field.part).dtype
+        return elements.cast(elements.decoded(stored, dtype), dtype, "f32")
+
+    def times_e8m0(self, levels: Code, stored: Code) -> Code:
+        return code("times_e8m0(_, _)", levels, stored)
 
 
 def _followed(
@@ -144,7 +147,7 @@ def reader(scope: Scope, operand: Operand, view: View, blocks: Sequence[Paramete
     inner, route = scope.inner([each.name for each in blocks]), view._route
     axes = [inner.names.new(axis) for axis in operand.axes]
     coords, live = operand.joined(axes, scope.program.sizes, view.ndim), []
-    is_packed = isinstance(view.buffer, Packed)
+    is_packed = isinstance(view.buffer, Coded)
     if route.is_traced or not view.buffer.size:
         raise Error(
             f"Cannot export the view {operand.name}: its origin is traced, or its buffer is empty. "
@@ -159,8 +162,10 @@ def reader(scope: Scope, operand: Operand, view: View, blocks: Sequence[Paramete
                 "arithmetic. Trace with its read() instead."
             ) from None
         live += [] if is_real is True else [is_real]
-    if isinstance(view.buffer, Packed):
-        values = _decoded(inner, view.buffer, blocks, coords, axes)
+    if isinstance(view.buffer, Coded):
+        own = view.buffer.format
+        parts = dict(zip(view.buffer.parts, blocks, strict=True))
+        values = Evaluation(_FieldReader(inner, own, parts, axes), coords).real(own.value)
     else:
         cells = code("Scattered(_, _)", blocks[0].name, call("spread_over", sum(coords), *axes))
         values = elements.decoded(code("memory.read(_)", cells), operand.dtype)

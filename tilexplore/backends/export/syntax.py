@@ -85,7 +85,7 @@ class Code:
     __or__, __ror__ = _operator("|"), _operator("|", reflected=True)
     __xor__, __rxor__ = _operator("^"), _operator("^", reflected=True)
     __floordiv__, __rfloordiv__ = _operator("//"), _operator("//", reflected=True)
-    __mod__ = _operator("%")
+    __truediv__, __mod__ = _operator("/"), _operator("%")
     __lshift__, __rshift__ = _operator("<<"), _operator(">>")
     __lt__, __le__, __gt__, __ge__ = map(_operator, ("<", "<=", ">", ">="))
     __eq__, __ne__ = _operator("=="), _operator("!=")

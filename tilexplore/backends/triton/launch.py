@@ -21,7 +21,7 @@ from tilexplore.backends.triton.targets import Target
 from tilexplore.backends.triton.tma import Descriptor
 from tilexplore.errors import Error
 from tilexplore.machines import KIB
-from tilexplore.quant.packed import Packed
+from tilexplore.quant.coded import Coded
 from tilexplore.views.view import View
 
 Arrays = Mapping[Array, jax.Array]
@@ -134,7 +134,7 @@ def _in_interpreter(launch: Launch, kernel: Any, arrays: Arrays, warps: int) -> 
 def _parts(given: jax.Array | View) -> dict[str, Any]:
     if not isinstance(given, View):
         return {"cells": given}
-    if not isinstance(given.buffer, Packed):
+    if not isinstance(given.buffer, Coded):
         return {"cells": given.buffer} | storage.origins(given)
     parts = storage.packed_parts(given.buffer).items()
     found = {part: jnp.asarray(x).view(dtypes.numpy_dtype(dtype)) for part, (dtype, x) in parts}

@@ -17,7 +17,8 @@ from tilexplore.ir.ops import Store
 from tilexplore.ir.program import Program
 from tilexplore.ir.values import Value
 from tilexplore.maps import arrays, tree
-from tilexplore.quant.packed import Packed
+from tilexplore.quant.coded import Coded
+from tilexplore.quant.formula import fields_in
 from tilexplore.views.view import View
 
 
@@ -122,25 +123,20 @@ def _strided(operand: Operand, view: View, sizes: Mapping[str, int]) -> list[Num
     return found
 
 
-def packed_parts(packed: Packed) -> dict[str, tuple[str, jax.Array]]:
+def packed_parts(packed: Coded) -> dict[str, tuple[str, jax.Array]]:
     """The type in which each of its arrays travels, and the array. Scales of 8 bits go as bits."""
-    scheme = packed.grid.scheme
-    scale = "u8" if scheme.scale.startswith("f8") else scheme.scale
-    parts = {
-        "values": (scheme.word, packed.words),
-        "scales": (scale, packed.scales),
-        "offsets": (scale, packed.offsets),
-        "tensor_scale": ("f32", packed.tensor_scale),
+    return {
+        name: ("u8" if dtype.startswith("f8") else dtype, packed.parts[name])
+        for name, dtype, _ in packed.format.parts
     }
-    return {part: pair for part, pair in parts.items() if pair[1] is not None}
 
 
-def _quantized(operand: Operand, packed: Packed, names: Names) -> Iterator[tuple[str, Array]]:
-    scheme = packed.grid.scheme
+def _quantized(operand: Operand, packed: Coded, names: Names) -> Iterator[tuple[str, Array]]:
+    own = packed.format
     for part, (dtype, array) in packed_parts(packed).items():
-        note = f"the {part} of a {scheme.name or 'quantized'} tensor"
+        note = f"the {part} of a {own.name or 'quantized'} tensor"
         yield part, new_array(names, f"{operand.name}_{part}", dtype, np.shape(array), note=note)
-    if scheme.table is not None:
+    if (scheme := next(fields_in(own.code)).levels) and scheme.table is not None:
         yield "levels", table(names, f"{operand.name}_levels", scheme.levels, "f32")
 
 
@@ -150,7 +146,7 @@ def origins(view: View) -> dict[str, jax.Array]:
 
 
 def _viewed(operand: Operand, view: View, names: Names) -> Iterator[tuple[str, Array]]:
-    if isinstance(view.buffer, Packed):
+    if isinstance(view.buffer, Coded):
         yield from _quantized(operand, view.buffer, names)
     else:
         note = f"the buffer under a view of shape {view.shape}"
@@ -172,9 +168,7 @@ def storage_of(
 ) -> Storage:
     operand = program.operands[program.values.index(value)]
     if view is not None:
-        strides = (
-            None if isinstance(view.buffer, Packed) else _strided(operand, view, program.sizes)
-        )
+        strides = None if isinstance(view.buffer, Coded) else _strided(operand, view, program.sizes)
         return Storage(operand, dict(_viewed(operand, view, names)), strides, view)
     is_given = operand.is_updated or not operand.output
     groups = tuple(() if {*each} & operand.repeated else each for each in operand.groups)

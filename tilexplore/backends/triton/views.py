@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from tilexplore import dtypes
 from tilexplore.backends.export.syntax import Code, Term, call, code, node_of
@@ -14,7 +15,8 @@ from tilexplore.ir.access import Access
 from tilexplore.ir.elementwise import constant
 from tilexplore.ir.values import Dim
 from tilexplore.maps.base import LIVE
-from tilexplore.quant.packed import Packed
+from tilexplore.quant.coded import Coded
+from tilexplore.quant.formula import Evaluation, Field, Format
 from tilexplore.quant.scheme import Scheme
 from tilexplore.views.step import Step
 from tilexplore.views.view import View
@@ -98,31 +100,38 @@ class _Reader:
         other = None if self.mask is None else code("0")
         return self.scope.bind(call("tl.load", pointers, mask=self.mask, other=other), wish)
 
-    def decoded(self, packed: Packed, storage: Storage, coords: Sequence[Term]) -> Code:
-        grid, scheme, parts, bind = packed.grid, packed.grid.scheme, storage.parts, self.scope.bind
-        word, shift, scale = grid.locate(coords)
-        fields = self.load(parts["values"], _offset(word, grid.words_shape), "words")
-        if scheme.per_word > 1:
-            shifted = code("_ >> _", fields, self.scope.assign(shift, "shifts"))
-            fields = self.scope.assign(shifted & 2**scheme.bits - 1, "fields")
-        levels = bind(_levels(fields, scheme, storage), "levels")
-        block = _bound(_offset(scale, grid.scales_shape), "block", self.scope)
-        scales = self.load(parts["scales"], block, "scales")
-        if scheme.scale == "f8e8m0":
-            return call("times_e8m0", levels, scales)
-        is_small = scheme.scale.startswith("f8")
-        scales = (
-            _small_float(scales, scheme.scale)
-            if is_small
-            else elements.cast(scales, scheme.scale, "f32")
-        )
-        if scheme.two_level:
-            scales = code("_ * tl.load(_)", scales, parts["tensor_scale"].pointer)
-        values = code("_ * _", levels, bind(scales, "scales"))
-        if not scheme.offset:
-            return values
-        offsets = self.load(parts["offsets"], block, "lowest")
-        return code("_ + _", values, elements.cast(offsets, scheme.scale, "f32"))
+
+@dataclass(frozen=True)
+class _FieldReader:
+    """Writes the code that reads the fields of a format."""
+
+    tiles: _Reader
+    format: Format
+    storage: Storage
+
+    def element(self, field: Field, index: Sequence[Term]) -> Code:
+        array, wish = self.storage.parts[field.part], re.sub(r"\W+", "_", field.name)
+        if not index:
+            return call("tl.load", array.pointer)
+        return self.tiles.load(array, _offset(index, array.shape), "words" if field.width else wish)
+
+    def bits(self, field: Field, word: Code, shift: Term) -> Code:
+        scope = self.tiles.scope
+        shifted = word >> (scope.assign(shift, "shifts") if isinstance(shift, Code) else shift)
+        return scope.assign(shifted & 2**field.width - 1, "fields")
+
+    def as_index(self, stored: Code) -> Code:
+        return code("_.to(tl.int32)", stored)
+
+    def as_f32(self, field: Field, stored: Code) -> Code:
+        if field.levels:
+            return self.tiles.scope.bind(_levels(stored, field.levels, self.storage), "levels")
+        dtype = self.format.part(field.part).dtype
+        is_small = dtype.startswith("f8")
+        return _small_float(stored, dtype) if is_small else elements.cast(stored, dtype, "f32")
+
+    def times_e8m0(self, levels: Code, stored: Code) -> Code:
+        return call("times_e8m0", levels, stored)
 
 
 def read(
@@ -138,7 +147,7 @@ def read(
     dims, route, buffer = access.dims, view._route, view.buffer
     has_scalars = bool(origins(view)) or not all(index.dims for index in access.indices)
     coords, tests = operand.joined(positions, scope.extents.program.sizes, view.ndim), []
-    steps = list(enumerate(route.steps))[isinstance(buffer, Packed) :]
+    steps = list(enumerate(route.steps))[isinstance(buffer, Coded) :]
     if not can_follow(view):
         raise Error(
             f"Triton cannot follow the view {operand.name}: its map is not whole-number "
@@ -150,8 +159,9 @@ def read(
     is_real = all_of(call("as_mask", each) if dims and has_scalars else each for each in tests)
     is_real = None if is_real is None else scope.bind(is_real, "is_real")
     reader = _Reader(dims, all_of([mask, is_real]), scope)
-    if isinstance(buffer, Packed):
-        tile = reader.decoded(buffer, storage, coords)
+    if isinstance(buffer, Coded):
+        fields = _FieldReader(reader, buffer.format, storage)
+        tile: Code = Evaluation(fields, coords).real(buffer.format.value)
         if reader.mask is not None:
             tile = call("tl.where", reader.mask, scope.bind(tile, "decoded"), 0.0)
     else:

@@ -13,6 +13,7 @@ from tilexplore.errors import Error
 from tilexplore.maps.base import Map
 from tilexplore.maps.threads import Fragment
 from tilexplore.mesh.sharded import MeshKernel, MeshTraced
+from tilexplore.quant.quantized import Quantized
 from tilexplore.ui.controls import Entries
 from tilexplore.ui.explorers import memory, registry
 from tilexplore.ui.explorers.attention import explorer as attention
@@ -27,11 +28,15 @@ from tilexplore.ui.explorers.memory import MemoryExplorer
 from tilexplore.ui.explorers.mesh import kernel as on_mesh
 from tilexplore.ui.explorers.pallas import explorer as pallas
 from tilexplore.ui.explorers.pasted import Pasted
+from tilexplore.ui.explorers.quantization.model import ModelExplorer
+from tilexplore.ui.explorers.quantization.stored import is_format
 from tilexplore.ui.explorers.tiling import explorer as tiling
 from tilexplore.ui.explorers.tiling.explorer import TilingExplorer
+from tilexplore.weights.load import is_model
 
 # Those whose box takes the text of any layout.
 _EDITORS = (LayoutExplorer, FragmentExplorer, MemoryExplorer)
+_MODEL = registry.Entry(ModelExplorer, (lambda obj: is_model(obj) and not is_format(obj),))
 _WHOLES = (registry.Entry(CompiledExplorer, (Compiled,)), registry.Entry(DumpExplorer, (Dump,)))
 
 
@@ -64,13 +69,15 @@ def explorer_for(*objects: Any, **options: Any) -> Explorer:
         return pallas.PallasExplorer.of(*objects, **options)
     if len(objects) == 1 and isinstance(objects[0], ThreadValues):
         objects = (Fragment(objects[0].layout, objects[0].tiler),)
+    if len(objects) == 1 and _MODEL.takes(objects, options):
+        return _MODEL.opened(objects, options)
     if len(objects) == 1:
         objects = (recognising.dump_or_text(objects[0], options),)
     # What a two-object explorer gives as its value opens it again.
     if (
         len(objects) == 1
         and isinstance(objects[0], tuple)
-        and any(isinstance(x, Map) for x in objects[0])
+        and any(isinstance(x, Map | Quantized) for x in objects[0])
     ):
         objects = objects[0]
     if not 0 < len(objects) <= 2:

@@ -31,6 +31,7 @@ from tilexplore.npu.allocator import Allocator
 from tilexplore.npu.dma import Dma, Refused
 from tilexplore.npu.tensor import Tensor
 from tilexplore.npu.tile import Tile
+from tilexplore.quant.coded import Stored
 from tilexplore.quant.quantized import Quantized
 from tilexplore.quant.scheme import Scheme
 from tilexplore.ui.explorers import memory, partition
@@ -52,6 +53,7 @@ from tilexplore.ui.explorers.npu.mapping import MappingExplorer
 from tilexplore.ui.explorers.operation import OperationExplorer
 from tilexplore.ui.explorers.partition import PartitionExplorer
 from tilexplore.ui.explorers.quantization.explorer import QuantizationExplorer
+from tilexplore.ui.explorers.quantization.stored import StoredExplorer, is_format
 from tilexplore.ui.explorers.tensor_map import TensorMapExplorer
 from tilexplore.views.view import View
 
@@ -96,7 +98,9 @@ def _is_tensor(obj: object) -> bool:
 
 def _is_format(obj: object) -> bool:
     """No layout is spelt as one bare word."""
-    return isinstance(obj, Scheme) or (isinstance(obj, str) and obj.isidentifier())
+    return (
+        isinstance(obj, Scheme) or is_format(obj) or (isinstance(obj, str) and obj.isidentifier())
+    )
 
 
 def _is_sharding(obj: object) -> bool:
@@ -131,7 +135,19 @@ def _suit_an_operation(options: Mapping[str, Any]) -> bool:
     return not is_plain and options.keys() <= {"color", "axes", "at"}
 
 
+def _is_stored(obj: object) -> bool:
+    return is_format(obj) or (isinstance(obj, Quantized) and isinstance(obj.buffer, Stored))
+
+
+def _is_decoding(obj: object) -> bool:
+    return isinstance(obj, Quantized) or (hasattr(obj, "__array__") and not isinstance(obj, View))
+
+
 QUANTIZING = (
+    Entry(StoredExplorer, (_is_stored,)),
+    Entry(StoredExplorer, (is_format, is_format)),
+    Entry(StoredExplorer, (Quantized, _is_decoding)),
+    Entry(StoredExplorer, (_is_decoding, Quantized)),
     Entry(QuantizationExplorer, (Quantized,)),
     Entry(QuantizationExplorer, (_is_tensor, _is_format)),
 )
@@ -175,7 +191,7 @@ def _stand_in(obj: object) -> Any:
 
 
 def _is_read_first(obj: object) -> bool:
-    is_text = isinstance(obj, str) and not is_descriptor(obj)
+    is_text = isinstance(obj, str) and not (is_descriptor(obj) or is_format(obj))
     return is_text or gluon.is_object(obj)
 
 

@@ -242,7 +242,7 @@ class QuantizationExplorer(Explorer):
         return Scene(
             title,
             panels,
-            window.legend(),
+            window.shades.legend(),
             list(window.lines()),
             window.coords,
             self._facts(),

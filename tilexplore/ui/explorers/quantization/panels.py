@@ -2,36 +2,22 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from tilexplore import dtypes
 from tilexplore.maps.arrays import Ints
-from tilexplore.maps.text import Line, Number, Text, joined
+from tilexplore.maps.text import Line
 from tilexplore.quant.grid import Place
-from tilexplore.quant.packed import level_of
-from tilexplore.ui import board, palette
-from tilexplore.ui.charts import number
+from tilexplore.ui import board
+from tilexplore.ui.explorers.quantization import arithmetic
+from tilexplore.ui.explorers.quantization.arithmetic import indexed, real
+from tilexplore.ui.explorers.quantization.shades import Shades
 from tilexplore.ui.explorers.quantization.study import Study
-from tilexplore.ui.scene import Legend, Mark, Panel, Rule
-
-SHADES = 65
-# Grey in the middle, so that both themes' outlines show on it.
-DIVERGING = ("#2166ac", "#67a9cf", "#c8c8c8", "#ef8a62", "#b2182b")
-COLORS = [palette.mix(DIVERGING, place) for place in np.linspace(0, 1, SHADES).tolist()]
-
-
-def _real(values: ArrayLike, role: Any = "") -> Number:
-    return Number(np.asarray(values, np.float32), role=role)
-
-
-def _indexed(name: str, coords: Sequence[Ints]) -> Text:
-    return (f"{name}[", *joined(", ", [(Number(at),) for at in coords]), "]")
+from tilexplore.ui.scene import Mark, Panel, Rule
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,21 +50,8 @@ class Window:
         return self.study.decoded[self.coords]
 
     @cached_property
-    def limit(self) -> float:
-        return float(max(abs(self.original).max(), abs(self.decoded).max())) or 1.0
-
-    def _colors(self, values: NDArray[np.floating]) -> Ints:
-        """By the square root, so that one outlier leaves the rest visible."""
-        place = np.sign(values) * np.sqrt(np.minimum(abs(values.astype(float)) / self.limit, 1))
-        colors: Ints = 1 + np.rint((place + 1) / 2 * (SHADES - 1)).astype(np.int64)
-        return colors
-
-    def legend(self) -> Legend:
-        ticks = [
-            ((root + 1) / 2, number(root * abs(root) * self.limit, 2))
-            for root in (-1, -0.5, 0, 0.5, 1)
-        ]
-        return Legend("value", COLORS, ticks)
+    def shades(self) -> Shades:
+        return Shades.of(self.original, self.decoded)
 
     def _grid(
         self, title: str, caption: str, values: NDArray[np.floating], gain: float = 1
@@ -94,12 +67,12 @@ class Window:
             f"dim{rank - 2}" * (rank > 1), self.rows, f"dim{rank - 1}", self.cols, rules
         )
         panel = plain.paint(
-            title, caption, cells=np.arange(len(values)), colors=self._colors(gain * values)
+            title, caption, cells=np.arange(len(values)), colors=self.shades.colors(gain * values)
         )
         rows, cols = (1, *self.study.original.shape)[-2:]
         return dataclasses.replace(
             panel,
-            label=(_real(values),),
+            label=(real(values),),
             rows=dataclasses.replace(panel.rows, extent=rows),
             cols=dataclasses.replace(panel.cols, extent=cols),
         )
@@ -119,14 +92,14 @@ class Window:
             "Scales",
             "colour: the most a block can hold",
             scale[-2:],
-            self._colors(reach),
+            self.shades.colors(reach),
             [],
             noun="scale",
         )
         owners = held.first_items(panel.cells)
         return dataclasses.replace(
             panel,
-            label=(_real(packed.scales[self.place.scale][owners]),),
+            label=(real(packed.scales[self.place.scale][owners]),),
             exists=owners >= 0,
             marks=0 * owners,
         )
@@ -134,7 +107,7 @@ class Window:
     def panels(self) -> list[Panel]:
         error = self.decoded - self.original
         worst = float(abs(error).max())
-        gain = 2.0 ** max(math.floor(math.log2(self.limit / worst)), 0) if worst else 1
+        gain = 2.0 ** max(math.floor(math.log2(self.shades.limit / worst)), 0) if worst else 1
         flags = np.where(self.study.quality.clipped[self.coords], Mark.FLAG, Mark.NONE)
         return [
             self._grid("Original", "drag the box to another block", self.original),
@@ -151,55 +124,7 @@ class Window:
         ]
 
     def lines(self) -> Iterator[Line]:
-        packed, (word, shift, scale) = self.study.packed, self.place
-        scheme = packed.grid.scheme
-        words, width = packed.words[word].astype(np.int64), dtypes.bits_of(scheme.word)
-        fields = words >> shift & 2**scheme.bits - 1
-        yield Line("value", (*_indexed("x", self.coords), " = ", _real(self.original)))
-        for low in range(0, width, scheme.bits):
-            high = low + scheme.bits
-            bits = (
-                [Number(words >> high, width - high)] * (high < width)
-                + [Number(fields, scheme.bits, "key")]
-                + [Number(words % 2**low, low)] * (low > 0)
-            )
-            text = (
-                *_indexed("values", word),
-                " = ",
-                *joined(" ", [(each,) for each in bits]),
-                f", bits {low}–{high - 1}",
-            )
-            yield Line("word", text, shift == low)
-        how = (
-            "in the table"
-            if scheme.table
-            else f"less {scheme.bias}"
-            if scheme.bias
-            else f"as {scheme.value}"
-        )
-        levels, scales = _real(level_of(fields, scheme, np)), _real(packed.scales[scale])
-        yield Line("field", (Number(fields, role="key"), f", {how}, is level ", levels))
-        named: list[Text] = [(*_indexed("scales", scale), " = ", scales)]
-        product: Text = (levels, " × ", scales)
-        if packed.tensor_scale is not None:
-            named, product = (
-                [*named, ("tensor_scale = ", _real(packed.tensor_scale))],
-                (*product, " × ", _real(packed.tensor_scale)),
-            )
-        if packed.offsets is not None:
-            offsets = _real(packed.offsets[scale])
-            named, product = (
-                [*named, (*_indexed("offsets", scale), " = ", offsets)],
-                (*product, " + ", offsets),
-            )
-        yield Line("scale", joined(", ", named))
-        yield Line(
-            "decoded",
-            (
-                *product,
-                " = ",
-                _real(self.decoded, "result"),
-                ", off by ",
-                _real(self.decoded - self.original),
-            ),
-        )
+        *fields, last = arithmetic.lines(self.study.packed, self.coords)
+        yield Line("value", (*indexed("x", self.coords), " = ", real(self.original)))
+        yield from fields
+        yield Line(last.label, (*last.text, ", off by ", real(self.decoded - self.original)))

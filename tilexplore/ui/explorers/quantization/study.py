@@ -36,6 +36,7 @@ class Study:
 
     @classmethod
     def of(cls, original: NDArray[np.floating], value: Quantized) -> "Study":
+        assert isinstance(value.buffer, Packed)
         packed, decoded = value.buffer.on_host(), np.asarray(value.dequantize())
         return cls(original, value, packed, decoded, quality(original, decoded, packed))
 

@@ -1,0 +1,1 @@
+"""Files of weights, and the models that people download."""
