@@ -13,8 +13,10 @@ import tilexplore as tx
 from tests.notebooks import FOLDER, NOTEBOOKS, executed, outputs
 from tests.on_triton.helpers import bf16, require_triton
 from tilexplore.course import pictures
-from tilexplore.course.catalogue import MAKERS
+from tilexplore.course.catalogue import makers
 from tilexplore.maps.text import fill
+
+MAKERS = dict(makers())
 
 
 @tx.kernel("m n -> m")

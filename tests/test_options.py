@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental.pallas import BlockSpec
 
 import tilexplore as tx
 from tests.on_triton.helpers import require_triton
@@ -101,6 +102,7 @@ CALLS = {
     "tile.within": lambda: in_a_kernel(lambda _, t: t.within, "n", 0, 4),
     "traced.check": lambda: call(K.copy.trace(X).check),
     "traced.compile": lambda: require_triton() or call(K.copy.trace(X).compile),
+    "pallas.cost": lambda: call(tx.explore(BlockSpec((8,), lambda i: i), (8,), grid=1).value.cost),
     "traced.cost": lambda: call(K.copy.trace(X).cost),
     "traced.export": lambda: call(K.copy.trace(X).export, "a.py", name="copy"),
     "tx.BounceTile": lambda: call(tx.BounceTile, np.ones((16, 16), "f4")),
@@ -151,7 +153,9 @@ CALLS = {
     "tx.algebra.composition": lambda: call(tx.algebra.composition, "8:1", "4:2"),
     "tx.algebra.local_partition": lambda: call(tx.algebra.local_partition, "8:1", "4:1", 1),
     "tx.algebra.local_tile": lambda: call(tx.algebra.local_tile, "8:1", 4, 1),
-    "tx.algebra.recast_layout": lambda: call(tx.algebra.recast_layout, "f16[8]", "f32"),
+    "tx.algebra.recast_layout": lambda: call(
+        tx.algebra.recast_layout, "gmem_ptr[16b] o 8:1", "f32"
+    ),
     "tx.algebra.tile_to_shape": lambda: call(tx.algebra.tile_to_shape, "4:1", (8, 2)),
     "tx.algebra.logical_divide": lambda: call(tx.algebra.logical_divide, "8:1", "4:2"),
     "tx.bank_conflicts": lambda: call(tx.bank_conflicts, "f16[64,64]", "ldmatrix.x4"),

@@ -18,6 +18,7 @@ from tilexplore.ui.scene import Mark
 ROOT = Path(__file__).parents[1]
 PARTS = [
     "errors",
+    "lazy",
     "limits",
     "files",
     "dtypes",
@@ -44,6 +45,7 @@ PARTS = [
     "pallas",
     "ui",
     "course",
+    "site",
     "cli",
 ]
 

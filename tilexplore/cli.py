@@ -94,6 +94,9 @@ def _parser() -> argparse.ArgumentParser:
     site.add_argument(
         "notebooks", metavar="NOTEBOOK", nargs="*", type=Path, help="in place of the course's own"
     )
+    site.add_argument(
+        "--live", action="store_true", help="add Python for the browser, so that pages take typing"
+    )
     site.add_argument("--overwrite", action="store_true", help=_OVERWRITE)
     return parser
 
@@ -117,14 +120,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             lab(files.path_of(arguments.folder), words[own:])
             return 0
         if arguments.command == "site":
-            from tilexplore.course.site import write_site
+            from tilexplore.site.build import write_site
 
             notebooks = [files.path_of(each) for each in arguments.notebooks] or _course()
-            print(
-                write_site(
-                    files.path_of(arguments.folder), notebooks, overwrite=arguments.overwrite
-                )
-            )
+            folder = files.path_of(arguments.folder)
+            print(write_site(folder, notebooks, overwrite=arguments.overwrite, live=arguments.live))
             return 0
         names = ("color", "tile", "dtype", "shape", "values")
         options = {name: value for name in names if (value := getattr(arguments, name)) is not None}

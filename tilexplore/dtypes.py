@@ -4,10 +4,10 @@ import difflib
 import re
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tilexplore.errors import Error, brief
+from tilexplore.lazy import ml_dtypes
 
 _LONG_NAMES = {
     "bool": "bool",
@@ -101,4 +101,5 @@ def numpy_dtype(dtype: Any) -> np.dtype[Any]:
     long = "float32" if name == "tf32" else _LONG_NAMES.get(name)
     if long is None:
         raise Error(f"{name} gives a width but no type of value. Name one, such as f16 or u8.")
-    return np.dtype(getattr(ml_dtypes, long, long))
+    found: np.dtype[Any] = np.dtype(getattr(np if hasattr(np, long) else ml_dtypes, long))
+    return found

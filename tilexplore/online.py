@@ -5,10 +5,9 @@ No size of score is special: only a row with no score at all is treated apart.
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
+from tilexplore.lazy import jax, jnp
 from tilexplore.maps.arrays import namespace
 
 

@@ -63,7 +63,7 @@ const PAINTERS = {
       : svg("circle", { cx, cy, r, fill: color(fill), stroke: color(stroke) });
     dot.classList.add("tx-dot");
     if (tip) dot.append(svg("title", {}, tip));
-    if (Object.keys(sets).length && !channel.model.offline) {
+    if (Object.keys(sets).length && !channel.closed) {
       dot.classList.add("tx-target");
       dot.onclick = () => channel.request(sets);
     }

@@ -31,7 +31,7 @@ function mark([row, from, to, color]) {
 /** A listing that scrolls, and follows the running line. Its text is laid out only once. @type {(box: HTMLElement, code: Code, channel: Channel) => void} */
 export function showCode(box, code, channel) {
   const { lines, first, running, rows, marks, picks } = code;
-  const isLive = Boolean(picks) && !channel.model.offline;
+  const isLive = Boolean(picks) && !channel.closed;
   refresh(box, [lines, first, rows, marks, isLive], () => {
     Object.assign(box, { tabIndex: 0, role: "region", ariaLabel: "code" });
     box.style.cssText = `max-height: ${rows * ROW}px; --gutter: ${code.gutter}px`;

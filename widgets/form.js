@@ -5,12 +5,19 @@ import { progress, timeline } from "./playing.js";
 /**
  * @typedef {{kind: string, name: string, label: string, value: any, group: string,
  *   options: string[], low: number, high: number, lowest: string, step: number, stops: number[],
- *   disabled: boolean}} Control
+ *   disabled: boolean, unstored?: any}} Control `unstored` is true, or some of its options
  * @typedef {{element: HTMLElement, update: (control: Control, keepValue: boolean) => void}} Field
  * @typedef {(control: Control, send: (value: any) => void) => Field} Maker
  */
 
 const TYPING_PAUSE_MS = 180;
+const UNSTORED = "This setting is not stored in this page.";
+
+/** @type {(control: Control, option?: string) => {disabled: boolean, title: string}} */
+function availability({ disabled, unstored }, option) {
+  const isUnstored = unstored === true || Boolean(unstored && unstored.includes(option));
+  return { disabled: disabled || isUnstored, title: isUnstored ? UNSTORED : "" };
+}
 
 /** @param {Control} control */
 const fullName = ({ group, label }) => `${group} ${label}`.trim();
@@ -41,6 +48,7 @@ function text(_, send) {
     update(now, keepValue) {
       setText(label, now.label);
       patch(input, { ariaLabel: fullName(now), placeholder: now.lowest || "type or paste one" });
+      patch(input, { readOnly: now.disabled, ariaDisabled: String(now.disabled) });
       // A short field comes back respelt, which must not happen under the cursor.
       const isInUse = now.group && input.matches(":focus");
       if (!keepValue && !timer && !isInUse && input.value !== now.value) input.value = now.value;
@@ -99,6 +107,7 @@ function menu(control, send) {
     element: element("label", "", ...(control.label ? [control.label] : []), select),
     update(now, keepValue) {
       select.disabled = now.disabled;
+      [...select.options].forEach((each, n) => patch(each, availability(now, now.options[n])));
       if (!keepValue) select.value = now.value;
     },
   };
@@ -115,7 +124,7 @@ function choice(control, send) {
     update(now) {
       buttons.forEach((button, n) => {
         patch(button, {
-          disabled: now.disabled,
+          ...availability(now, now.options[n]),
           ariaPressed: String(now.options[n] === now.value),
         });
       });
@@ -178,6 +187,7 @@ export class Form {
         MAKERS[kind](control, (value) => this.channel.request({ [name]: value }));
       fields.set(key, field);
       patch(field.element.dataset, { control: name });
+      patch(field.element, { title: availability(control).title });
       field.update(control, this.fields.has(key) && this.channel.isPending(name));
       if (group && !groups.has(group)) {
         const box = this.groups.get(group) ?? element("div", "tx-group", element("b", "", group));

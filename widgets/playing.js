@@ -41,6 +41,7 @@ export function timeline(control, send) {
     element: element("span", "tx-field tx-timeline", play, back, on, range, count),
     update(now, keepValue) {
       patch(range, { max: now.high });
+      [play, back, on, range].forEach((each) => patch(each, { disabled: now.disabled }));
       behind = keepValue;
       if (!keepValue) range.value = now.value;
       if (!keepValue && now.value === now.high) pause();

@@ -10,9 +10,10 @@ from tests.lab import command
 from tests.ui import gallery
 from tilexplore.ui.render import frames
 
+# A listing scrolls what is inside it.
 OVERFLOWING = """() => [...document.querySelectorAll(".tx, .tx *")].filter((each) => {
   const [own, outer] = [each, each.closest(".tx")].map((e) => e.getBoundingClientRect());
-  return own.width && own.right > outer.right + 1 && !each.closest("svg");
+  return own.width && own.right > outer.right + 1 && !each.closest("svg, .tx-listing > *");
 }).map((each) => each.className + " " + each.textContent.slice(0, 40))"""
 UNNAMED = """() => [...document.querySelectorAll(".tx :is(input, select, textarea, button)")]
   .filter((each) => !each.ariaLabel && !each.textContent).map((each) => each.outerHTML)"""

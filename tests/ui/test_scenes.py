@@ -15,6 +15,7 @@ from tests.strategies import any_map, layouts, nestable
 from tilexplore import algebra
 from tilexplore.maps.text import fill
 from tilexplore.ui.explorers.choose import explorer_for
+from tilexplore.ui.explorers.operation import OPERATIONS
 from tilexplore.ui.render.encode import Encoder
 from tilexplore.ui.scene import Mark
 
@@ -78,7 +79,7 @@ def test_a_divide_marks_its_overhang():
 
 
 @settings(max_examples=300)
-@given(st.sampled_from(algebra.__all__), st.one_of(layouts(), nestable(), any_map), st.data())
+@given(st.sampled_from(OPERATIONS), st.one_of(layouts(), nestable(), any_map), st.data())
 @pytest.mark.filterwarnings("ignore:Copies of the tile")
 def test_operands_share_colours_and_values_with_their_result(name, a, data):
     by_mode = st.lists(st.one_of(st.none(), st.integers(1, 4)), min_size=1, max_size=2)

@@ -133,7 +133,7 @@ def test_any_entries_lead_to_the_picture_of_a_fresh_explorer(name):
 
 def test_the_law_is_tried_on_every_explorer():
     tried = {type(opened(each)) for each in PICTURES.values()}
-    tried |= set() if gallery.HAS_TRITON else {choose.CompiledExplorer}
+    tried |= set() if gallery.HAS_TRITON else {choose._WHOLES[0].explorer}
     assert tried >= {each.explorer for each in (*registry.REGISTRY, *choose._WHOLES)} | {
         AttentionExplorer,
         PallasExplorer,

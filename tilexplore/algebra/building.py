@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-from jax.typing import DTypeLike
-
 from tilexplore import dtypes
 from tilexplore.algebra.derivation import Derivation
 from tilexplore.algebra.operations import as_numbers, product, read_parts
 from tilexplore.errors import Error, integer
+from tilexplore.lazy import DTypeLike
 from tilexplore.maps.algebra import building, operands
 from tilexplore.maps.base import Map
 from tilexplore.maps.layout import Layout

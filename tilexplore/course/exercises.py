@@ -14,6 +14,7 @@ from tilexplore.course import judging, pictures
 from tilexplore.course.judging import Wrong
 from tilexplore.course.pictures import Picture
 from tilexplore.errors import Error, brief
+from tilexplore.lazy import Missing
 from tilexplore.maps.base import Map
 from tilexplore.notation.read import as_map
 from tilexplore.ui.api import widget_of
@@ -96,20 +97,27 @@ class Exercise:
             )
         return lambda answer: judging.same_function(answer, solution, cases)
 
-    def check(self, answer: Any) -> "Verdict":
-        """Truthy if it is right. `...` stands for no answer yet."""
-        if answer is ...:
-            return Verdict(self, None, self._picture)
+    def _wrong(self, answer: Any) -> Wrong | None:
         try:
             found: Any = self._judge(_read(answer, self.solution))
+        except Missing:  # which is no fault of the answer
+            raise
         except Error as error:
             found = Wrong(str(error), getattr(error, "dma", None))
         except Exception as error:  # the answer may be any code at all
             found = Wrong(f"Trying it raised {type(error).__name__}: {error}")
-        if found is None:
+        if found is None or (
+            isinstance(found, Wrong) and found.reason is not None and str(found.reason)
+        ):
+            return found
+        raise Error(f"A judge gives None, or tx.Wrong(reason), but this gave {brief(found)}.")
+
+    def check(self, answer: Any) -> "Verdict":
+        """Truthy if it is right. `...` stands for no answer yet."""
+        if answer is ...:
+            return Verdict(self, None, self._picture)
+        if (found := self._wrong(answer)) is None:
             return Verdict(self, "", None)
-        if not isinstance(found, Wrong) or found.reason is None or not str(found.reason):
-            raise Error(f"A judge gives None, or tx.Wrong(reason), but this gave {brief(found)}.")
         shown = None
         with contextlib.suppress(Error):  # an answer may be too wrong to draw
             shown = pictures.as_picture(found.picture)
@@ -156,7 +164,7 @@ class Verdict:
     @property
     def picture(self) -> Any:
         """A widget of the counterexample, or of the task; or None."""
-        return self._picture and widget_of(*self._picture)
+        return self._picture and widget_of(*pictures.unaided(self._picture))
 
     def _html(self) -> str:
         text = self._exercise._html()

@@ -39,16 +39,14 @@ def same_map(answer: Any, wanted: Map) -> Wrong | None:
     if yours.extents != wanted.extents:
         noun = "the size" if is_mapping else "the shape"
         mine, theirs = (m.size if is_mapping else m.extents for m in (yours, wanted))
-        return Wrong(f"Yours has {noun} {mine}, and the target {theirs}.", yours)
+        return Wrong(
+            f"Yours has {noun} {mine}, and the target {theirs}.", pictures.beside(yours, wanted)
+        )
     if verdict := compare(yours, wanted):
         return None
     reason = verdict.reason.replace("the first", "yours").replace("the second", "the target")
-    is_plain = verdict.coordinate is not None and wanted.outputs == ("offset",)
     return Wrong(
-        f"{reason[0].upper()}{reason[1:]}.",
-        pictures.beside(yours, wanted, verdict.coordinate)
-        if is_plain
-        else pictures.picture(yours, pin=verdict.coordinate),
+        f"{reason[0].upper()}{reason[1:]}.", pictures.beside(yours, wanted, verdict.coordinate)
     )
 
 

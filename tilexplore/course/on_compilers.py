@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from tilexplore import lazy
 from tilexplore.course import judging
 from tilexplore.course.exercises import Exercise
 from tilexplore.course.judging import Wrong
 from tilexplore.course.pictures import picture
 from tilexplore.errors import integer, integers
 from tilexplore.gpu.banks import bank_conflicts
+from tilexplore.lazy import jax
 from tilexplore.notation.read import layout
 
 _FIELDS = ("vec", "perPhase", "maxPhase")
@@ -59,8 +61,7 @@ def mend_a_dump() -> Exercise:
 
 
 def mend_a_blockspec() -> Exercise:
-    import jax
-    from jax.experimental import pallas
+    pallas = lazy.imported("jax.experimental.pallas")
 
     def column_sums(x: Any, grid: Any, x_map: Any, out_map: Any, **options: Any) -> Any:
         def kernel(x_ref: Any, out_ref: Any) -> None:
@@ -105,5 +106,34 @@ def mend_a_blockspec() -> Exercise:
             "The three steps that add into one block of the output must come one after another.",
         ],
         picture=picture(column_sums, x.shape, **broken),
+        judge=judge,
+    )
+
+
+def _accumulator(rows: int, columns: int) -> Any:
+    """As Triton lays it out for H100, with a warp for each 16 rows."""
+    return layout(
+        f"tensor<{rows}x{columns}xf32, #ttg.nvidia_mma<{{versionMajor = 3, versionMinor = 0, "
+        f"warpsPerCTA = [{rows // 16}, 1], instrShape = [16, {columns}, 16]}}>>"
+    )
+
+
+def find_the_register() -> Exercise:
+    held = _accumulator(128, 128)
+
+    def judge(answer: Any) -> Wrong | None:
+        place = judging.only(answer, "warp", "lane", "register")
+        cell = held(**{name: integer(index, f"A {name}") for name, index in place.items()})
+        return None if cell == (107, 21) else Wrong(f"That one holds {cell}.", held)
+
+    return Exercise(
+        "The pattern of this 32×16 corner of an accumulator goes on to 128×128, among 8 warps. "
+        "Where is cell (107, 21) then? Answer with a dict of `warp`, `lane` and `register`.",
+        {"warp": 6, "lane": 14, "register": 11},
+        hints=[
+            "A warp has 16 rows, and each 8 columns take 4 more registers.",
+            "What is left is cell (11, 5) of the first warp's first 8 columns. Point at it.",
+        ],
+        picture=_accumulator(32, 16),
         judge=judge,
     )

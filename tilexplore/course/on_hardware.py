@@ -1,7 +1,9 @@
 """Exercises on tensor maps, banks, lanes, quantization and DMA."""
 
 import math
+import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,13 +17,13 @@ from tilexplore.gpu.banks import bank_conflicts
 from tilexplore.gpu.fragments import fragment
 from tilexplore.gpu.im2col import Im2colMap
 from tilexplore.gpu.tiled import TensorMap
+from tilexplore.maps import arrays
 from tilexplore.maps.layout import Layout
 from tilexplore.notation.mapping import as_mapping
 from tilexplore.notation.read import layout
 from tilexplore.npu import rules
 from tilexplore.npu.dma import Refused, transfer
 from tilexplore.npu.tensor import Tensor
-from tilexplore.quant.quantized import quantize
 
 
 def fix_a_descriptor() -> Exercise:
@@ -35,7 +37,8 @@ def fix_a_descriptor() -> Exercise:
         try:
             tensor = TensorMap(shape, box, dtype="f16", swizzle=128)
         except Error as error:
-            return Wrong(str(error), outlined(box) if len(box) == 2 else None)
+            broken = re.sub(r" (Use|Pad|Shrink|Make) .*", "", str(error))  # less their ways out
+            return Wrong(broken, outlined(box) if len(box) == 2 else None)
         cells = math.prod(box)
         return None if cells == 2048 else Wrong(f"It moves {cells:,} elements, not 2,048.", tensor)
 
@@ -51,11 +54,18 @@ def fix_a_descriptor() -> Exercise:
 
 def load_a_halo() -> Exercise:
     values = np.arange(1, 129, dtype="f4").reshape(8, 16)
-    tensor, wanted = TensorMap(values, (4, 8)), np.pad(values[:3, 12:], ((1, 0), (0, 4)))
+    tensor, wanted = (
+        TensorMap((8, 16), (4, 8), dtype="f32"),
+        np.pad(values[:3, 12:], ((1, 0), (0, 4))),
+    )
 
     def judge(answer: Any) -> Wrong | None:
-        wrong = judging.same_values(tensor.load(answer), wanted, {})
-        return wrong and Wrong(wrong.reason, picture(tensor, at=answer))
+        start, _ = tensor._plan.checked(answer, store=False)
+        cells = tensor._plan.cells(start, arrays.open_grid(tensor.box))
+        tile = np.where(arrays.inside(cells, (8, 16)), values[cells[0] % 8, cells[1] % 16], 0)
+        return judging.same_values(
+            tile.astype(int), wanted.astype(int), {"tensor": values.astype(int)}
+        )
 
     return Exercise(
         "At which (row, column) must a 4×8 box be loaded, to give this tile?",
@@ -193,6 +203,8 @@ def shuffle_a_row() -> Exercise:
 
 
 def tame_the_outliers() -> Exercise:
+    from tilexplore.quant.quantized import quantize
+
     weights = np.random.default_rng(0).normal(0, 0.02, (16, 256)).astype("f4")
     weights[:, 10] = 1
 
@@ -203,7 +215,7 @@ def tame_the_outliers() -> Exercise:
         if bits <= 5 and error < 0.0055:
             return None
         reason = f"It takes {bits:.2f} bits a weight, and errs by {error:.4f}."
-        return Wrong(reason, picture(weights, answer))
+        return Wrong(reason, partial(picture, weights, answer))
 
     return Exercise(
         "Column 10 is an outlier. Give a format or a `tx.Scheme` that takes at most 5 bits a "

@@ -1,4 +1,4 @@
-"""Exercises on tiling, kernels, online softmax, exported code and meshes."""
+"""Exercises on tiling, kernels and meshes."""
 
 import math
 from typing import Any
@@ -13,9 +13,6 @@ from tilexplore.course import judging, pictures
 from tilexplore.course.exercises import Exercise
 from tilexplore.course.judging import Wrong
 from tilexplore.course.pictures import picture
-from tilexplore.errors import integer, integers
-from tilexplore.maps.layout import Layout
-from tilexplore.notation.read import layout
 
 _SQUARE = (4096, 4096)
 
@@ -67,88 +64,6 @@ def row_means() -> Exercise:
         means,
         hints='The last tile may be short. Add up all the tiles, and divide by `tx.size("n")`.',
         picture=pictures.numbers({"x": cases[0][0]}, None, cases[0][0].mean(1)),
-        judge=judge,
-    )
-
-
-def _softmax_cases() -> list[tuple[Any, Any]]:
-    """Scores and values. Some scores would overflow exp, and some vanish in it."""
-    scores, values = np.array([1.0, 0, 3, 2, -1, 4]), np.array([3.0, 6, 9, 1, 5, 2])
-    return [
-        (each, values)
-        for each in (scores, scores[::-1], 900 * scores, np.linspace(5000, 0, 6), scores - 2000)
-    ]
-
-
-def _attended(scores: Any, values: Any) -> tuple[Any, Any]:
-    weights = np.exp(scores - scores.max())
-    return weights @ values / weights.sum(), scores.max() + np.log(weights.sum())
-
-
-def softmax_update() -> Exercise:
-    def update(top: Any, total: Any, acc: Any, scores: Any, values: Any) -> Any:
-        new_top = max(top, scores.max())
-        decay, weights = np.exp(top - new_top), np.exp(scores - new_top)
-        return new_top, decay * total + weights.sum(), decay * acc + weights @ values
-
-    def exact(scores: Any, values: Any) -> Any:
-        return np.array([_attended(scores[:n], values[:n])[0] for n in (2, 4, 6)])
-
-    def judge(answer: Any) -> Wrong | None:
-        def streamed(scores: Any, values: Any) -> Any:
-            state, outputs = (-np.inf, 0.0, 0.0), []
-            for start in (0, 2, 4):
-                state = answer(*state, scores[start : start + 2], values[start : start + 2])
-                outputs.append(np.divide(state[2], state[1]))
-            return np.array(outputs)
-
-        wrong = judging.same_function(streamed, exact, _softmax_cases())
-        return wrong and Wrong(f"Take acc / total after each tile. {wrong.reason}", wrong.picture)
-
-    return Exercise(
-        "Complete the update, which gets two keys at a time. After each tile, `acc / total` must "
-        "be the softmax-weighted mean of the values so far, however large the scores are.",
-        update,
-        hints="The old sums were measured against the old top. Scale both by exp(top − new_top).",
-        picture=pictures.numbers(
-            judging.named(exact, _softmax_cases()[0]), None, exact(*_softmax_cases()[0])
-        ),
-        judge=judge,
-    )
-
-
-def merge_two_halves() -> Exercise:
-    def merge(out_a: Any, lse_a: Any, out_b: Any, lse_b: Any) -> Any:
-        lse = np.logaddexp(lse_a, lse_b)
-        return out_a * np.exp(lse_a - lse) + out_b * np.exp(lse_b - lse)
-
-    cases = [(*_attended(s[:3], v[:3]), *_attended(s[3:], v[3:])) for s, v in _softmax_cases()]
-    return Exercise(
-        "Two halves of the keys each give one number as output, and `lse`, the log of their sum of "
-        "exp(score). Write `merge(out_a, lse_a, out_b, lse_b)`, which gives the output for all.",
-        merge,
-        hints="It is a mean weighted by exp(lse). Subtract something first, or exp will overflow.",
-        picture=pictures.numbers(judging.named(merge, cases[0]), None, merge(*cases[0])),
-        cases=cases,
-    )
-
-
-def strided_tile() -> Exercise:
-    wanted = layout("(6,8):(8,1)")[2:5, 4:6]
-    turned = Layout((2, 3), (1, 8), origin=wanted(0, 0))
-
-    def judge(answer: Any) -> Wrong | None:
-        offset, sizes, strides = answer
-        sizes, strides = integers(sizes, "A size"), integers(strides, "A stride")
-        return judging.same_map(
-            Layout(sizes, strides, origin=integer(offset, "The offset")), turned
-        )
-
-    return Exercise(
-        "`a` is 6×8, row-major. Give the `(offset, sizes, strides)` of `a[2:5, 4:6].T`.",
-        (20, (2, 3), (1, 8)),
-        hints="The offset is that of the first cell. A transpose swaps both sizes and strides.",
-        picture="(6,8):(8,1)",
         judge=judge,
     )
 

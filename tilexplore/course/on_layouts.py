@@ -8,8 +8,9 @@ from tilexplore import algebra
 from tilexplore.course import judging, pictures
 from tilexplore.course.exercises import Exercise
 from tilexplore.course.judging import Wrong
-from tilexplore.course.pictures import picture
+from tilexplore.errors import integer, integers
 from tilexplore.maps.function import FunctionMap
+from tilexplore.maps.layout import Layout
 from tilexplore.notation.mapping import mapping
 from tilexplore.notation.read import layout
 from tilexplore.views.view import View
@@ -19,7 +20,7 @@ _PICTURE = "Write the layout for this picture"
 
 def column_major() -> Exercise:
     return Exercise(
-        f'{_PICTURE}, as in `"(4,6):(6,1)"`.',
+        f'{_PICTURE}, in quotes, as in `"(2,3):(3,1)"`.',
         "(4,6):(1,4)",
         hints="A stride is how much the offset grows in one step along its axis.",
     )
@@ -74,7 +75,8 @@ def turn_a_view() -> Exercise:
             found = answer(View(values))
             if not isinstance(found, View):
                 return Wrong("Return a view, and read nothing.")
-            if wrong := judging.same_values(found.read(), np.rot90(values, -1), {"view": values}):
+            seen = values.ravel()[found.map.offsets()]
+            if wrong := judging.same_values(seen, np.rot90(values, -1), {"view": values}):
                 return wrong
         return None
 
@@ -154,11 +156,12 @@ def partition_spec() -> Exercise:
         text = str(answer).strip()
         yours = layout(f"[8,8] Mesh(x=2, y=4) {'P' * text.startswith('(')}{text}")
         if yours.extents != wanted.extents:
-            return Wrong(f"Your blocks are {yours.extents[1:]}, not {wanted.extents[1:]}.", yours)
+            reason = f"Your blocks are {yours.extents[1:]}, not {wanted.extents[1:]}."
+            return Wrong(reason, pictures.beside(yours, wanted))
         for device in range(8):
             if (own := yours(device=device)) != (right := wanted(device=device)):
                 reason = f"Device {device}'s block starts at {own}, and should start at {right}."
-                return Wrong(reason, picture(yours, device=device))
+                return Wrong(reason, pictures.beside(yours, wanted))
         return None
 
     return Exercise(
@@ -166,5 +169,25 @@ def partition_spec() -> Exercise:
         "P(None, (y, x))",
         hints="One axis may be cut by two mesh axes, the slower first: `(x, y)`.",
         picture=pictures.secret(wanted),
+        judge=judge,
+    )
+
+
+def strided_tile() -> Exercise:
+    wanted = layout("(6,8):(8,1)")[2:5, 4:6]
+    turned = Layout((2, 3), (1, 8), origin=wanted(0, 0))
+
+    def judge(answer: Any) -> Wrong | None:
+        offset, sizes, strides = answer
+        sizes, strides = integers(sizes, "A size"), integers(strides, "A stride")
+        return judging.same_map(
+            Layout(sizes, strides, origin=integer(offset, "The offset")), turned
+        )
+
+    return Exercise(
+        "`a` is 6×8, row-major. Give the `(offset, sizes, strides)` of `a[2:5, 4:6].T`.",
+        (20, (2, 3), (1, 8)),
+        hints="The offset is that of the first cell. A transpose swaps both sizes and strides.",
+        picture="(6,8):(8,1)",
         judge=judge,
     )

@@ -1,5 +1,6 @@
 """Exercises on tensor cores, waves, caches and pipelines. None needs a GPU, or Triton."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,8 +14,6 @@ from tilexplore.course import judging
 from tilexplore.course.exercises import Exercise
 from tilexplore.course.judging import Wrong
 from tilexplore.course.pictures import picture
-from tilexplore.errors import integer
-from tilexplore.notation.read import layout
 
 
 def _bf16(*shape: int) -> Any:
@@ -64,35 +63,6 @@ def reach_the_tensor_cores() -> Exercise:
     )
 
 
-def _accumulator(rows: int, columns: int) -> Any:
-    """As Triton lays it out for H100, with a warp for each 16 rows."""
-    return layout(
-        f"tensor<{rows}x{columns}xf32, #ttg.nvidia_mma<{{versionMajor = 3, versionMinor = 0, "
-        f"warpsPerCTA = [{rows // 16}, 1], instrShape = [16, {columns}, 16]}}>>"
-    )
-
-
-def find_the_register() -> Exercise:
-    held = _accumulator(128, 128)
-
-    def judge(answer: Any) -> Wrong | None:
-        place = judging.only(answer, "warp", "lane", "register")
-        cell = held(**{name: integer(index, f"A {name}") for name, index in place.items()})
-        return None if cell == (107, 21) else Wrong(f"That one holds {cell}.", held)
-
-    return Exercise(
-        "The pattern of this 32×16 corner of an accumulator goes on to 128×128, among 8 warps. "
-        "Where is cell (107, 21) then? Answer with a dict of `warp`, `lane` and `register`.",
-        {"warp": 6, "lane": 14, "register": 11},
-        hints=[
-            "A warp has 16 rows, and each 8 columns take 4 more registers.",
-            "What is left is cell (11, 5) of the first warp's first 8 columns. Point at it.",
-        ],
-        picture=_accumulator(32, 16),
-        judge=judge,
-    )
-
-
 def fill_the_wave() -> Exercise:
     shapes = _bf16(2432, 4096), _bf16(4096, 1792)
 
@@ -101,7 +71,7 @@ def fill_the_wave() -> Exercise:
         cost = traced.cost("H100")
         if excess := next(cost._excesses(), None):
             return Wrong(excess, traced)
-        blocks, shown = cost._launches[0].grid.blocks, picture(traced, view="waves")
+        blocks, shown = cost._launches[0].grid.blocks, partial(picture, traced, view="waves")
         if cost.waves > 1:
             return Wrong(f"{blocks:,} blocks take {cost.waves:,} waves.", shown)
         return None if blocks >= 120 else Wrong(f"Only {blocks} SMs have a block.", shown)
@@ -135,7 +105,7 @@ def hide_the_waits() -> Exercise:
         if excess := next(cost._excesses(), None):
             return Wrong(excess, found)
         reason = f"It takes {figures.seconds(cost.seconds)}, and is {cost.bound}-bound."
-        return None if cost.seconds <= most else Wrong(reason, picture(found, view="time"))
+        return None if cost.seconds <= most else Wrong(reason, partial(picture, found, view="time"))
 
     return Exercise(
         f"Bring the modelled time of this 16384³ matmul in bf16 down to {figures.seconds(most)} on "

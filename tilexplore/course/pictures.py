@@ -1,6 +1,7 @@
 """The pictures of exercises: one that keeps its answer secret, and one of wrong numbers."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -35,6 +36,8 @@ def as_picture(given: Any) -> Picture | None:
     """From a widget, or from anything that `tx.explore` takes."""
     if given is None or isinstance(given, Picture):
         return given
+    if isinstance(given, functools.partial):  # one that is slow to make, and may not be wanted
+        return as_picture(given())
     if hasattr(given, "_session"):
         return Picture(given._session.explorer, given.pinned)
     return picture(given)
@@ -52,6 +55,29 @@ class Fixed(Explorer):
 
     def declared(self, pending: Entries) -> list[Control]:
         return []
+
+
+@dataclass(frozen=True)
+class Unaided(Explorer):
+    """An explorer without the button that would mend it, and so give an exercise away."""
+
+    shown: Explorer
+
+    @property
+    def value(self) -> Any:
+        return self.shown.value
+
+    def scene(self) -> Scene:
+        return self.shown.scene()
+
+    def declared(self, pending: Entries) -> list[Control]:
+        return [e for e in self.shown.declared_within(Unaided, pending) if e.name != "fix"]
+
+
+def unaided(given: Picture) -> Picture:
+    own: Any = given.explorer
+    quiet = dataclasses.replace(own, advises=False) if hasattr(own, "advises") else own
+    return Picture(Unaided(quiet), given.pin)
 
 
 def unspelt(m: Map) -> Map:
@@ -72,7 +98,30 @@ def secret(m: Map) -> Picture:
     return Picture(Fixed(shown))
 
 
-def beside(yours: Map, wanted: Map, pin: Any) -> Picture:
+def _apart(yours: Map, wanted: Map) -> Picture:
+    """For maps that cannot be compared cell by cell: the first panels of each, with no link."""
+    scenes = [secret(m).explorer.scene() for m in (yours, wanted)]
+    counts = [len(scene.panels[0].cells) if scene.panels else 0 for scene in scenes]
+    spare = [(0, counts[1]), (counts[0], 0)]
+    panels = [
+        dataclasses.replace(
+            panel,
+            title=f"{title}: {panel.title}",
+            cells=np.pad(panel.cells, pad, constant_values=-1),
+        )
+        for scene, title, pad in zip(scenes, ("Yours", "The target"), spare, strict=True)
+        for panel in scene.panels[:2]
+    ]
+    # Each has its own scale of colours.
+    legend = dataclasses.replace(scenes[1].legend, ticks=())
+    return Picture(
+        Fixed(Scene(f"{yours}, beside the target", panels, legend, coords=[np.arange(sum(counts))]))
+    )
+
+
+def beside(yours: Map, wanted: Map, pin: Any = None) -> Picture:
+    if pin is None or wanted.outputs != ("offset",):
+        return _apart(yours, wanted)
     scene = explorer_for(yours, unspelt(wanted)).scene()
     panels = [
         dataclasses.replace(panel, title=title, caption="")
@@ -117,7 +166,7 @@ def numbers(
     """Small arrays, with the `wrong` cells of yours outlined."""
     corner = (np.argwhere(_matrix(wrong))[:1] // MOST * MOST).ravel().tolist() or (0, 0)
     results = [_card("yours", yours, corner, wrong)] if yours is not None else []
-    results += [_card("wanted", wanted, corner)] if wanted is not None else []
+    results += [_card("the target", wanted, corner)] if wanted is not None else []
     keys = [(charts.shades, "values, low to high")]
     keys += [(charts.swatch(stroke="warning", thickness=2), "wrong")] * bool(np.any(wrong))  # type: ignore[list-item]
     sections = [

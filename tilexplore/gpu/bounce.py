@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -15,7 +13,8 @@ from tilexplore import online
 from tilexplore.display import Shown
 from tilexplore.errors import Error, brief, integer, integers
 from tilexplore.gpu.banks import BankConflicts, bank_conflicts
-from tilexplore.maps.arrays import Array, Ints, namespace, open_grid
+from tilexplore.lazy import pytree
+from tilexplore.maps.arrays import Array, Ints, canonical, is_kind, namespace, open_grid
 from tilexplore.maps.base import Map
 from tilexplore.maps.layout import Layout
 from tilexplore.maps.threads import Fragment
@@ -101,7 +100,7 @@ class Whitebox:
         yield held[lane - lane % self.sharing]
 
 
-@jax.tree_util.register_pytree_node_class
+@pytree
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class BounceTile(Shown):
     """Three copies of a tile: opaque `cmma`, a slot in `shared`, and the lanes' `fragment`.
@@ -124,8 +123,8 @@ class BounceTile(Shown):
         box = Whitebox.of(values, layout, lanes) if isinstance(values, tuple) else None
         array = np.zeros(box.shape, np.float32) if box else as_array(values, "A bounce tile")
         box = box or Whitebox.of(array.shape, layout, lanes)
-        is_float = jnp.issubdtype(array.dtype, jnp.floating)
-        array = array.astype(jax.dtypes.canonicalize_dtype(array.dtype if is_float else "float32"))
+        is_float = is_kind(array.dtype, np.floating)
+        array = array.astype(canonical(array.dtype) if is_float else "float32")
         blank = namespace(array).zeros(array.size, array.dtype)
         vars(self).update(
             _cmma=array, _shared=blank, _fragment=blank[box.slots], _box=box, _stale=FRAGMENT

@@ -1,5 +1,7 @@
 """What tiled and im2col maps share: their tensor, their tile in shared memory, and each copy."""
 
+from __future__ import annotations
+
 import functools
 import inspect
 import math
@@ -9,15 +11,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-import jax
 import numpy as np
-from jax.typing import DTypeLike
 
 from tilexplore import dtypes, machines
 from tilexplore.display import Shown
 from tilexplore.errors import Error, brief, integer, integers
 from tilexplore.gpu import rules
 from tilexplore.gpu.rules import Descriptor
+from tilexplore.lazy import DTypeLike, jax
 from tilexplore.maps import arrays, tree
 from tilexplore.maps.arrays import Index, Mask
 from tilexplore.maps.base import Map
@@ -49,8 +50,8 @@ def _tensor(source: Any) -> tuple[View | None, Layout]:
         (source._route.strided() or source.map) if is_view else source,
         dtype=source.dtype if is_view else None,
     )
-    has_data = isinstance(source, np.ndarray | jax.Array | View)
-    if isinstance(source, jax.Array) or (
+    has_data = isinstance(source, np.ndarray | View) or arrays.is_jax(source)
+    if arrays.is_jax(source) or (
         isinstance(source, np.ndarray) and source.flags.c_contiguous and 0 in source.strides
     ):
         m = Layout(source.shape, tree.row_major(source.shape), dtype=m.dtype)

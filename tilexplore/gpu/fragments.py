@@ -1,9 +1,8 @@
 """`tx.fragment`: which register of which lane holds each cell. A register here counts elements."""
 
-from jax.typing import DTypeLike
-
 from tilexplore import dtypes
 from tilexplore.errors import Error, brief, integer, integers
+from tilexplore.lazy import DTypeLike
 from tilexplore.maps.arrays import Extents
 from tilexplore.maps.base import Map
 from tilexplore.maps.threads import Fragment

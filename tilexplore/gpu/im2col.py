@@ -1,17 +1,18 @@
 """im2col tensor maps: one load fetches one filter tap, for a column of output pixels."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import jax
-
 from tilexplore.errors import Error, brief, integer, integers
 from tilexplore.gpu import engine, rules
 from tilexplore.gpu.engine import Checks, Engine
 from tilexplore.gpu.rules import Descriptor
+from tilexplore.lazy import jax, pytree
 from tilexplore.maps import arrays, tree
 from tilexplore.maps.arrays import Extents, Index
 from tilexplore.maps.layout import Layout
@@ -177,7 +178,7 @@ class Column:
         )
 
 
-@jax.tree_util.register_pytree_node_class
+@pytree
 class Im2colMap(Engine):
     """A read-only im2col descriptor over a tensor of shape (N, spatial..., C).
 
@@ -234,7 +235,7 @@ class Im2colMap(Engine):
         swizzle: int | str | None = None,
         fill: str = "zero",
         **tensor: Any,
-    ) -> "Im2colMap":
+    ) -> Im2colMap:
         """`padding` is "SAME", "VALID", a width, or a width or (before, after) per spatial axis."""
         if "element_strides" in tensor:
             raise Error("A convolution's element strides are its stride. Pass stride= instead.")

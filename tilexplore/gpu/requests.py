@@ -19,7 +19,7 @@ from tilexplore.notation.read import as_map
 
 def machine_for(given: str | Machine | None, lanes: int) -> Machine:
     """The machine whose banks serve so many lanes."""
-    found = machines.machine(given or ("MI300X" if lanes > WARP else "H100"))
+    found = machines.machine(("MI300X" if lanes > WARP else "H100") if given is None else given)
     if "shared" not in found.tiers or found.name.startswith("TPU"):
         raise Error(f'{found.name} has no banks of shared memory. Use a GPU, such as "H100".')
     if lanes > found._sm.lanes:

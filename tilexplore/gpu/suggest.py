@@ -131,6 +131,8 @@ def suggest_layouts(
     They rank by wavefronts, then bytes. The other arguments are as in `bank_conflicts`.
     """
     tile, found = tile_for(layout, holders_in(write, read), machine)
+    if not tile.layout.extents:
+        raise Error(f"{tile.layout} has no axes, so it has no other layout. Give a tile.")
     patterns = [
         (_pattern(tile, write, write_bytes_per_lane), True),
         (_pattern(tile, read, read_bytes_per_lane), False),

@@ -1,11 +1,12 @@
 """Tiled tensor maps: the TMA copies a box of a tensor to or from shared memory."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 from numpy.typing import ArrayLike
 
 from tilexplore.errors import Error, integers
@@ -13,6 +14,7 @@ from tilexplore.gpu import engine, rules
 from tilexplore.gpu.engine import Checks, Engine
 from tilexplore.gpu.rules import Descriptor
 from tilexplore.gpu.tma_dumps import TmaDump
+from tilexplore.lazy import jax, pytree
 from tilexplore.maps import arrays
 from tilexplore.maps.arrays import Extents, Index, Mask
 from tilexplore.notation.source import TMA_DUMP
@@ -82,7 +84,7 @@ class Box:
         return data.store(tuple(cells), tile, checked=True, mask=legal)
 
 
-@jax.tree_util.register_pytree_node_class
+@pytree
 class TensorMap(Engine):
     """A TMA descriptor, checked against the hardware's rules, and the copies that it makes.
 

@@ -1,13 +1,14 @@
 """Tracebacks that show a kernel's author their own lines, and not those of the tracer."""
 
 import functools
+import os
+import sys
 from collections.abc import Callable
 from types import TracebackType
 from typing import ParamSpec, TypeVar
 
-import jax
-
 from tilexplore.errors import Error
+from tilexplore.lazy import jax
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -25,11 +26,17 @@ def with_short_traceback(
         try:
             return function(*arguments, **keywords)
         except Exception as error:
-            if jax.config.values["jax_traceback_filtering"] != "off":
+            if _filtering() != "off":
                 _shorten(error)
             raise  # bare, as naming the error would add this frame again
 
     return entered
+
+
+def _filtering() -> object:
+    if sys.modules.get("jax"):
+        return jax.config.values["jax_traceback_filtering"]
+    return os.environ.get("JAX_TRACEBACK_FILTERING")
 
 
 def _package(entry: TracebackType) -> str:

@@ -1,36 +1,58 @@
 """Index arithmetic that serves Python integers, NumPy arrays and JAX tracers alike."""
 
+from __future__ import annotations
+
 import functools
 import operator
+import os
+import sys
 from collections.abc import Sequence
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
-import jax
-import jax.numpy as jnp
-import ml_dtypes
 import numpy as np
-from jax.experimental import checkify
 from numpy.typing import NDArray
 
-from tilexplore import limits
+from tilexplore import lazy, limits
 from tilexplore.errors import Error, TooLarge, brief, integer
+from tilexplore.lazy import jax, jnp, ml_dtypes
 
 Index: TypeAlias = Any
 Ints: TypeAlias = NDArray[np.int64]
-Array: TypeAlias = jax.Array | NDArray[Any]
+if TYPE_CHECKING:
+    Array: TypeAlias = jax.Array | NDArray[Any]
+else:
+    Array = Any
 # One truth for all cells, or one for each.
 Mask: TypeAlias = bool | np.bool_ | Array
 # A number for each axis. A lone one may stand for a list of one.
 Extents: TypeAlias = int | Sequence[int]
 
 
+def is_jax(value: object) -> TypeGuard[jax.Array]:
+    return lazy.is_instance(value, "jax:Array")
+
+
 def is_traced(*values: object) -> bool:
-    return any(isinstance(value, jax.core.Tracer) for value in values)
+    return any(lazy.is_instance(value, "jax.core:Tracer") for value in values)
+
+
+def is_kind(dtype: Any, kind: Any) -> bool:
+    """As `np.issubdtype`. Only JAX knows the kinds of the types that NumPy lacks."""
+    is_own = isinstance(dtype, np.dtype) and dtype.isbuiltin != 2
+    return bool((np if is_own else jnp).issubdtype(dtype, kind))
+
+
+def canonical(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The type that JAX would use. Until it is imported, only its variable can ask for 64 bits."""
+    if sys.modules.get("jax") or "JAX_ENABLE_X64" in os.environ:
+        return np.dtype(jax.dtypes.canonicalize_dtype(dtype))
+    is_wide = dtype.name in ("int64", "uint64", "float64", "complex128")
+    return np.dtype(f"{dtype.kind}{dtype.itemsize // 2}") if is_wide else dtype
 
 
 def namespace(*values: object) -> ModuleType:
-    return jnp if any(isinstance(value, jax.Array) for value in values) else np
+    return sys.modules["jax.numpy"] if any(map(is_jax, values)) else np
 
 
 def where(condition: Mask, a: Index, b: Index) -> Index:
@@ -46,7 +68,7 @@ def inside(coords: Sequence[Index], extents: Sequence[int]) -> Any:
 
 
 def largest_jax_index() -> int:
-    return int(np.iinfo(jax.dtypes.canonicalize_dtype(np.int64)).max)
+    return int(np.iinfo(canonical(np.dtype(np.int64))).max)
 
 
 def check_jax_range(magnitude: int, what: object) -> None:
@@ -59,11 +81,11 @@ def check_jax_range(magnitude: int, what: object) -> None:
 
 def as_index(value: object, what: str = "A coordinate") -> Index:
     """A Python int, or an array of the widest index type, so that no product overflows."""
-    if not isinstance(value, np.ndarray | jax.Array):
+    if not (isinstance(value, np.ndarray) or is_jax(value)):
         return integer(value, what)
-    if not jnp.issubdtype(value.dtype, jnp.integer):
+    if not is_kind(value.dtype, np.integer):
         raise Error(f"{what} must be whole numbers, but has dtype {value.dtype}. Use .astype(int).")
-    if isinstance(value, jax.Array):
+    if is_jax(value):
         # A cast would make the upper half of an unsigned range negative.
         wraps = ml_dtypes.iinfo(value.dtype).max > largest_jax_index()
         return (jnp.minimum(value, largest_jax_index()) if wraps else value).astype(int)
@@ -104,14 +126,21 @@ def first_where(condition: Mask, values: Sequence[Index]) -> tuple[int, ...] | N
 
 def report(holds: Mask, rule: str) -> None:
     """Tell `checkify` of a rule about traced values. Without `checkify` this costs nothing."""
+    from jax.experimental import checkify
+
     checkify.debug_check(jnp.all(holds), rule.replace("{", "{{").replace("}", "}}"))
+
+
+def positions(*ends: int) -> Ints:
+    """As `np.arange`, in 64 bits even in a web page, where NumPy's usual integer has 32."""
+    return np.arange(*ends, dtype=np.int64)
 
 
 def open_grid(extents: Sequence[int], xp: ModuleType = np) -> tuple[Index, ...]:
     """Every coordinate, as one thin array per axis. They broadcast to the whole grid."""
-    rank = len(extents)
+    rank, counting = len(extents), positions if xp is np else xp.arange
     return tuple(
-        xp.arange(extent).reshape((extent,) + (1,) * (rank - 1 - axis))
+        counting(extent).reshape((extent,) + (1,) * (rank - 1 - axis))
         for axis, extent in enumerate(extents)
     )
 

@@ -12,11 +12,11 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from jax.typing import DTypeLike
 
 from tilexplore import limits
 from tilexplore.display import Shown
 from tilexplore.errors import Error, TooLarge, integer
+from tilexplore.lazy import DTypeLike
 from tilexplore.maps import arrays, coordinates, tables, tree
 from tilexplore.maps.arrays import Index, Ints, Mask
 from tilexplore.maps.tables import Preimage

@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from jax.typing import DTypeLike
 
 from tilexplore import limits
 from tilexplore.errors import Error, TooLarge
+from tilexplore.lazy import DTypeLike
 from tilexplore.maps import arrays, tree
 from tilexplore.maps.arrays import Index, Ints
 from tilexplore.maps.base import LIVE, PADDING, Image, Map

@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax.typing import DTypeLike
 
 from tilexplore import dtypes, limits
 from tilexplore.errors import Error, brief, integer
+from tilexplore.lazy import DTypeLike
 from tilexplore.maps import arrays, strides, tables, tree
 from tilexplore.maps.arrays import Index, Ints
 from tilexplore.maps.base import OFFSET, Image, Map

@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from jax.typing import DTypeLike
 from numpy.typing import NDArray
 
 from tilexplore import dtypes, limits
 from tilexplore.errors import Error, brief, integers, label
+from tilexplore.lazy import DTypeLike
 from tilexplore.maps import arrays, tree
 from tilexplore.maps.arrays import Extents, Index, Ints
 from tilexplore.maps.base import OFFSET, Image, Map, dims

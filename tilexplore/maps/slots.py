@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from jax.typing import DTypeLike
-
+from tilexplore.lazy import DTypeLike
 from tilexplore.maps import arrays, strides
 from tilexplore.maps.arrays import Index
 from tilexplore.maps.base import LIVE, PADDING, Image, Map

@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from jax.typing import DTypeLike
 
 from tilexplore import dtypes, limits
 from tilexplore.errors import Error, brief, integer, is_among
+from tilexplore.lazy import DTypeLike
 from tilexplore.maps.arrays import Index, Ints
 from tilexplore.maps.base import LIVE, OFFSET, Image, Map
 from tilexplore.maps.layout import Layout

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from jax.typing import DTypeLike
-
 from tilexplore import dtypes
 from tilexplore.errors import Error
+from tilexplore.lazy import DTypeLike
 from tilexplore.maps.arrays import Index
 from tilexplore.maps.base import Image, Map
 from tilexplore.maps.text import Line, Number

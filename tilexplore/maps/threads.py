@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from jax.typing import DTypeLike
-
 from tilexplore.errors import Error
+from tilexplore.lazy import DTypeLike
 from tilexplore.maps import tree
 from tilexplore.maps.arrays import Index
 from tilexplore.maps.base import Image, Map, dims

@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from jax.typing import DTypeLike
 
 from tilexplore import dtypes, limits
 from tilexplore.errors import Error, brief
+from tilexplore.lazy import DTypeLike
 from tilexplore.maps import arrays, tree
 from tilexplore.maps.arrays import Index, Ints
 from tilexplore.maps.base import Image, Map

@@ -4,11 +4,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from jax.sharding import NamedSharding
-from jax.typing import DTypeLike
-
 from tilexplore import dtypes
 from tilexplore.errors import Error, brief, integer, integers
+from tilexplore.lazy import DTypeLike
 from tilexplore.maps import tree
 from tilexplore.maps.base import Map
 from tilexplore.maps.sharding import Sharded
@@ -129,7 +127,7 @@ def _from_text(reading: Reading) -> Map:
 def _from_object(value: object, reading: Reading) -> Map:
     if not isinstance(value, Map) and isinstance(own := getattr(value, "layout", None), Map):
         value = own  # that of a suggestion, or of a count of conflicts
-    if isinstance(value, NamedSharding):
+    if sharding.is_named(value):
         return sharding.from_sharding(value, reading.shape, reading.dtype)
     m = value if isinstance(value, Map) else sharding.from_array(value) or strided.from_array(value)
     if m is None and isinstance(value, tuple | list) and reading.shape is not None:

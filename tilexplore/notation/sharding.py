@@ -1,18 +1,19 @@
 """JAX's shardings, as objects and as text: `f32[8,16] Mesh('x': 2, 'y': 4) P('x', None)`."""
 
+from __future__ import annotations
+
 import ast
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
-import jax
 import lark
-from jax.sharding import AbstractMesh, Mesh, NamedSharding
-from jax.typing import DTypeLike
 
 from tilexplore import dtypes
 from tilexplore.errors import Error, brief
+from tilexplore.lazy import DTypeLike, is_instance, jax
+from tilexplore.maps import arrays
 from tilexplore.maps.sharding import MeshAxes, Sharded, Spec, checked_mesh, spec_text
 from tilexplore.notation import parsing
 from tilexplore.notation.parsing import MissingValues, Reading
@@ -136,8 +137,14 @@ def read_part(text: object, part: str) -> Any:
     return _read(Reading(clean(whole, is_labelled=False)), part)
 
 
-def mesh_axes(mesh: object) -> MeshAxes:
-    if not isinstance(mesh, Mesh | AbstractMesh | Mapping):
+def is_named(value: object) -> TypeGuard[jax.sharding.NamedSharding]:
+    return is_instance(value, "jax.sharding:NamedSharding")
+
+
+def mesh_axes(mesh: Any) -> MeshAxes:
+    if not isinstance(mesh, Mapping) and not isinstance(
+        mesh, jax.sharding.Mesh | jax.sharding.AbstractMesh
+    ):
         raise Error(
             f"{brief(mesh)} is not a mesh. Give a jax.sharding.Mesh, or sizes for an imagined one, "
             'as in {"x": 8, "y": 4}.'
@@ -150,20 +157,22 @@ def names_in(entry: Any) -> tuple[str, ...]:
     return () if entry is None else tuple(entry) if isinstance(entry, tuple | list) else (entry,)
 
 
-def from_sharding(sharding: NamedSharding, shape: Any, dtype: DTypeLike | None = None) -> Sharded:
+def from_sharding(
+    sharding: jax.sharding.NamedSharding, shape: Any, dtype: DTypeLike | None = None
+) -> Sharded:
     mesh, spec = sharding.mesh, sharding.spec
     if spec.unreduced:
         raise Error(f"Under {spec}, devices hold partial sums, and no cells. Reduce it first.")
-    ids = tuple(mesh.device_ids.ravel().tolist()) if isinstance(mesh, Mesh) else ()
+    ids = tuple(mesh.device_ids.ravel().tolist()) if isinstance(mesh, jax.sharding.Mesh) else ()
     entries = tuple(map(names_in, spec))
     return Sharded(given_shape(shape), mesh_axes(mesh), entries, dtypes.optional_name(dtype), ids)
 
 
 def from_array(array: Any) -> Sharded | None:
     """None unless it lies on a mesh of several devices. Under jit, only explicit axes are known."""
-    is_traced = isinstance(array, jax.core.Tracer)
+    is_traced = arrays.is_traced(array)
     sharding = getattr(jax.typeof(array) if is_traced else array, "sharding", None)
-    if not isinstance(sharding, NamedSharding) or sharding.mesh.size < 2 or not array.shape:
+    if not is_named(sharding) or sharding.mesh.size < 2 or not array.shape:
         return None
     if is_traced and not any(sharding.spec):
         return None

@@ -1,17 +1,19 @@
 """NumPy's and PyTorch's strides, as text or from a live array. Offsets count from element 0."""
 
+from __future__ import annotations
+
 import dataclasses
 import re
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import lark
 import numpy as np
 
 from tilexplore import dtypes
 from tilexplore.errors import Error, brief, integers
-from tilexplore.maps import tree
+from tilexplore.lazy import is_instance
+from tilexplore.maps import arrays, tree
 from tilexplore.maps.base import Map
 from tilexplore.maps.layout import Layout
 from tilexplore.maps.xla import XlaLayout
@@ -128,10 +130,10 @@ def from_array(array: Any) -> Map | None:
         return dataclasses.replace(
             from_bytes(shape, array.strides, dtype), base_bytes=_start(array)
         )
-    if not isinstance(array, jax.Array | jax.ShapeDtypeStruct):
+    if not (arrays.is_jax(array) or is_instance(array, "jax:ShapeDtypeStruct")):
         return None
     order = tuple(range(len(shape)))
-    placement = None if isinstance(array, jax.core.Tracer) else getattr(array, "format", None)
+    placement = None if arrays.is_traced(array) else getattr(array, "format", None)
     if on_device := getattr(placement, "layout", None):
         order = on_device.major_to_minor
         if on_device.tiling and dtype:

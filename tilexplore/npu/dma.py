@@ -10,11 +10,11 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from jax.typing import DTypeLike
 
 from tilexplore import dtypes, limits
 from tilexplore.display import Shown
 from tilexplore.errors import Error, integer
+from tilexplore.lazy import DTypeLike
 from tilexplore.maps import digits as forms
 from tilexplore.maps.arrays import Ints, Mask
 from tilexplore.maps.base import LIVE

@@ -8,7 +8,6 @@ from tilexplore import dtypes, files
 from tilexplore.errors import Error, brief, flag, label
 from tilexplore.maps.digits import size_of
 from tilexplore.npu.placement import Placement
-from tilexplore.weights.load import load_tensor
 
 
 def stored_as(placed: Placement) -> tuple[tuple[int, ...], str]:
@@ -21,6 +20,8 @@ def stored_as(placed: Placement) -> tuple[tuple[int, ...], str]:
 
 
 def read(path: str | os.PathLike[str], name: str | None, placed: Placement) -> bytes:
+    from tilexplore.weights.load import load_tensor
+
     array, (shape, dtype) = load_tensor(path, name), stored_as(placed)
     if not isinstance(array, np.ndarray) or (array.shape, dtypes.name_of(array.dtype)) != (
         shape,

@@ -1,13 +1,14 @@
 """Gather and scatter: rows of a table, chosen by a tensor of indices."""
 
+from __future__ import annotations
+
 import math
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from tilexplore import limits
 from tilexplore.errors import Error
+from tilexplore.lazy import jax, jnp
 from tilexplore.maps import arrays
 from tilexplore.maps.arrays import Array
 from tilexplore.maps.pieces import name_of, uncovered

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from jax.typing import DTypeLike
-
 from tilexplore import dtypes
 from tilexplore.errors import Error, flag
+from tilexplore.lazy import DTypeLike
 from tilexplore.maps import digits as forms
 from tilexplore.maps import strides
 from tilexplore.maps.digits import BOTTOM, ZERO, Axis, Digit, Digits, Group

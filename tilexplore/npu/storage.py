@@ -1,16 +1,16 @@
 """Data in physical order, padding included, and its way to and from a logical array."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.typing import DTypeLike
 
 from tilexplore import dtypes, limits
+from tilexplore.lazy import DTypeLike, jax, jit, jnp
 from tilexplore.maps import arrays
 from tilexplore.maps.arrays import Mask
 from tilexplore.maps.base import LIVE
@@ -61,14 +61,12 @@ def _typed(bits: jax.Array, dtype: DTypeLike) -> jax.Array:
     return bits if bits.dtype == dtype else jax.lax.bitcast_convert_type(bits, dtype)
 
 
-@jax.custom_jvp
-def chosen(values: jax.Array, index: jax.Array, live: Mask) -> jax.Array:
+def _chosen(values: jax.Array, index: jax.Array, live: Mask) -> jax.Array:
     """Padding is given zero bits."""
     found = _bits(values).ravel().at[index].get(mode="clip")
     return _typed(jnp.where(live, found, jnp.zeros_like(found)), values.dtype)
 
 
-@chosen.defjvp
 def _tangents_move_alike(primals: Any, tangents: Any) -> tuple[jax.Array, Any]:
     moved, (values, index, live) = chosen(*primals), primals
     if not jnp.issubdtype(values.dtype, jnp.inexact):
@@ -76,14 +74,27 @@ def _tangents_move_alike(primals: Any, tangents: Any) -> tuple[jax.Array, Any]:
     return moved, jnp.where(live, tangents[0].ravel().at[index].get(mode="clip"), 0)
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2))
+@functools.cache
+def _with_its_derivative() -> Any:
+    function = jax.custom_jvp(_chosen)
+    function.defjvp(_tangents_move_alike)
+    return function
+
+
+def chosen(values: jax.Array, index: jax.Array, live: Mask) -> jax.Array:
+    """`_chosen`, with the derivative that its casts to bits would lose."""
+    moved: jax.Array = _with_its_derivative()(values, index, live)
+    return moved
+
+
+@jit(static_argnums=(1, 2))
 def laid_out(array: jax.Array, axes: tuple[str, ...], m: Mapping) -> jax.Array:
     """An axis that only the mapping has is copied along."""
     limits.check_result((m.size,), array.size, f"Laying out {m}", _WAY_OUT)
     return packed(chosen(array, *cells(m, axes, array.shape)))
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2))
+@jit(static_argnums=(1, 2))
 def logical(data: jax.Array, dtype: str, m: Mapping) -> jax.Array:
     """Each cell comes from the first position that holds it, and is 0 if none does."""
     shape = m.tensor_shape

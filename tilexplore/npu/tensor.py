@@ -1,19 +1,19 @@
 """`Tensor`: data in one tier of an NPU, and the moves that keep what it means."""
 
+from __future__ import annotations
+
 import dataclasses
 import os
 from dataclasses import dataclass
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.typing import DTypeLike
 from numpy.typing import ArrayLike
 
 from tilexplore import dtypes, machines
 from tilexplore.display import Shown
 from tilexplore.errors import Error, brief, integers, is_among
+from tilexplore.lazy import DTypeLike, jax, jnp, pytree
 from tilexplore.machines import Machine
 from tilexplore.maps import arrays
 from tilexplore.maps.arrays import Array
@@ -35,16 +35,17 @@ def _placement(
     options: dict[str, object],
 ) -> Placement:
     name = dtypes.name_of(dtype)
-    if dtypes.bits_of(name) in (2, 6) or jax.dtypes.canonicalize_dtype(
-        dtypes.numpy_dtype(name)
-    ) != dtypes.numpy_dtype(name):
+    # Those of 64 bits are for JAX's x64 mode, and `numpy_dtype` refuses a bare width.
+    is_doubtful = dtypes.bits_of(name) > 32 or name.removeprefix("b").isdigit()
+    own = dtypes.numpy_dtype(name) if is_doubtful else np.dtype(np.int8)
+    if dtypes.bits_of(name) in (2, 6) or arrays.canonical(own) != own:
         raise Error(
             f"A placed tensor has elements of 4, 8, 16 or 32 bits, not {name}. Cast the data first."
         )
     return Placement.of(machines.machine(machine), tier, name, options, half=half)
 
 
-@jax.tree_util.register_pytree_node_class
+@pytree
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class Tensor(Shown):
     """An array laid out in a tier. Keywords give the mapping of each level, and the axes' sizes.
@@ -100,7 +101,7 @@ class Tensor(Shown):
         machine: str | Machine = "RNGD",
         half: str | None = None,
         **options: object,
-    ) -> "Tensor":
+    ) -> Tensor:
         """From bytes in physical order, padding included."""
         placed = _placement(tier, dtype, machine, half, options)
         size = placed.whole.size * placed.bits // 8
@@ -118,7 +119,7 @@ class Tensor(Shown):
         *,
         dtype: DTypeLike,
         **options: Any,
-    ) -> "Tensor":
+    ) -> Tensor:
         placed = cls(None, tier, dtype=dtype, **options)._placed
         return cls.frombytes(files.read(path, name, placed), tier, dtype=dtype, **options)
 
@@ -126,12 +127,12 @@ class Tensor(Shown):
         return (self._data,), self._chain
 
     @classmethod
-    def tree_unflatten(cls, chain: tuple[Placement, ...], children: Any) -> "Tensor":
+    def tree_unflatten(cls, chain: tuple[Placement, ...], children: Any) -> Tensor:
         tensor = object.__new__(cls)
         vars(tensor).update(_data=children[0], _chain=chain)
         return tensor
 
-    def _with(self, data: jax.Array | None, placed: Placement | None = None) -> "Tensor":
+    def _with(self, data: jax.Array | None, placed: Placement | None = None) -> Tensor:
         return Tensor.tree_unflatten((*self._chain[:-1], placed or self._placed), [data])
 
     @property
@@ -203,7 +204,7 @@ class Tensor(Shown):
             Placement.of(source.machine, tier, self.dtype, options, source, half), engine=chosen
         )
 
-    def _moved(self, target: Placement) -> "Tensor":
+    def _moved(self, target: Placement) -> Tensor:
         rules.check(self._placed, target)
         data = (
             None
@@ -214,22 +215,22 @@ class Tensor(Shown):
 
     def to(
         self, tier: str, *, engine: str | None = None, half: str | None = None, **options: object
-    ) -> "Tensor":
+    ) -> Tensor:
         """The same tensor in another tier or layout. A level that is left out stays, or is 1."""
         return self._moved(self._target(tier, engine, half, options))
 
-    def reshape(self, **options: object) -> "Tensor":
+    def reshape(self, **options: object) -> Tensor:
         """The same bytes under other names."""
         old = self._placed
         new = Placement.of(old.machine, old.name, old.dtype, options, old, old.half)
         regions.check_reshape(old, new)
         return Tensor.tree_unflatten((dataclasses.replace(new, address=old.address),), [self._data])
 
-    def tile(self, term: str | Mapping, length: int, start: int | Array = 0) -> "Tile":
+    def tile(self, term: str | Mapping, length: int, start: int | Array = 0) -> Tile:
         """A view of `length` positions of one axis or digit, from position `start`."""
         return Tile(self, ()).tile(term, length, start)
 
-    def gather(self, index: "Tensor", tier: str = "dm", **options: object) -> "Tensor":
+    def gather(self, index: Tensor, tier: str = "dm", **options: object) -> Tensor:
         """Rows of this table. Indices in its own tier are byte offsets, and in `tier` rows."""
         index = self._given(index)
         table = dataclasses.replace(
@@ -250,7 +251,7 @@ class Tensor(Shown):
         )
         return Tensor.tree_unflatten((out,), [data])
 
-    def scatter(self, index: "Tensor", source: "Tensor") -> "Tensor":
+    def scatter(self, index: Tensor, source: Tensor) -> Tensor:
         """This table, with the rows that `index` names taken from `source`."""
         index, source = self._given(index), self._given(source)
         key, rows = index._placed, source._placed
@@ -269,7 +270,7 @@ class Tensor(Shown):
             )
         )
 
-    def shuffle(self, what: str, pattern: Any) -> "Tensor":
+    def shuffle(self, what: str, pattern: Any) -> Tensor:
         """Unit n gets what unit `pattern[n]` had. `what` is a level, or an axis or digit."""
         placed, order = self._placed, integers(pattern, "An entry of a pattern")
         if is_among(what, placed.tier.units):
@@ -305,7 +306,7 @@ class Tensor(Shown):
         )
 
     @staticmethod
-    def _given(given: object) -> "Tensor":
+    def _given(given: object) -> Tensor:
         if not isinstance(given, Tensor | Tile):
             raise Error(
                 f"This takes a placed tensor, from tx.npu.Tensor, but got {brief(given, 50)}."

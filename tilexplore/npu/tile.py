@@ -4,10 +4,10 @@ import dataclasses
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from tilexplore.errors import Error, brief, integer
+from tilexplore.lazy import jnp
 from tilexplore.maps import arrays
 from tilexplore.maps.arrays import Array
 from tilexplore.maps.base import LIVE

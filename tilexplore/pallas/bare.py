@@ -3,9 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import jax
-
 from tilexplore.errors import Error
+from tilexplore.lazy import jax
 
 KEYWORDS = ("grid", "in_specs", "out_specs")
 

@@ -7,11 +7,11 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tilexplore import dtypes, limits
 from tilexplore.errors import Error, brief, integer, is_among
+from tilexplore.lazy import ml_dtypes
 from tilexplore.views.access import as_array
 
 INTEGERS = ("i8", "i4", "i2", "u8", "u4", "u2")

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from tilexplore import lazy
 from tilexplore.errors import Error
 from tilexplore.language.tracebacks import with_short_traceback
 from tilexplore.ui.explorers.base import Explorer
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from tilexplore.ui.render.widget import Widget
+
+# A live page names its own.
+WIDGET = "tilexplore.ui.render.widget:Widget"
 
 
 @with_short_traceback
@@ -39,9 +43,8 @@ def explore(*objects: Any, pin: Sequence[int] | None = None, **options: Any) -> 
 
 
 def widget_of(explorer: Explorer, pin: Sequence[int] | None) -> "Widget":
-    from tilexplore.ui.render.widget import Widget
-
-    return Widget(Session(explorer), explorer_for, pin)
+    widget: Widget = lazy.imported(WIDGET)(Session(explorer), explorer_for, pin)
+    return widget
 
 
 @with_short_traceback

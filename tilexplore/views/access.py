@@ -1,18 +1,18 @@
 """Reads and writes at coordinates, and the checks on what callers pass to them."""
 
+from __future__ import annotations
+
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-import ml_dtypes
 import numpy as np
-from jax.typing import DTypeLike
 from numpy.typing import ArrayLike
 
 from tilexplore import limits
 from tilexplore.errors import Error, brief, flag
+from tilexplore.lazy import DTypeLike, has_jax, jax, jnp, ml_dtypes
 from tilexplore.maps import arrays, tables, tree
 from tilexplore.maps.arrays import Array, Index, Mask
 from tilexplore.maps.base import Map
@@ -24,14 +24,14 @@ from tilexplore.views.step import gather
 
 
 def as_array(values: object, what: str) -> Array:
-    if isinstance(values, jax.Array) and not jnp.issubdtype(values.dtype, jax.dtypes.extended):
+    if arrays.is_jax(values) and not jnp.issubdtype(values.dtype, jax.dtypes.extended):
         return values
     try:
-        traced = arrays.is_traced(*jax.tree.leaves(values))
+        traced = "jax.core" in sys.modules and arrays.is_traced(*jax.tree.leaves(values))
         array = (jnp if traced else np).asarray(values)
     except (TypeError, ValueError):
         array = None
-    if array is None or not (array.dtype == bool or jnp.issubdtype(array.dtype, jnp.number)):
+    if array is None or not (array.dtype == bool or arrays.is_kind(array.dtype, np.number)):
         raise Error(f"{what} must be numbers, in an array or a regular list, not {brief(values)}.")
     if np.ma.is_masked(values):
         raise Error(f"{what} is masked in places, and JAX has no masks. Use .filled(value) first.")
@@ -41,7 +41,7 @@ def as_array(values: object, what: str) -> Array:
 
 def _check_fits(array: Array, dtype: DTypeLike, what: str) -> None:
     """A cast between integer types wraps round, which would change the values."""
-    integers = all(jnp.issubdtype(each, jnp.integer) for each in (array.dtype, dtype))
+    integers = all(arrays.is_kind(np.dtype(each), np.integer) for each in (array.dtype, dtype))
     if not integers or array.dtype == dtype or not array.size:
         return
     if arrays.is_traced(array):
@@ -49,7 +49,8 @@ def _check_fits(array: Array, dtype: DTypeLike, what: str) -> None:
         kept = (cast.astype(array.dtype) == array) & ((cast < 0) == (array < 0))
         arrays.report(kept, f"{what} does not fit {np.dtype(dtype)}, and has wrapped round.")
     else:
-        room, low, high = ml_dtypes.iinfo(dtype), int(array.min()), int(array.max())
+        room = (ml_dtypes if np.dtype(dtype).kind not in "iu" else np).iinfo(dtype)
+        low, high = int(array.min()), int(array.max())
         if low < room.min or high > room.max:
             raise Error(
                 f"{what} runs from {low} to {high}, which does not fit {np.dtype(dtype)}. "
@@ -65,8 +66,10 @@ def as_buffer(buffer: Any, *, by_offset: bool) -> jax.Array:
             "row-major order, and offsets could mean either. Pass the flat buffer that you mean: "
             "array.flatten(), or its base."
         )
-    _check_fits(array, jax.dtypes.canonicalize_dtype(array.dtype), "The buffer")
-    return jnp.asarray(array)
+    _check_fits(array, arrays.canonical(array.dtype), "The buffer")
+    # In a web page, a view can be drawn, though not read.
+    held: Any = jnp.asarray(array) if has_jax() else array.astype(arrays.canonical(array.dtype))
+    return held  # type: ignore[no-any-return]
 
 
 def _kind(dtype: DTypeLike) -> int:
@@ -233,7 +236,7 @@ def check_lines(route: Route, stored: int, width: int) -> None:
     runs = (offsets == offsets[:, :1] + xp.arange(width)) & (offsets[:, :1] % width == 0)
     good = (runs & live).all(axis=1) | ~live.any(axis=1)
     rule = f"A line of {width} must be consecutive elements, starting at a multiple of {width}."
-    if xp is jnp:
+    if xp is not np:
         arrays.report(good, rule)
     elif not good.all():
         line = int(np.argmin(good))

@@ -1,16 +1,17 @@
 """A buffer that holds its values in some other form, and decodes those that are read."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, NoReturn
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tilexplore.errors import Error
+from tilexplore.lazy import jax, jnp
 from tilexplore.maps import arrays
 from tilexplore.maps.arrays import Index, Mask
 from tilexplore.views.route import Route

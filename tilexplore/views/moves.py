@@ -1,15 +1,16 @@
 """Each view operation, as the step that it adds to a view of a given shape."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from tilexplore.errors import Error, brief, integer, integers
+from tilexplore.lazy import jnp
 from tilexplore.maps import arrays, coordinates, tree
 from tilexplore.maps.arrays import Array, Index
 from tilexplore.maps.layout import Layout
@@ -72,7 +73,7 @@ def index(shape: Shape, key: object) -> tuple[Step, Array | None]:
             run = coordinates.read_slice(entry, shape[axis])
             axes.append((len(run), axis, run.step))
             start.append(run.start)
-        elif isinstance(entry, jax.Array | list | tuple) or np.ndim(entry):
+        elif isinstance(entry, list | tuple) or arrays.is_jax(entry) or np.ndim(entry):
             start.append(
                 _position(
                     np.zeros(len(entry), int) if isinstance(entry, list | tuple) else entry,

@@ -1,17 +1,18 @@
 """The way from a view's coordinates to its buffer: steps, which are static, and their origins."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from tilexplore import limits
 from tilexplore.errors import Error
+from tilexplore.lazy import jax, jnp, pytree
 from tilexplore.maps import arrays, tables, tree
 from tilexplore.maps.arrays import Array, Index, Mask
 from tilexplore.maps.base import Map
@@ -24,7 +25,7 @@ from tilexplore.views.step import Step, gather
 WASTE = 64
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Route:
     """The steps from a view's coordinates to its buffer, with their run-time origins.
@@ -33,7 +34,14 @@ class Route:
     """
 
     origins: tuple[Any, ...] = ()
-    steps: tuple[Step, ...] = field(default=(), metadata={"static": True})
+    steps: tuple[Step, ...] = ()
+
+    def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Step, ...]]:
+        return (self.origins,), self.steps
+
+    @classmethod
+    def tree_unflatten(cls, steps: tuple[Step, ...], children: Any) -> Route:
+        return cls(children[0], steps)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -43,7 +51,7 @@ class Route:
     def is_traced(self) -> bool:
         return arrays.is_traced(*self.origins)
 
-    def then(self, step: Step, origin: Array | None = None) -> "Route":
+    def then(self, step: Step, origin: Array | None = None) -> Route:
         return Route((*self.origins, origin), (*self.steps, step))
 
     def follow(self, coords: Sequence[Index], xp: ModuleType) -> tuple[Index, Mask]:
@@ -55,7 +63,7 @@ class Route:
         self, coords: Sequence[Index], xp: ModuleType, depth: int
     ) -> tuple[Sequence[Index], Mask]:
         """As `follow`, through all but the first `depth` steps."""
-        if xp is jnp:
+        if xp is not np:
             self.check_range()
         live: Any = True
         for step, origin in zip(self.steps[depth:][::-1], self.origins[depth:][::-1], strict=True):

@@ -4,15 +4,15 @@ Transposing permutes the strides, broadcasting zeroes them, padding starts befor
 and windows give an axis two leaves. So one routine reads them all.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
+from tilexplore.lazy import jax, jnp
 from tilexplore.maps import arrays
 from tilexplore.maps.arrays import Index, Mask
 from tilexplore.maps.base import LIVE, Map
@@ -83,7 +83,9 @@ class Step:
         if axis not in self.moving:
             return _resize(array, axis, start, size, fill)
         if self.inside:
-            return lax.dynamic_slice_in_dim(array, start, size, axis, allow_negative_indices=False)
+            return jax.lax.dynamic_slice_in_dim(
+                array, start, size, axis, allow_negative_indices=False
+            )
         at = start + jnp.arange(size)
         within = arrays.inside([at], [array.shape[axis]])
         taken = jnp.take(array, at, axis, mode="clip")
@@ -110,13 +112,13 @@ def _resize(
     extent = array.shape[axis]
     low, high = min(max(start, 0), extent), min(max(start + size, 0), extent)
     if (low, high) != (0, extent):
-        array = lax.slice_in_dim(array, low, high, axis=axis)
+        array = jax.lax.slice_in_dim(array, low, high, axis=axis)
     if high - low == size:
         return array
     before = min(max(-start, 0), size)
     widths = [(0, 0, 0)] * array.ndim
     widths[axis] = (before, size - before - (high - low), 0)
-    return lax.pad(array, jnp.asarray(fill, array.dtype), widths)
+    return jax.lax.pad(array, jnp.asarray(fill, array.dtype), widths)
 
 
 def _unfold(array: jax.Array, axis: int, ladder: list[tuple[Term, int]]) -> jax.Array:
@@ -127,7 +129,7 @@ def _unfold(array: jax.Array, axis: int, ladder: list[tuple[Term, int]]) -> jax.
             steps = [abs(t.step) * np.arange(t.extent) for t, _ in ladder[place:]]
             return jnp.take(array, sum(np.ix_(*steps)), axis, mode="clip")
         if not below:
-            return lax.slice_in_dim(array, 0, None, step, axis) if step > 1 else array
+            return jax.lax.slice_in_dim(array, 0, None, step, axis) if step > 1 else array
         array = _resize(array, axis, 0, term.extent * step)
         array = _resize(array.reshape((*before, term.extent, step, *after)), axis + 1, 0, below + 1)
         axis += 1
@@ -139,10 +141,10 @@ def _arrange(array: jax.Array, layout: Layout) -> jax.Array:
     have = [term for axis in range(len(layout.start)) for term, _ in layout.ladder(axis)[::-1]]
     # Within a mode the leftmost leaf is fastest, so it comes last in a row-major reshape.
     want = sorted((t for t in layout.terms if t.extent > 1), key=lambda t: (t.axis, -t.weight))
-    array = lax.rev(array, [place for place, term in enumerate(have) if term.step < 0])
+    array = jax.lax.rev(array, [place for place, term in enumerate(have) if term.step < 0])
     array = array.transpose([have.index(term) for term in want if term.step])
     real = [place for place, term in enumerate(want) if term.step]
-    array = lax.broadcast_in_dim(array, [term.extent for term in want], real)
+    array = jax.lax.broadcast_in_dim(array, [term.extent for term in want], real)
     return array.reshape(layout.extents)
 
 

@@ -1,11 +1,11 @@
 """`View`: a buffer under a map."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from typing import Any, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from tilexplore import dtypes
 from tilexplore.display import Shown
 from tilexplore.errors import Error, brief, integer, integers
+from tilexplore.lazy import jax, jnp, pytree
 from tilexplore.maps import arrays, tree
 from tilexplore.maps.arrays import Array, Extents
 from tilexplore.maps.base import Map
@@ -24,7 +25,7 @@ from tilexplore.views.route import Route
 from tilexplore.views.step import Step, fits, unravel
 
 
-@jax.tree_util.register_pytree_node_class
+@pytree
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class View(Shown):
     """A buffer seen through a map. No operation copies it, until `read` or `load`.
@@ -71,13 +72,13 @@ class View(Shown):
         vars(view).update(buffer=children[0], _route=children[1], _engine=engine)
         return view
 
-    def _then(self, step: Step, origin: Array | None = None) -> "View":
+    def _then(self, step: Step, origin: Array | None = None) -> View:
         return self.tree_unflatten(self._engine, (self.buffer, self._route.then(step, origin)))
 
-    def _copied_by(self, plan: Any) -> "View":
+    def _copied_by(self, plan: Any) -> View:
         return View.tree_unflatten((plan, len(self._route.steps)), (self.buffer, self._route))
 
-    def _first_steps(self, count: int) -> "View":
+    def _first_steps(self, count: int) -> View:
         route = Route(self._route.origins[:count], self._route.steps[:count])
         return View.tree_unflatten(None, (self.buffer, route))
 
@@ -105,7 +106,7 @@ class View(Shown):
         dtype = dtypes.optional_name(getattr(self.buffer, "dtype", None))
         return f"<View {dtype}{list(self.shape)}: {stages}>"
 
-    def __getitem__(self, key: object) -> "View":
+    def __getitem__(self, key: object) -> View:
         """NumPy's basic indexing. A JAX integer is a position, so it never counts from the end."""
         return self._then(*moves.index(self.shape, key))
 
@@ -116,23 +117,23 @@ class View(Shown):
     ) -> NDArray[np.generic]:
         return np.array(self.read(), dtype)
 
-    def slice(self, origin: object, shape: Extents) -> "View":
+    def slice(self, origin: object, shape: Extents) -> View:
         """A box of static `shape` at `origin`, which may be traced.
 
         A concrete box must lie inside. Of a traced one, what lies outside is padding.
         """
         return self._then(*moves.window(self.shape, origin, shape))
 
-    def transpose(self, *axes: Extents) -> "View":
+    def transpose(self, *axes: Extents) -> View:
         """Permute the axes; reverse them if none are given."""
         order = integers(axes[0] if len(axes) == 1 else axes, "An axis")
         return self._then(moves.transpose(self.shape, order or range(self.ndim)[::-1]))
 
     @property
-    def T(self) -> "View":
+    def T(self) -> View:
         return self.transpose()
 
-    def reshape(self, *shape: Extents) -> "View":
+    def reshape(self, *shape: Extents) -> View:
         """Regroup the cells in row-major order. One extent may be -1."""
         new = moves.reshape(
             self.shape, integers(shape[0] if len(shape) == 1 else shape, "An extent")
@@ -140,22 +141,22 @@ class View(Shown):
         route = _stack(self._route, self.shape, new, 0, "reshape")
         return self.tree_unflatten(self._engine, (self.buffer, route))
 
-    def broadcast_to(self, shape: Extents) -> "View":
+    def broadcast_to(self, shape: Extents) -> View:
         return self._then(moves.broadcast(self.shape, integers(shape, "An extent", least=0)))
 
-    def pad(self, widths: object) -> "View":
+    def pad(self, widths: object) -> View:
         """Add padding, as `np.pad` would. It reads as `fill`, and writes to it are dropped."""
         return self._then(moves.pad(self.shape, widths))
 
-    def tile(self, shape: Extents) -> "View":
+    def tile(self, shape: Extents) -> View:
         """Cut the last axes into tiles: (..., counts..., shape...). Overhang is padding."""
         return self._then(moves.windows(self.shape, shape, None))
 
-    def windows(self, shape: Extents, *, step: Extents = 1) -> "View":
+    def windows(self, shape: Extents, *, step: Extents = 1) -> View:
         """Slide a window over the last axes: (..., positions..., shape...)."""
         return self._then(moves.windows(self.shape, shape, 1 if step is None else step))
 
-    def lines(self, width: int) -> "View":
+    def lines(self, width: int) -> View:
         """Group the last axis into vectors: (..., count, width). Each must be one aligned run."""
         access.check_lines(self._route, self.buffer.size, integer(width, "A line's width", least=1))
         return self.tile(width)
@@ -214,7 +215,7 @@ class View(Shown):
         array: jax.Array = plan.store_box(base, start, tile)
         return array
 
-    def _box(self, coords: object) -> tuple[Any, "View", Any]:
+    def _box(self, coords: object) -> tuple[Any, View, Any]:
         start = [arrays.as_index(at) for at in moves.entries(coords)]
         if self._engine is None or len(start) != self.ndim:
             raise Error(

@@ -1,6 +1,5 @@
 """`tx.load_tensor`: one weight, from a model's folder or from a file."""
 
-import contextlib
 import os
 from typing import Any
 
@@ -8,19 +7,7 @@ from tilexplore import files as names
 from tilexplore.errors import Error, brief
 from tilexplore.weights import files
 from tilexplore.weights.model import Model
-
-_ENDINGS = (*files.HEADERS, ".safetensors.index.json")
-
-
-def is_model(obj: object) -> bool:
-    """Whether this names a folder, or a file of weights."""
-    if isinstance(obj, os.PathLike) or (
-        isinstance(obj, str) and 0 < len(obj) < 4096 and "\n" not in obj
-    ):
-        with contextlib.suppress(Error):
-            path = names.path_of(obj)
-            return path.name.lower().endswith(_ENDINGS) or os.path.isdir(path)  # noqa: PTH112
-    return False
+from tilexplore.weights.paths import is_model
 
 
 def model_at(given: object) -> Model:

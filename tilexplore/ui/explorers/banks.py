@@ -295,7 +295,7 @@ def _lanes_panel(
 ) -> Panel:
     rows = np.array(order[::4])
     shown = board.plain(
-        "", rows, "", np.arange(4), [Rule("mode", range(len(rows))[:: per_phase // 4][1:])]
+        "", rows, "", np.arange(4), [Rule("mode", [*range(len(rows))[:: per_phase // 4][1:]])]
     )
     shown = dataclasses.replace(shown, cols=Axis("", [""] * 4))
     return shown.holding(

@@ -19,6 +19,9 @@ class Explorer(ABC):
     a tx.Error, so the old explorer stays.
     """
 
+    # Sets of controls that are tried together, so that a stored page has all their combinations.
+    stored_together: ClassVar[tuple[tuple[str, ...], ...]] = ()
+
     if TYPE_CHECKING:  # `value` is a field of some explorers, and a property of others
         __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
 

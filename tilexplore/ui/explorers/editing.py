@@ -9,10 +9,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from jax.typing import DTypeLike
-
 from tilexplore import dtypes
 from tilexplore.errors import Error, brief, integer, integers
+from tilexplore.lazy import DTypeLike
 from tilexplore.maps.arrays import Extents
 from tilexplore.maps.base import Map
 from tilexplore.maps.fit import fit_layout

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax.typing import DTypeLike
 
 from tilexplore import dtypes
 from tilexplore.errors import Error
 from tilexplore.gpu import fragments
+from tilexplore.lazy import DTypeLike
 from tilexplore.maps import tree
 from tilexplore.maps.arrays import Extents, Ints
 from tilexplore.maps.base import LIVE, Map

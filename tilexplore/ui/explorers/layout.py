@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jax.typing import DTypeLike
 
 from tilexplore import dtypes
 from tilexplore.errors import Error, brief, integer, integers
 from tilexplore.gpu import banks
+from tilexplore.lazy import DTypeLike
 from tilexplore.maps import arrays, tables, tree
 from tilexplore.maps.arrays import Extents, Ints, Mask
 from tilexplore.maps.base import LIVE, Image, Map

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax.typing import DTypeLike
 
 from tilexplore import dtypes
+from tilexplore.lazy import DTypeLike
 from tilexplore.maps import slots, tree
 from tilexplore.maps.arrays import Extents, Ints
 from tilexplore.maps.base import LIVE, Map

@@ -102,7 +102,7 @@ class OperationExplorer(Explorer):
                 "place",
                 "coord" if name == LOCAL[0] else "thread",
                 _place_text(self.how),
-                read=str,
+                read=str if name in LOCAL else None,
                 hidden=name not in LOCAL,
             ),
             Control("menu", "operation", "", name, "operation", offered, change=self._edit),

@@ -1,18 +1,16 @@
 """Which explorer suits which objects, of those that a dump may hold too."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping, Sequence
 from types import UnionType
 from typing import Any, NamedTuple, TypeAlias
 
-from jax.sharding import NamedSharding
-
+from tilexplore import lazy
 from tilexplore.dumps.found import Found
 from tilexplore.errors import Error
 from tilexplore.gpu import fragments
 from tilexplore.gpu.banks import BankConflicts
-from tilexplore.gpu.bounce import BounceTile
-from tilexplore.gpu.im2col import Im2colMap
 from tilexplore.gpu.tiled import TensorMap
 from tilexplore.gpu.tma_dumps import TmaDump
 from tilexplore.maps.base import Map
@@ -27,54 +25,36 @@ from tilexplore.notation.parsing import MissingValues
 from tilexplore.notation.read import is_sharding, layout
 from tilexplore.notation.source import MAPPING, TMA_DUMP, clean
 from tilexplore.notation.triton import gluon
-from tilexplore.npu.allocator import Allocator
-from tilexplore.npu.dma import Dma, Refused
-from tilexplore.npu.tensor import Tensor
-from tilexplore.npu.tile import Tile
-from tilexplore.quant.coded import Stored
-from tilexplore.quant.quantized import Quantized
-from tilexplore.quant.scheme import Scheme
 from tilexplore.ui.explorers import memory, partition
-from tilexplore.ui.explorers.banks import BanksExplorer
 from tilexplore.ui.explorers.base import Explorer
-from tilexplore.ui.explorers.bounce import BounceExplorer
-from tilexplore.ui.explorers.comparison import ComparisonExplorer
-from tilexplore.ui.explorers.descriptor import DescriptorExplorer
-from tilexplore.ui.explorers.fragment import FragmentExplorer
-from tilexplore.ui.explorers.im2col import Im2colExplorer
-from tilexplore.ui.explorers.journey import JourneyExplorer
-from tilexplore.ui.explorers.layout import LayoutExplorer
-from tilexplore.ui.explorers.memory import MemoryExplorer
-from tilexplore.ui.explorers.mesh.sharding import ShardingExplorer
-from tilexplore.ui.explorers.mesh.transfer import TransferExplorer
-from tilexplore.ui.explorers.npu.dma import DmaExplorer
-from tilexplore.ui.explorers.npu.hierarchy import AllocatorExplorer, HierarchyExplorer
-from tilexplore.ui.explorers.npu.mapping import MappingExplorer
-from tilexplore.ui.explorers.operation import OperationExplorer
-from tilexplore.ui.explorers.partition import PartitionExplorer
-from tilexplore.ui.explorers.quantization.explorer import QuantizationExplorer
-from tilexplore.ui.explorers.quantization.stored import StoredExplorer, is_format
-from tilexplore.ui.explorers.tensor_map import TensorMapExplorer
 from tilexplore.views.view import View
 
-# A class that an object must be of, or a test that it must pass.
-Pattern: TypeAlias = type | UnionType | Callable[[object], bool]
+# A class that an object must be of, or a test that it must pass. A class that is named in text,
+# and each explorer, is imported only when it is needed: many of them need JAX.
+Pattern: TypeAlias = type | UnionType | str | Callable[[object], bool]
+QUANTIZED, TENSOR = "quant.quantized:Quantized", "npu.tensor:Tensor"
 
 
-def _matches(obj: object, pattern: Pattern) -> bool:
+def matches(obj: object, pattern: Pattern) -> bool:
+    if isinstance(pattern, str):
+        return lazy.is_instance(obj, f"tilexplore.{pattern}")
     return isinstance(obj, pattern) if isinstance(pattern, type | UnionType) else pattern(obj)
 
 
 class Entry(NamedTuple):
     """An explorer, with a pattern for each object that its `of` takes."""
 
-    explorer: Any
+    name: str
     patterns: tuple[Pattern, ...]
     # It also needs this of the options, or else a later entry is used.
     condition: Callable[[Mapping[str, Any]], bool] = lambda options: True
 
+    @property
+    def explorer(self) -> Any:
+        return lazy.imported(f"tilexplore.ui.explorers.{self.name}")
+
     def takes(self, objects: Sequence[Any], options: Mapping[str, Any]) -> bool:
-        is_alike = len(objects) == len(self.patterns) and all(map(_matches, objects, self.patterns))
+        is_alike = len(objects) == len(self.patterns) and all(map(matches, objects, self.patterns))
         return is_alike and self.condition(options)
 
     @property
@@ -96,17 +76,28 @@ def _is_tensor(obj: object) -> bool:
     return not isinstance(obj, str | Map | TensorMap)
 
 
+def is_format(obj: object) -> bool:
+    """Whether it names a format of quantization."""
+    is_word = isinstance(obj, str) and re.fullmatch(r"[A-Za-z][\w-]+", obj) and not is_name(obj)
+    names = lazy.imported("tilexplore.quant.samples:NAMES") if is_word and lazy.has_jax() else ()
+    return str(obj if is_word else "").lower() in names
+
+
 def _is_format(obj: object) -> bool:
     """No layout is spelt as one bare word."""
     return (
-        isinstance(obj, Scheme) or is_format(obj) or (isinstance(obj, str) and obj.isidentifier())
+        matches(obj, "quant.scheme:Scheme")
+        or is_format(obj)
+        or (isinstance(obj, str) and obj.isidentifier())
     )
 
 
 def _is_sharding(obj: object) -> bool:
     if isinstance(obj, str):
         return is_sharding(clean(obj))
-    return isinstance(obj, Sharded | NamedSharding) or sharding.from_array(obj) is not None
+    return (
+        isinstance(obj, Sharded) or sharding.is_named(obj) or sharding.from_array(obj) is not None
+    )
 
 
 def _is_in_registers(obj: object) -> bool:
@@ -135,50 +126,50 @@ def _suit_an_operation(options: Mapping[str, Any]) -> bool:
     return not is_plain and options.keys() <= {"color", "axes", "at"}
 
 
-def _is_stored(obj: object) -> bool:
-    return is_format(obj) or (isinstance(obj, Quantized) and isinstance(obj.buffer, Stored))
+def _is_stored(obj: Any) -> bool:
+    return is_format(obj) or (matches(obj, QUANTIZED) and matches(obj.buffer, "quant.coded:Stored"))
 
 
 def _is_decoding(obj: object) -> bool:
-    return isinstance(obj, Quantized) or (hasattr(obj, "__array__") and not isinstance(obj, View))
+    return matches(obj, QUANTIZED) or (hasattr(obj, "__array__") and not isinstance(obj, View))
 
 
 QUANTIZING = (
-    Entry(StoredExplorer, (_is_stored,)),
-    Entry(StoredExplorer, (is_format, is_format)),
-    Entry(StoredExplorer, (Quantized, _is_decoding)),
-    Entry(StoredExplorer, (_is_decoding, Quantized)),
-    Entry(QuantizationExplorer, (Quantized,)),
-    Entry(QuantizationExplorer, (_is_tensor, _is_format)),
+    Entry("quantization.stored:StoredExplorer", (_is_stored,)),
+    Entry("quantization.stored:StoredExplorer", (is_format, is_format)),
+    Entry("quantization.stored:StoredExplorer", (QUANTIZED, _is_decoding)),
+    Entry("quantization.stored:StoredExplorer", (_is_decoding, QUANTIZED)),
+    Entry("quantization.explorer:QuantizationExplorer", (QUANTIZED,)),
+    Entry("quantization.explorer:QuantizationExplorer", (_is_tensor, _is_format)),
 )
 # The first entry that takes the objects is used.
 REGISTRY = (
-    Entry(DescriptorExplorer, (is_descriptor,)),
+    Entry("descriptor:DescriptorExplorer", (is_descriptor,)),
     *QUANTIZING,
-    Entry(ShardingExplorer, (_is_sharding,)),
-    Entry(TransferExplorer, (_is_sharding, object)),
-    Entry(TransferExplorer, (Transfer,)),
-    Entry(HierarchyExplorer, (Tensor,)),
-    Entry(HierarchyExplorer, (Tensor, object)),
-    Entry(AllocatorExplorer, (Allocator,)),
-    Entry(DmaExplorer, (Dma,)),
-    Entry(MappingExplorer, (Mapped | Sliding,)),
-    Entry(TensorMapExplorer, (TensorMap,)),
-    Entry(JourneyExplorer, (TensorMap, object)),
-    Entry(Im2colExplorer, (Im2colMap,)),
-    Entry(BanksExplorer, (BankConflicts,)),
-    Entry(BounceExplorer, (BounceTile,)),
-    Entry(PartitionExplorer, (partition.is_partition,)),
-    Entry(MemoryExplorer, (memory.has_own_memory,), _suit_a_memory),
-    Entry(FragmentExplorer, (_is_in_registers,)),
-    Entry(OperationExplorer, (_is_derived,), _suit_an_operation),
-    Entry(LayoutExplorer, (object,)),
-    Entry(ComparisonExplorer, (object, object)),
+    Entry("mesh.sharding:ShardingExplorer", (_is_sharding,)),
+    Entry("mesh.transfer:TransferExplorer", (_is_sharding, object)),
+    Entry("mesh.transfer:TransferExplorer", (Transfer,)),
+    Entry("npu.hierarchy:HierarchyExplorer", (TENSOR,)),
+    Entry("npu.hierarchy:HierarchyExplorer", (TENSOR, object)),
+    Entry("npu.hierarchy:AllocatorExplorer", ("npu.allocator:Allocator",)),
+    Entry("npu.dma:DmaExplorer", ("npu.dma:Dma",)),
+    Entry("npu.mapping:MappingExplorer", (Mapped | Sliding,)),
+    Entry("tensor_map:TensorMapExplorer", (TensorMap,)),
+    Entry("journey:JourneyExplorer", (TensorMap, object)),
+    Entry("im2col:Im2colExplorer", ("gpu.im2col:Im2colMap",)),
+    Entry("banks:BanksExplorer", (BankConflicts,)),
+    Entry("bounce:BounceExplorer", ("gpu.bounce:BounceTile",)),
+    Entry("partition:PartitionExplorer", (partition.is_partition,)),
+    Entry("memory:MemoryExplorer", (memory.has_own_memory,), _suit_a_memory),
+    Entry("fragment:FragmentExplorer", (_is_in_registers,)),
+    Entry("operation:OperationExplorer", (_is_derived,), _suit_an_operation),
+    Entry("layout:LayoutExplorer", (object,)),
+    Entry("comparison:ComparisonExplorer", (object, object)),
 )
 # Objects that are explored as another that they hold or name.
 STAND_INS: tuple[tuple[Pattern, Callable[[Any], Any]], ...] = (
-    (Refused, lambda error: error.dma),
-    (Tile, Tile.read),
+    ("npu.dma:Refused", lambda error: error.dma),
+    ("npu.tile:Tile", lambda tile: tile.read()),
     (Found, lambda found: found.text),
     (View, lambda view: view.map),
     (lambda obj: isinstance(obj, str) and bool(MAPPING.search(obj)), layout),
@@ -187,7 +178,7 @@ STAND_INS: tuple[tuple[Pattern, Callable[[Any], Any]], ...] = (
 
 
 def _stand_in(obj: object) -> Any:
-    return next((become(obj) for pattern, become in STAND_INS if _matches(obj, pattern)), obj)
+    return next((become(obj) for pattern, become in STAND_INS if matches(obj, pattern)), obj)
 
 
 def _is_read_first(obj: object) -> bool:
@@ -203,7 +194,7 @@ def entry_for(objects: Sequence[Any], options: Mapping[str, Any]) -> Entry:
             given = options.get("shape"), options.get("dtype")
             objects = [layout(first, *given, values=options.get("values"))]
         except MissingValues:
-            return Entry(LayoutExplorer, (object,))  # which asks for them
+            return Entry("layout:LayoutExplorer", (object,))  # which asks for them
     return next(each for each in REGISTRY if each.takes(objects, options))
 
 

@@ -9,7 +9,7 @@ import weakref
 from collections import deque
 from typing import Any
 
-import ipywidgets  # type: ignore[import-untyped]
+import ipywidgets
 
 VIEW_TYPE = "application/vnd.jupyter.widget-view+json"
 # A callback may add to what it showed before. The page needs time to report those as on screen.

@@ -29,8 +29,7 @@ _PAGE = """<!doctype html>
 {body}
 <script type="module">
 {code}
-const places = document.querySelectorAll("[data-picture]");
-for (const [n, picture] of {pictures}.entries()) await entry(places[n], picture);
+await entry({pictures}, {live});
 </script>
 </body>
 </html>
@@ -55,9 +54,17 @@ def _place(picture: dict[str, Any]) -> str:
 
 
 def document(
-    title: str, body: str, pictures: Sequence[Any], style: str = "", theme: str = "auto"
+    title: str,
+    body: str,
+    pictures: Sequence[Any],
+    style: str = "",
+    theme: str = "auto",
+    live: Any = None,
 ) -> str:
-    """A whole page. `body` is HTML, with a PLACE for each stored picture, which has a `still`."""
+    """A whole page. `body` is HTML, with a PLACE for each stored picture, which has a `still`.
+
+    `live` says where the page finds Python, and what to run in it.
+    """
     for picture in pictures:
         body = body.replace(PLACE, _place(picture), 1)
     return _PAGE.format(
@@ -66,12 +73,13 @@ def document(
         title=html.escape(title),
         style=assets.style() + style,
         body=body,
-        code=assets.bundle("offline.js"),
+        code=assets.bundle("page.js"),
+        live=assets.script_json(live),
         pictures=assets.script_json([picture | {"still": None} for picture in pictures]),
     )
 
 
 def page(explorer: Explorer, pin: Sequence[int] | None = None, theme: str = "light") -> str:
     picture = {"still": preview(explorer.scene(), pin, theme)} | frames.stored(explorer, pin)
-    body = f"<h1>{html.escape(picture['title'])}</h1>\n<main>{PLACE}</main>"
+    body = f"<h1 data-title>{html.escape(picture['title'])}</h1>\n<main>{PLACE}</main>"
     return document(picture["title"], body, [picture], theme=theme)

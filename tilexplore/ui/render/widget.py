@@ -1,7 +1,6 @@
 """The notebook widget. The browser sends changes, one batch at a time, and gets frames."""
 
 import contextlib
-import json
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -12,10 +11,10 @@ import traitlets
 
 from tilexplore.errors import integers
 from tilexplore.ui.explorers.base import Explorer
-from tilexplore.ui.render import assets, encode, frames, interrupts, lifetime
+from tilexplore.ui.render import assets, frames, interrupts, lifetime
+from tilexplore.ui.render.exchange import Exchange
 from tilexplore.ui.render.page import preview
 from tilexplore.ui.render.save import save
-from tilexplore.ui.scene import Scene
 from tilexplore.ui.session import Session
 
 
@@ -36,7 +35,7 @@ def _is_same(old: object, new: object) -> bool:
         return False
 
 
-class Widget(anywidget.AnyWidget):
+class Widget(Exchange, anywidget.AnyWidget):
     """What `tx.explore` returns.
 
     `value` is the object on show, and `pinned` the coordinate that was clicked, or None while
@@ -59,9 +58,6 @@ class Widget(anywidget.AnyWidget):
         self, session: Session, opener: Callable[[Any], Explorer], pin: Sequence[int] | None
     ) -> None:
         self._session, self._opener, self._lock = session, opener, threading.RLock()
-        # The last batch that the page sent, and what went wrong with it other than a refusal.
-        self._ticket, self._failure = "", ""
-        self._sent: Scene | None = None
         interrupts.listen()
         self._interrupts = interrupts.missed()
         super().__init__(_pin=self._spelt(pin), **self._unsent())
@@ -73,15 +69,13 @@ class Widget(anywidget.AnyWidget):
     def update(self, **controls: Any) -> None:
         """Set controls from Python, by the names in `controls`. A button takes True."""
         with self._changing():
-            self._session.apply(controls)
-            self._failure = ""
-            self._session.finish()
+            self._update(controls)
 
     @property
     def controls(self) -> dict[str, Any]:
         """The present setting of each control."""
         with self._lock:
-            return {control.name: control.value for control in self._session.controls()}
+            return self._settings()
 
     def save(
         self, path: str | os.PathLike[str], *, theme: str = "light", overwrite: bool = False
@@ -120,18 +114,10 @@ class Widget(anywidget.AnyWidget):
         if "changes" not in message:
             return
         with self._changing():
-            self._ticket, self._failure = message["ticket"], ""
             seen, self._interrupts = self._interrupts, interrupts.missed()
-            try:
-                if seen != self._interrupts:
-                    self._session.stop()
-                self._session.enter(message["changes"])
-            except KeyboardInterrupt:
-                self._failure = "The kernel was interrupted."
-                raise
-            except Exception as error:
-                self._failure = f"This could not be drawn ({type(error).__name__}: {error})."
-                raise
+            if seen != self._interrupts:
+                self._session.stop()
+            self._enter(message)
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[None]:
@@ -165,27 +151,10 @@ class Widget(anywidget.AnyWidget):
                 news.append(traitlets.Bunch(name=name, old=old, new=new, owner=self, type="change"))
             self._trait_values[name] = new
 
-    def _unsent(self) -> dict[str, Any]:
-        session, state = self._session, {}
-        if self._sent is not session.scene:
-            encoder = encode.Encoder()
-            # As text, a scene is spared the walks that the kernel, server and page make over state.
-            scene = json.dumps(encoder.scene(session.scene))
-            state["_frame"] = {"scene": scene, "blobs": encoder.blobs}
-        form = {
-            "controls": encode.controls(session.controls()),
-            "error": self._failure or session.error,
-            "ticket": self._ticket,
-        }
-        return state | {"_form": form}
-
     def _derived(self) -> dict[str, Any]:
         pin = None if self._pin is None else tuple(map(int, self._pin))
         is_on_show = pin is not None and self._session.scene.item_at(pin) is not None
         return {"value": self._session.value, "pinned": pin if is_on_show else None}
-
-    def __repr__(self) -> str:
-        return f"<explorer of {self._session.scene.title}>"
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         """The PNG is what a notebook shows while it is untrusted, or where no script runs."""

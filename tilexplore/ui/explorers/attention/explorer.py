@@ -92,6 +92,8 @@ class AttentionExplorer(Explorer):
     rescale: bool = True
     subtract_max: bool = True
 
+    stored_together = (("rescale", "step"), ("subtract_max", "gain", "step"))
+
     @classmethod
     def of(cls, tiling: TilingExplorer) -> "AttentionExplorer":
         traced, sizes = tiling.value, tiling.value.sizes

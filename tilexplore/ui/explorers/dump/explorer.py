@@ -225,8 +225,8 @@ class DumpExplorer(Explorer):
     def scene(self) -> Scene:
         move = self._statement.move if self.use is None else None
         name = findings.verdict(move) if move else self._statement.uses[self.use or 0].found.name
-        if move and isinstance(self.shown, BanksExplorer) and self.shown.value is not move.cost:
-            name += ", as printed"
+        if move and isinstance(self.shown, BanksExplorer) and isinstance(move.cost, BankConflicts):
+            name += ", as printed" * (self.shown.value.ways != move.cost.ways)
         text = Section("", [self._text(), self._list()])
         if isinstance(self.shown, Error):
             why = charts.text_card(

@@ -83,6 +83,8 @@ class DmaExplorer(Explorer):
     value: Dma
     text: str
     packet: int
+    # Whether it says what would pass.
+    advises: bool = True
 
     @classmethod
     def of(cls, dma: Dma, *, packet: int | None = None) -> "DmaExplorer":
@@ -111,7 +113,9 @@ class DmaExplorer(Explorer):
     def _edit(self, entries: Entries) -> "DmaExplorer":
         dma, text = self.value, entries["text"]
         element = as_mapping(text, dict(merged_axes([dma.src, dma.dst])))
-        return dataclasses.replace(self.of(dma._with_element(element)), text=text)
+        return dataclasses.replace(
+            self.of(dma._with_element(element)), text=text, advises=self.advises
+        )
 
     def _mend(self, entries: Entries) -> "DmaExplorer":
         if not (entries["fix"] and self.value._fault):
@@ -125,7 +129,7 @@ class DmaExplorer(Explorer):
         read, written = dma._packet(self.packet)
         is_bad = not (dma._is_aligned(dma.tail) and dma._is_aligned(written))
         loops = ", ".join(f"{size} × ({ours} → {theirs})" for size, ours, theirs in dma.loops)
-        verdict = dma._verdict()
+        verdict = dma._fault.text if dma._fault and not self.advises else dma._verdict()
         texts = [
             (f"Refused. {verdict}", "warning")
             if verdict

@@ -213,11 +213,3 @@ def _number(function: Function, entry: object) -> int:
     if (number := integer(entry, "call", least=0)) >= len(labels):
         raise Error(f"There is no call {number}. The function has {', '.join(labels)}.")
     return number
-
-
-def takes(objects: tuple[Any, ...], options: Entries) -> bool:
-    """A map is callable too, and so are some of the objects that other libraries have for one."""
-    first = objects[0] if objects else None
-    is_function = callable(first) and not (isinstance(first, type) or hasattr(first, "shape"))
-    is_applied = is_function and (len(objects) > 1 or hasattr(first, "__name__"))
-    return is_applied or isinstance(first, PallasTiling) or bare.is_bare(objects, options)

@@ -35,14 +35,10 @@ TOLERANCE = 0.01
 Reals = NDArray[np.floating]
 
 
-def is_format(obj: object) -> bool:
-    return isinstance(obj, str) and obj.lower() in samples.NAMES
-
-
 def _tensor(given: Any) -> Any:
     if is_traced(*jax.tree.leaves(given)):
         raise Error("This tensor is traced, so it has no values to show. Explore it outside jit.")
-    if is_format(given):
+    if isinstance(given, str):
         return as_quantized(samples.sample(given.lower()))
     if isinstance(given, Quantized):
         given._stored("words to show")

@@ -1,0 +1,1 @@
+"""Notebooks as web pages, and the Python that runs in them."""
