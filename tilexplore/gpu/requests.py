@@ -43,7 +43,7 @@ def listed_addresses(given: object, has_machine: bool) -> Sequence[object]:
 
 def read_addresses(listed: Sequence[object], width: int, lanes: int) -> Ints:
     """One request, with IDLE for lanes given as None or left out."""
-    addresses = np.full((1, lanes), IDLE)
+    addresses = np.full((1, lanes), IDLE, np.int64)
     for lane, value in enumerate(listed):
         if value is not None:
             address = integer(value, f"The address of lane {lane}", least=0)

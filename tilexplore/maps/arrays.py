@@ -131,14 +131,14 @@ def report(holds: Mask, rule: str) -> None:
     checkify.debug_check(jnp.all(holds), rule.replace("{", "{{").replace("}", "}}"))
 
 
-def positions(*ends: int) -> Ints:
+def arange(*ends: int) -> Ints:
     """As `np.arange`, in 64 bits even in a web page, where NumPy's usual integer has 32."""
     return np.arange(*ends, dtype=np.int64)
 
 
 def open_grid(extents: Sequence[int], xp: ModuleType = np) -> tuple[Index, ...]:
     """Every coordinate, as one thin array per axis. They broadcast to the whole grid."""
-    rank, counting = len(extents), positions if xp is np else xp.arange
+    rank, counting = len(extents), arange if xp is np else xp.arange
     return tuple(
         counting(extent).reshape((extent,) + (1,) * (rank - 1 - axis))
         for axis, extent in enumerate(extents)
@@ -157,5 +157,5 @@ def ragged_range(counts: Ints) -> tuple[Ints, Ints]:
             "Slice the map first, as in m[0, :1024], to fix some of its modes."
         )
     limits.check_table(total, "This reverse look-up")
-    run = np.repeat(np.arange(len(counts)), counts)
+    run = np.repeat(np.arange(len(counts)), counts.astype(np.intp))
     return run, np.arange(len(run)) - (np.cumsum(counts) - counts)[run]

@@ -203,7 +203,7 @@ class Map(Shown, ABC):
         if max(map(abs, target)) > limits.MAGNITUDE:
             return []
         most = limits.LOOK_UP // max(len(self.extents), 1)
-        which, coords = self.preimage([np.array([value]) for value in target], enough=most + 1)
+        which, coords = self.preimage(list(np.array(target, np.int64)[:, None]), enough=most + 1)
         if len(which) > most:
             raise TooLarge(
                 f"Over {most:,} coordinates of {self} reach {self.pack(target)}, and a list holds "
@@ -258,6 +258,6 @@ class Map(Shown, ABC):
     def along(self, axis: int) -> tuple[Ints, ...]:
         """The outputs as one input runs through its extent and the others stay at 0."""
         limits.check_table(self.extents[axis], f"Examining {self}")
-        run = np.arange(self.extents[axis])
+        run = arrays.arange(self.extents[axis])
         coords = [run if each == axis else 0 for each in range(len(self.extents))]
         return tuple(np.broadcast_to(value, run.shape) for value in self.apply(coords).outputs)

@@ -215,7 +215,7 @@ def _refuse_escape(before: Map, after: Map) -> None:
             if before.size and not 0 <= end < extent:
                 at = ""
                 if len(extents) == 1:
-                    _, coords = before.preimage([np.array([end])], enough=1)
+                    _, coords = before.preimage([np.array([end], np.int64)], enough=1)
                     at = f" at {tuple(int(x[0]) for x in coords)}"
                 raise Error(
                     f"{before} gives {before.outputs[output]} {end}{at}, but the next stage, "

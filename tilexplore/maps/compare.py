@@ -7,7 +7,7 @@ import numpy as np
 
 from tilexplore import limits
 from tilexplore.errors import Error
-from tilexplore.maps import strides, tree
+from tilexplore.maps import arrays, strides, tree
 from tilexplore.maps.arrays import Ints
 from tilexplore.maps.base import Map
 from tilexplore.maps.chain import Chain
@@ -109,14 +109,16 @@ def _candidates(a: Map, b: Map) -> Any:
         # Coalesced layouts agree until a leaf of one starts with another step.
         yield np.union1d(_leaf_starts(a), _leaf_starts(b))
     elif a.xor_linear and b.xor_linear:
-        yield np.r_[0, 1 << np.arange(a.size.bit_length() - 1)]
+        yield np.r_[0, 1 << arrays.arange(a.size.bit_length() - 1)]
     else:
         if isinstance(a, Mapping) and isinstance(b, Mapping) and a.size > CHUNK:
-            yield np.union1d(np.arange(CHUNK), np.array([*a.boundaries(), *b.boundaries()], int))
+            yield np.union1d(
+                arrays.arange(CHUNK), np.array([*a.boundaries(), *b.boundaries()], int)
+            )
         for start in range(0, a.size, CHUNK):
             if start >= limits.table_cells() // 64:
                 limits.check_table(a.size, f"Comparing {a} with {b}")
-            yield np.arange(start, min(start + CHUNK, a.size))
+            yield arrays.arange(start, min(start + CHUNK, a.size))
 
 
 def _leaf_starts(m: Layout) -> Ints:

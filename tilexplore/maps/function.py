@@ -70,7 +70,7 @@ class FunctionMap(Map):
     def _sample(self) -> tuple[Ints, ...]:
         """Coordinates at random, half of them at the ends of their axis, where cases tend to be."""
         if self.size <= SAMPLE:
-            return tree.split(np.arange(self.size), self.shape)
+            return tree.split(arrays.arange(self.size), self.shape)
         random = np.random.default_rng(0)
         return tuple(
             np.where(

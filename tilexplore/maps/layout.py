@@ -257,7 +257,7 @@ class Layout(Map):
     def preimage(self, targets: Sequence[Ints], enough: int | None = None) -> Preimage:
         """Choose digits from the largest step down, keeping those the smaller steps can finish."""
         which = np.arange(len(targets[0]) if self.size else 0)
-        flat, weights = np.zeros_like(which), tree.weights(self.extents)
+        flat, weights = np.zeros_like(which, np.int64), tree.weights(self.extents)
 
         def branch(term: Term, first: Ints, counts: Ints) -> tuple[Ints, Ints]:
             nonlocal which, flat

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from tilexplore.errors import Error
-from tilexplore.maps import tree
+from tilexplore.maps import arrays, tree
 from tilexplore.maps.arrays import Ints
 from tilexplore.maps.sharding import MeshAxes, Sharded, Spec
 
@@ -76,7 +76,7 @@ def _counted(line: Ints) -> list[Digit]:
     """The digits, slowest first, that count through these positions, if any do."""
     digits: list[Digit] = []
     while len(line) > 1:
-        is_even = line == line[1] * np.arange(len(line))
+        is_even = line == line[1] * arrays.arange(len(line))
         size = max(len(line) if is_even.all() else int(np.argmin(is_even)), 2)
         digits.insert(0, Digit(size, max(int(line[1]), 1)))
         line = line[::size]
@@ -97,7 +97,7 @@ def from_tiles(target: Sequence[int], devices: Ints, dtype: str | None) -> Shard
     digits = list(itertools.chain(*cutting))
     counted = np.zeros(1, int)
     for size, weight in digits if math.prod(d.size for d in digits) == devices.size else ():
-        counted = (counted[:, None] + weight * np.arange(size)).ravel()
+        counted = (counted[:, None] + weight * arrays.arange(size)).ravel()
     ids: tuple[int, ...] = ()
     if not np.array_equal(counted, devices.ravel()) or devices.max() >= devices.size:
         pairs = zip(devices.shape, tree.row_major(devices.shape), strict=True)

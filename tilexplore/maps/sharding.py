@@ -150,7 +150,7 @@ class Sharded(Map):
 
     def preimage(self, targets: Sequence[Ints], enough: int | None = None) -> Preimage:
         limits.check_table(len(targets[0]) * len(self.ids), f"Looking up cells in {self}")
-        ends = self.ends(np.arange(len(self.ids)))
+        ends = self.ends(arrays.arange(len(self.ids)))
         axes = list(zip(targets, ends, strict=True))
         holds = [(low <= at[:, None]) & (at[:, None] < high) for at, (low, high) in axes]
         which, device = np.nonzero(np.all(holds, axis=0))

@@ -13,6 +13,7 @@ import numpy as np
 from tilexplore import dtypes, limits
 from tilexplore.errors import Error, brief, integer, is_among
 from tilexplore.lazy import DTypeLike
+from tilexplore.maps import arrays
 from tilexplore.maps.arrays import Index, Ints
 from tilexplore.maps.base import LIVE, OFFSET, Image, Map
 from tilexplore.maps.layout import Layout
@@ -301,7 +302,7 @@ class Swizzled(Map):
             return super().bounds
         limits.check_table(swizzle.block, f"Examining {self}")
         starts = [end - (end + base) % swizzle.block for end in self.layout.bounds[0]]
-        slots = np.add.outer(starts, np.arange(swizzle.block)).ravel()
+        slots = np.add.outer(starts, arrays.arange(swizzle.block)).ravel()
         reached = slots[self.preimage([slots], enough=1).which]
         return ((int(reached.min()), int(reached.max())),)
 

@@ -9,6 +9,7 @@ import numpy as np
 from tilexplore import dtypes, figures
 from tilexplore.display import Shown
 from tilexplore.errors import Error, brief
+from tilexplore.maps import arrays
 from tilexplore.maps.arrays import Ints
 from tilexplore.maps.sharding import Sharded
 
@@ -36,7 +37,7 @@ class Transfer(Shown):
     @cached_property
     def cells(self) -> Ints:
         """By sender and receiver. The diagonal has the cells that stay."""
-        devices = np.arange(len(self.source.ids))
+        devices = arrays.arange(len(self.source.ids))
         pairs = zip(self.source.ends(devices[:, None]), self.target.ends(devices), strict=True)
         shared = math.prod(
             np.maximum(np.minimum(held[1], wanted[1]) - np.maximum(held[0], wanted[0]), 0)

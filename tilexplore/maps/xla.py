@@ -147,7 +147,7 @@ class XlaLayout(Map):
         period, top = math.prod(size or 1 for tile in self.tiles for size in tile), 0
         for axis, extent in enumerate(self.shape):
             limits.check_table(min(period, extent), f"Examining {self}")
-            tail = np.arange(max(extent - period, 0), extent)
+            tail = arrays.arange(max(extent - period, 0), extent)
             coords = [tail if each == axis else 0 for each in range(len(self.shape))]
             top += int(np.max(self.apply(coords).outputs[0]))
         return ((0, top),)

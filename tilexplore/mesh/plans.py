@@ -175,7 +175,7 @@ class Split(MeshPlan):
                 passes += passed.sum(tuple(range(len(own), len(levels))))
         if not passes.any():
             return 0
-        positions = self.placement.positions(np.arange(self.placement.mesh.size))
+        positions = self.placement.positions(arrays.arange(self.placement.mesh.size))
         return int(np.argmax(passes[tuple(positions[axis] for axis in self.levels)]))
 
     @property

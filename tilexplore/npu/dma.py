@@ -15,6 +15,7 @@ from tilexplore import dtypes, limits
 from tilexplore.display import Shown
 from tilexplore.errors import Error, integer
 from tilexplore.lazy import DTypeLike
+from tilexplore.maps import arrays
 from tilexplore.maps import digits as forms
 from tilexplore.maps.arrays import Ints, Mask
 from tilexplore.maps.base import LIVE
@@ -32,7 +33,7 @@ def _first(holds: Callable[[Ints], Mask], start: int, stop: int) -> int:
     count, origin = 64, start
     while start < stop:
         limits.check_table(start - origin, "Finding this transfer's tail")
-        positions = np.arange(start, min(start + count, stop))
+        positions = arrays.arange(start, min(start + count, stop))
         if not (passed := np.broadcast_to(holds(positions), positions.shape)).all():
             return start + int(np.argmin(passed))
         start, count = start + count, min(2 * count, 2**20)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tilexplore.errors import Error, integer
+from tilexplore.maps import arrays
 from tilexplore.maps import digits as forms
 from tilexplore.maps.arrays import Ints
 from tilexplore.maps.compare import compare
@@ -79,8 +80,8 @@ def keeps_padding(m: Mapping, stride: int, order: Sequence[int]) -> bool:
     if not m.may_pad:
         return True
     # A mapping too large to list is judged by each run's ends.
-    places: Ints = np.arange(len(order))[:, None] * stride + np.array([0, stride - 1])
-    places = np.arange(m.size) if m.size <= 2**24 else places
+    places: Ints = arrays.arange(len(order))[:, None] * stride + np.array([0, stride - 1])
+    places = arrays.arange(m.size) if m.size <= 2**24 else places
     own = places // stride % len(order)
     others = places + (np.asarray(order)[own] - own) * stride
     return bool(np.all(m.apply([places]).status == m.apply([others]).status))

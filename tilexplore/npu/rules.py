@@ -8,6 +8,7 @@ import numpy as np
 
 from tilexplore import limits
 from tilexplore.errors import Error, brief, is_among
+from tilexplore.maps import arrays
 from tilexplore.maps import digits as forms
 from tilexplore.maps.compare import compare
 from tilexplore.maps.digits import BOTTOM, Axis
@@ -120,7 +121,7 @@ def _spare_bottom_padding(source: Placement, target: Placement, loops: Sequencer
     touched = np.zeros(1, np.int64)
     for size, stride in loops.loops:
         limits.check_table(len(touched) * size, "Checking this stream against #{!} padding")
-        touched = np.unique(touched[:, None] + np.arange(size if stride else 1) * stride)
+        touched = np.unique(touched[:, None] + arrays.arange(size if stride else 1) * stride)
         touched = touched[touched < buffer.size]
     if (hit := touched[buffer.apply([touched]).status == BOTTOM]).size:
         raise _refusal(

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tilexplore.maps import tables
+from tilexplore.maps import arrays, tables
 from tilexplore.maps.arrays import Ints
 from tilexplore.ui import board
 from tilexplore.ui.board import Board
@@ -23,8 +23,8 @@ def _shown(touched: Ints, whole: Range, room: int) -> Ints:
     """All positions if that adds few to those touched."""
     count = whole[1] - whole[0] + 1
     if count <= max(room, 1.5 * len(touched)):
-        return np.arange(whole[0], whole[1] + 1)
-    return touched if len(touched) else np.arange(whole[0], whole[0] + room)
+        return arrays.arange(whole[0], whole[1] + 1)
+    return touched if len(touched) else arrays.arange(whole[0], whole[0] + room)
 
 
 def _gaps(positions: Ints) -> list[int]:
@@ -38,7 +38,7 @@ def _too_many(rows: Ints, cols: Ints) -> bool:
 def line(name: str, offsets: Ints, whole: Range, width: int, phase: int = 0) -> Board:
     """Rows of `width` slots. Offset 0 stands `phase` slots into its row."""
     span = ((whole[0] + phase) // width, (whole[1] + phase) // width)
-    rows, cols = _shown(np.unique((offsets + phase) // width), span, 32), np.arange(width)
+    rows, cols = _shown(np.unique((offsets + phase) // width), span, 32), arrays.arange(width)
     if _too_many(rows, cols):
         return _packed(name, [offsets])
     row, col = board.cross(rows, cols)
@@ -59,7 +59,7 @@ def grid(names: Sequence[str], coords: Sequence[Ints], whole: Sequence[Range]) -
     heads = [axis[first] for axis in coords[:-1]]
     if math.prod(sizes) <= max(64, 1.5 * len(first)):
         every = np.unravel_index(np.arange(math.prod(sizes)), sizes)
-        heads = [axis + low for axis, (low, _) in zip(every, whole, strict=False)]
+        heads = [axis + np.int64(low) for axis, (low, _) in zip(every, whole, strict=False)]
     if _too_many(heads[0], cols) or not len(heads[0]):
         return _packed(", ".join(names), coords)
     row, col = board.cross(np.arange(len(heads[0])), cols)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tilexplore.errors import Error, brief, integers
-from tilexplore.maps import coordinates, tree
+from tilexplore.maps import arrays, coordinates, tree
 from tilexplore.maps.arrays import Extents, Ints
 from tilexplore.maps.base import Map
 from tilexplore.ui import board
@@ -86,7 +86,7 @@ class Window:
             count = extent if is_whole else min(extent, board.WINDOW)
             step = cols if lone and not side else 1
             start = min(self.at[axis] // step, extent - count) if count < extent else 0
-            labels = board.ticks(np.arange(start, start + count) * step)
+            labels = board.ticks(arrays.arange(start, start + count) * step)
             if lone and rows == 1 and not side:
                 labels = [""]
             elif lone and rows > 1 and side:
@@ -97,7 +97,7 @@ class Window:
     def board(self, m: Map, tile: tuple[int, ...] = ()) -> Board:
         """With a `tile`, cells run on to the end of the last tile."""
         rows, cols = self._spans(m, tile)
-        down, across = (np.arange(a.start, a.start + len(a.ticks)) for a in (rows, cols))
+        down, across = (arrays.arange(a.start, a.start + len(a.ticks)) for a in (rows, cols))
         row, col = board.cross(down, across)
         places: list[Ints] = [np.full_like(row, at) for at in self.at]
         modes, exists = tree.modes(m.shape), np.ones(len(row), bool)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tilexplore import limits
 from tilexplore.errors import Error
-from tilexplore.maps import strides, tree
+from tilexplore.maps import arrays, strides, tree
 from tilexplore.maps.arrays import Ints
 from tilexplore.maps.layout import Layout
 from tilexplore.maps.strides import Leaf, Path, Stride, path_of, scale_of
@@ -137,7 +137,7 @@ def _verify(a: Layout, b: Layout, result: Layout) -> None:
     if b.size > SEARCH:
         limits.check_table(b.size, f"Proving {a} o {b}")
         for start in range(SEARCH, b.size, SEARCH):
-            _refuse_mismatches(a, b, result, np.arange(start, min(start + SEARCH, b.size)))
+            _refuse_mismatches(a, b, result, arrays.arange(start, min(start + SEARCH, b.size)))
 
 
 def _refuse_mismatches(a: Layout, b: Layout, result: Layout, flat: Ints) -> None:
@@ -155,7 +155,7 @@ def _refuse_mismatches(a: Layout, b: Layout, result: Layout, flat: Ints) -> None
 def _refuse_leaf(a: Layout, b: Layout, place: int, reason: str) -> NoReturn:
     extent, stride = b.leaves[place]
     weight = tree.weights(tree.leaves(b.shape))[place]
-    steps = np.arange(min(extent, SEARCH))
+    steps = arrays.arange(min(extent, SEARCH))
     steady = {path: steps * value for path, value in _composed_at(a, b, weight).items()}
     breaks = _mismatches(_composed_at(a, b, steps * weight), steady, steps)
     example = ""

@@ -131,10 +131,10 @@ class Copy:
         (low, high, _), size, at = self._reach(axis), self.tensor.box[axis], self.at[axis]
         end, length = max(high + size, self.tensor.shape[axis]), max(size + size // 2, 64)
         if end - low <= max(length, 128):
-            return np.arange(low, end)
+            return arrays.arange(low, end)
         margin, page = size // 8, length - size
         start = (at + margin) // page * page - margin
-        return np.arange(start, start + length)
+        return arrays.arange(start, start + length)
 
     def real(self, tile: Sequence[Ints]) -> Mask:
         return np.asarray(arrays.inside(self.tensor._plan.cells(self.at, tile), self.tensor.shape))

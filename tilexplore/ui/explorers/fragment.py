@@ -13,7 +13,7 @@ from tilexplore import dtypes
 from tilexplore.errors import Error
 from tilexplore.gpu import fragments
 from tilexplore.lazy import DTypeLike
-from tilexplore.maps import tree
+from tilexplore.maps import arrays, tree
 from tilexplore.maps.arrays import Extents, Ints
 from tilexplore.maps.base import LIVE, Map
 from tilexplore.maps.explain import coordinate_line
@@ -213,7 +213,7 @@ class FragmentExplorer(Explorer):
         m, (first, shown, total) = self.value, self._warps()
         assert is_held(m)
         each, tile = m.size // total, tile_of(m)
-        who, coords = holders(m, np.arange(first * each, (first + shown) * each))
+        who, coords = holders(m, arrays.arange(first * each, (first + shown) * each))
         outputs, status = m.apply(coords)
         cells, live = (
             spread(outputs, len(who.lane)),

@@ -48,7 +48,7 @@ def _covering(m: Map, shape: tuple[int, ...]) -> tuple[Holders, tuple[Ints, ...]
         raise Error(
             f"A journey shows up to {board.CELLS:,} registers. Use a smaller box than {shape}."
         )
-    copy, flat = np.divmod(np.arange(m.size * down * across), m.size)
+    copy, flat = np.divmod(arrays.arange(m.size * down * across), m.size)
     (register, lane, warp), coords = holders(m, flat)
     warps = 1 if warp.any() else math.gcd(down, WARPS)
     block_row, block_col = np.divmod(copy, across)
@@ -96,7 +96,7 @@ def _in_tensor_memory(m: Map, copy: Copy) -> _End:
         raise Error(
             f"A journey shows up to {4 * board.CELLS:,} slots of tensor memory. Use a smaller tile."
         )
-    cells, places, status = memory.located(m, tree.split(np.arange(m.size), m.extents))
+    cells, places, status = memory.located(m, tree.split(arrays.arange(m.size), m.extents))
     _, own, cells = memory.as_matrix(m, cells)
     if len(own) != 2 or math.prod(shape[:-2]) > 1 or any(map(operator.gt, (1, *shape)[-2:], own)):
         raise Error(

@@ -214,7 +214,9 @@ class LayoutExplorer(Explorer):
         return palette.by_value("order of the results", order, counted)
 
     def _tile_rules(self, grid: Board) -> list[Rule]:
-        down, across = (np.arange(a.start, a.start + len(a.ticks)) for a in (grid.rows, grid.cols))
+        down, across = (
+            arrays.arange(a.start, a.start + len(a.ticks)) for a in (grid.rows, grid.cols)
+        )
         if len(self.tile) != 2:
             aligned = (
                 self.tile and self.tile[0] and (len(down) == 1 or not len(across) % self.tile[0])

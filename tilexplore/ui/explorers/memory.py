@@ -10,7 +10,7 @@ import numpy as np
 
 from tilexplore import dtypes
 from tilexplore.lazy import DTypeLike
-from tilexplore.maps import slots, tree
+from tilexplore.maps import arrays, slots, tree
 from tilexplore.maps.arrays import Extents, Ints
 from tilexplore.maps.base import LIVE, Map
 from tilexplore.maps.explain import coordinate_line
@@ -60,15 +60,15 @@ class Places(NamedTuple):
     def board(self, m: Map) -> Board:
         """The units stand side by side. Tensor memory has all of its lanes."""
         is_lanes, units = is_tensor_memory(m), np.unique(self.unit)
-        rows = np.arange(LANES) if is_lanes else np.arange(0)
+        rows = arrays.arange(LANES) if is_lanes else arrays.arange(0)
         rows = np.union1d(rows, self.row)
         own = np.unique(self.column)
         if own[-1] - own[0] < 4 * len(own):
-            own = np.arange(
+            own = arrays.arange(
                 own[0] // self.parts * self.parts, (own[-1] // self.parts + 1) * self.parts
             )
         unit, column = board.cross(units, own)
-        row, across = board.cross(rows, np.arange(len(column)))
+        row, across = board.cross(rows, arrays.arange(len(column)))
         rules = [
             Rule("mode", board.before_multiples(rows, WARP_LANES) if is_lanes else ()),
             Rule("tile", (), board.before_multiples(unit, 1)),
@@ -202,7 +202,7 @@ class MemoryExplorer(Explorer):
         if not m.size:
             return Scene(str(m), facts=["no cells: an extent is 0"])
         first = min(self.page, (m.size - 1) // ITEMS) * ITEMS
-        digits = tree.split(np.arange(first, min(first + ITEMS, m.size)), extents)
+        digits = tree.split(arrays.arange(first, min(first + ITEMS, m.size)), extents)
         coords = tuple(digits[order.index(axis)] for axis in range(len(order)))
         cells, places, status = located(m, coords)
         names, tile, cells = as_matrix(m, cells)

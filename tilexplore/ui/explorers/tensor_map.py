@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tilexplore.gpu.tiled import TensorMap
-from tilexplore.maps import tree
+from tilexplore.maps import arrays, tree
 from tilexplore.maps.arrays import Extents
 from tilexplore.ui import palette
 from tilexplore.ui.controls import Control, Entries, color_choice
@@ -47,7 +47,7 @@ class TensorMapExplorer(Explorer):
 
     def scene(self) -> Scene:
         copy, shape = self.copy, self.value.tile_shape
-        flat = np.arange(math.prod(shape))
+        flat = arrays.arange(math.prod(shape))
         tile = tree.split(flat, shape[::-1])[::-1]
         if self.color == "chunk":
             colors, legend = copy.by_chunk(tile)

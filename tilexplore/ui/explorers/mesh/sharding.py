@@ -9,7 +9,7 @@ import numpy as np
 
 from tilexplore import dtypes, figures
 from tilexplore.errors import Error, brief
-from tilexplore.maps import tree
+from tilexplore.maps import arrays, tree
 from tilexplore.maps.arrays import Ints
 from tilexplore.maps.base import LIVE, Map
 from tilexplore.maps.layout import Layout
@@ -109,8 +109,8 @@ class ShardingExplorer(Explorer):
         m, within, count = self.value, self._layout(), len(self.value.ids)
         corner = [min(n, most) for n, most in zip(m.block[::-1], (COLUMNS, ROWS), strict=False)]
         shown = [*[1] * (len(m.block) - 2), *corner[::-1]]
-        local = [np.pad(each.ravel(), (count, 0)) for each in np.indices(shown)]
-        devices = np.concatenate([np.arange(count), np.full(math.prod(shown), self.device)])
+        local = [np.pad(each.ravel(), (count, 0)) for each in np.indices(shown, np.int64)]
+        devices = np.concatenate([arrays.arange(count), np.full(math.prod(shown), self.device)])
         is_cell = np.arange(len(devices)) >= count
         colors, legend = boards.by_block(m, devices)
         lines = [*m.device_steps(devices), boards.holds(m, "holds", devices)]
@@ -145,7 +145,7 @@ class ShardingExplorer(Explorer):
         marks = np.where(real == LIVE, Mark.NONE, Mark.PADDING)
         ticks = [board.ticks(np.unique(each)) for each in cell[-2:]]
         down = Axis(m.outputs[-2], ticks[0]) if ticks[1:] else Axis("", [""])
-        numbers = np.arange(math.prod(shown))
+        numbers = arrays.arange(math.prod(shown))
         grid = board.Board(down, Axis(m.outputs[-1], ticks[-1]), (numbers,), numbers >= 0)
         part = "" if tuple(shown) == m.block else "a corner of "
         width = board.line_width(min(within.cosize, 256), [m.block[-1]])

@@ -8,6 +8,7 @@ import numpy as np
 
 from tilexplore import dtypes
 from tilexplore.errors import Error
+from tilexplore.maps import arrays
 from tilexplore.maps.digits import TOP
 from tilexplore.maps.mapping import Mapping, merged_axes
 from tilexplore.notation.mapping import as_mapping
@@ -26,7 +27,7 @@ HELD, READ, WRITTEN, MISALIGNED = "#b9e2b3", "#8ccdf2", "#f5b39c", "#e79bf0"
 def _bytes_card(dma: Dma, m: Mapping, start: int, title: str, color: str) -> Card:
     """The elements around a packet, with a line wherever an aligned unit begins."""
     first = max(start // COLUMNS // (ROWS - 4) * (ROWS - 4) - 1, 0) * COLUMNS
-    positions = np.arange(first, min(first + ROWS * COLUMNS, max(m.size, start + dma.tail)))
+    positions = arrays.arange(first, min(first + ROWS * COLUMNS, max(m.size, start + dma.tail)))
     outputs, status = m.apply([np.minimum(positions, m.size - 1)])
     status = np.where(positions < m.size, status, TOP)
     boxes = {

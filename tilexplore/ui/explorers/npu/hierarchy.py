@@ -11,6 +11,7 @@ import numpy as np
 from tilexplore import figures
 from tilexplore.errors import Error, integer, integers
 from tilexplore.machines import UNBOUNDED
+from tilexplore.maps import arrays
 from tilexplore.maps.base import LIVE
 from tilexplore.npu.allocator import Allocator, span_of
 from tilexplore.npu.placement import Placement
@@ -71,7 +72,7 @@ def _level(placed: Placement, level: str, position: int, axes: dict[str, int]) -
     m, at = placed.levels[level], placed.locate(position)[level]
     stride = placed.of_levels(list(placed.levels)[list(placed.levels).index(level) + 1 :]).size
     first = at // SHOWN * SHOWN
-    numbers = np.arange(first, min(first + SHOWN, m.size))
+    numbers = arrays.arange(first, min(first + SHOWN, m.size))
     # Each is judged by its own first cell, as later ones may be padding.
     image = placed.whole.apply([position // (stride * m.size) * stride * m.size + numbers * stride])
     *outputs, status = (

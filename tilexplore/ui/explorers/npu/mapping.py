@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tilexplore.errors import Error, brief, integer
+from tilexplore.maps import arrays
 from tilexplore.maps import digits as forms
 from tilexplore.maps.arrays import Ints
 from tilexplore.maps.base import LIVE
@@ -83,7 +84,7 @@ class MappingExplorer(Explorer):
         return count
 
     def _items(self, count: int) -> tuple[Ints, list[Ints], Ints, Board]:
-        items = np.arange(self.start, self.start + count)
+        items = arrays.arange(self.start, self.start + count)
         outputs, status = self.cells.apply([items])
         *coords, status = (np.broadcast_to(each, items.shape) for each in (*outputs, status))
         live = status == LIVE
@@ -113,7 +114,7 @@ class MappingExplorer(Explorer):
         periods = [weight for _, weight in forms.weighted(self.cells.digits)]
         width = board.line_width(min(high - low + 1, WINDOW), periods)
         rows = np.unique(positions // width) * width
-        plain = board.plain("position", rows, "+", np.arange(width))
+        plain = board.plain("position", rows, "+", arrays.arange(width))
         every = plain.places[0] + plain.places[1]
         held = dataclasses.replace(plain, places=(every,), exists=every < self.value.size)
         marks = np.select([status == kind for kind in MARKS], list(MARKS.values()), Mark.NONE)
