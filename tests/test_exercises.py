@@ -15,6 +15,7 @@ from tests.on_triton.helpers import bf16, require_triton
 from tilexplore.course import pictures
 from tilexplore.course.catalogue import makers
 from tilexplore.maps.text import fill
+from tilexplore.ui.render import encode
 
 MAKERS = dict(makers())
 
@@ -263,3 +264,26 @@ def test_rounding_where_terms_cancel_is_no_mistake():
 def test_a_target_offers_no_text_to_copy():
     shown = pictures.secret(tx.layout("(4,5):(0,1)")).explorer.scene()
     assert not shown.copies and tx.explore("(4,5):(0,1)")._session.scene.copies
+
+
+@pytest.mark.parametrize("name", ["remove-a-conflict", "repair-a-dma", "tame-the-outliers"])
+def test_neither_a_task_nor_a_wrong_answer_offers_the_solution(name):
+    exercise = tx.exercise(name)
+    for verdict in (exercise.check(...), exercise.check(ANSWERS[name][1])):
+        scene = encode.Encoder().scene(verdict.picture._session.scene)
+        said = f"{exercise.task} {verdict.reason} {scene}"
+        assert exercise.solution not in said and "fix" not in verdict.picture.controls
+
+
+@pytest.mark.parametrize(
+    "grid, x_map, out_map, words",
+    [
+        ((4, 3), lambda j, i: (i, j), lambda j, i: (0, 128 * j), "names block (0, 128)"),
+        ((4, 3), lambda j, i: (i, j), lambda j, i: (0, 3 - j), "another column"),
+        ((4, 2), lambda j, i: (i, j), lambda j, i: (0, j), "(2, 0) of x is added 0 times"),
+        ((4, 3), lambda j, i: (0, j), lambda j, i: (0, j), "(0, 0) of x is added 3 times"),
+    ],
+)
+def test_each_bug_of_a_blockspec_is_named(grid, x_map, out_map, words):
+    answer = {"grid": grid, "x_map": x_map, "out_map": out_map}
+    assert words in tx.exercise("mend-a-blockspec").check(answer).reason

@@ -144,8 +144,10 @@ def test_a_part_imports_only_those_before_it():
 
 
 def test_browser_modules_import_only_in_the_form_that_the_linker_reads():
-    linked = assets.modules("offline.js")  # a cycle would never return
-    assert {*linked, "link.js"} == {file.name for file in (ROOT / "widgets").glob("*.js")}
+    linked = assets.modules("page.js")  # a cycle would never return
+    assert {*linked, "link.js", "worker.js"} == {
+        file.name for file in (ROOT / "widgets").glob("*.js")
+    }
     for source in linked.values():
         for line in re.findall(
             r"^(?:import\b|export .* from |.*\bimport\().*", source, re.MULTILINE
@@ -158,11 +160,23 @@ def test_both_renderers_number_marks_alike():
     assert dict(re.findall(r"(\w+): (\d+)", declared)) == {m.name: str(m.value) for m in Mark if m}
 
 
-def test_each_lesson_opens_on_a_picture_asks_for_a_prediction_and_leads_on():
+def test_each_lesson_says_its_aim_opens_on_a_picture_answers_its_predictions_and_leads_on():
     for number, path in enumerate(notebooks.NOTEBOOKS, 1):
         title, first, *_ = cells = nbformat.read(path, as_version=4).cells
         assert title.source.startswith(f"# {number}. ") and path.name.startswith(f"{number:02}")
+        assert "**In this lesson**" in title.source and "## What you learnt" in cells[-1].source
         assert "image/png" in first.outputs[0].data
         text = "".join(cell.source for cell in cells)
-        assert "predict" in text.lower() and "tx.exercise" in text
+        assert text.count("**Predict") == text.count("<summary>Answer") > 0, path.name
+        assert "tx.exercise" in text
         assert all(each.name in text for each in notebooks.NOTEBOOKS[number : number + 1])
+
+
+def test_the_map_has_every_lesson_after_those_that_it_needs_and_all_links_lead_somewhere():
+    rows = nbformat.read(notebooks.FOLDER / "map.ipynb", as_version=4).cells[0].source.split("\n")
+    linked = [re.findall(r"\((\d\d-[\w-]+\.ipynb)\)", row) for row in rows if row.startswith("| [")]
+    assert sorted(own for own, *_ in linked) == [each.name for each in notebooks.NOTEBOOKS]
+    assert all(each < own for own, *needed in linked for each in needed)
+    for path in notebooks.FOLDER.glob("*.ipynb"):
+        for name in re.findall(r"\]\(([\w-]+\.ipynb)", path.read_text("utf-8")):
+            assert (notebooks.FOLDER / name).exists(), (path.name, name)

@@ -135,9 +135,10 @@ class Cost:
                     REGISTERS: f"registers, among {self.threads} threads",
                 }
                 what = names.get(tier, tier)
+                cure = "Use smaller tiles" + ", or a lower depth" * (tier == SHARED)
                 yield (
                     f"A block needs {figures.capacity(self.footprint[tier])} of {what}, and "
-                    f"{self.machine.name} has room for {figures.capacity(room)}. Use smaller tiles."
+                    f"{self.machine.name} has room for {figures.capacity(room)}. {cure}."
                 )
 
     @property

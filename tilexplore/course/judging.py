@@ -88,6 +88,7 @@ def same_values(yours: Any, wanted: Any, given: dict[str, Any]) -> Wrong | None:
     digits = 17 if wanted.dtype.kind in "biu" else 6
     mine, right = (f"{float(x[at]):.{digits}g}" for x in (yours, wanted))
     reason = f"{place} is {mine}, and should be {right}."
+    reason += " That comes of an overflow, or of 0 / 0." * (mine in ("nan", "inf", "-inf"))
     return Wrong(reason, pictures.numbers(given, yours, wanted, wrong))
 
 

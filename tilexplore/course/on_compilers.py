@@ -1,5 +1,6 @@
 """Exercises on what compilers print. None needs a compiler."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,9 +48,9 @@ def mend_a_dump() -> Exercise:
         f"ttg.local_store %x, %s : {written} -> {plain}\n%y = ttg.local_load %s : {plain} -> {read}"
     )
     return Exercise(
-        "Choose the fields of `swizzled_shared` so that neither line has a conflict, and each "
-        "lane still moves 16 bytes at a time. Answer with a dict of `vec`, `perPhase` and "
-        "`maxPhase`.",
+        "The tile is 64×64 of f16. Choose the fields of `swizzled_shared` so that neither line has "
+        "a conflict, and each lane still moves 16 bytes at a time. Answer with a dict of `vec`, "
+        "`perPhase` and `maxPhase`.",
         {"vec": 8, "perPhase": 1, "maxPhase": 8},
         hints=[
             "`vec` elements stay together, and an f16 has 2 bytes.",
@@ -60,23 +61,39 @@ def mend_a_dump() -> Exercise:
     )
 
 
-def mend_a_blockspec() -> Exercise:
+def _column_sums(x: Any, grid: Any, x_map: Any, out_map: Any) -> Any:
+    """Only its BlockSpecs are drawn, so it needs no body."""
     pallas = lazy.imported("jax.experimental.pallas")
+    return pallas.pallas_call(
+        lambda x_ref, out_ref: None,
+        jax.ShapeDtypeStruct((1, 512), x.dtype),
+        grid=grid,
+        in_specs=[pallas.BlockSpec((8, 128), x_map)],
+        out_specs=pallas.BlockSpec((1, 128), out_map),
+        name="column_sums",
+    )(x)
 
-    def column_sums(x: Any, grid: Any, x_map: Any, out_map: Any, **options: Any) -> Any:
-        def kernel(x_ref: Any, out_ref: Any) -> None:
-            rows = x_map(*map(pallas.program_id, range(2)))[0]
-            out_ref[...] = jax.numpy.where(rows == 0, 0, out_ref[...]) + x_ref[...].sum(0)
 
-        return pallas.pallas_call(
-            kernel,
-            jax.ShapeDtypeStruct((1, 512), x.dtype),
-            grid=grid,
-            in_specs=[pallas.BlockSpec((8, 128), x_map)],
-            out_specs=pallas.BlockSpec((1, 128), out_map),
-            **options,
-        )(x)
+def _flaw(grid: tuple[int, ...], x_map: Any, out_map: Any) -> str:
+    """Why these steps do not add up 3×4 blocks by columns. It needs no JAX, so a page can tell."""
+    steps = [(at, x_map(*at), out_map(*at)) for at in np.ndindex(grid)]
+    read, written = list[tuple[int, ...]](), list[tuple[int, ...]]()
+    for at, *blocks in steps:
+        source, target = (integers(each, "A block's index") for each in blocks)
+        for name, block, counts in (("x", source, (3, 4)), ("the output", target, (1, 4))):
+            if block not in np.ndindex(counts):
+                return f"Step {at} names block {block} of {name}, which has {counts} blocks."
+        if target[1] != source[1]:
+            return f"Step {at} adds block {source} of x into {target}, which is another column."
+        if target in written and target != written[-1]:
+            return f"Block {target} of the output is revisited after a gap, at step {at}."
+        read.append(source)
+        written.append(target)
+    counted = ((block, read.count(block)) for block in np.ndindex(3, 4))
+    return next((f"Block {at} of x is added {n} times." for at, n in counted if n != 1), "")
 
+
+def mend_a_blockspec() -> Exercise:
     def mended() -> Any:
         return {"grid": (4, 3), "x_map": lambda j, i: (i, j), "out_map": lambda j, i: (0, j)}
 
@@ -87,14 +104,12 @@ def mend_a_blockspec() -> Exercise:
                 'Answer with a dict, as in {"grid": (3, 4), "x_map": ..., "out_map": ...}.'
             )
         judging.only(given, "grid", "x_map", "out_map")
-        if len(integers(given["grid"], "A size of the grid", least=1)) != 2:
-            return Wrong("Keep a grid of two axes.")
-        shown = picture(column_sums, x.shape, **given)
-        if faults := shown.explorer.value.faults:
-            return Wrong(str(faults[0]), shown)
-        return judging.same_values(column_sums(x, **given, interpret=True), x.sum(0)[None], {})
+        grid = integers(given["grid"], "A size of the grid", least=1)
+        if len(grid) != 2 or max(grid) > 12:
+            return Wrong("Keep a grid of two axes, with a step for each of the 12 blocks.")
+        flaw = _flaw(grid, given["x_map"], given["out_map"])
+        return Wrong(flaw, partial(picture, _column_sums, (24, 512), **given)) if flaw else None
 
-    x = np.random.default_rng(0).integers(-9, 10, (24, 512)).astype("f4")
     broken = {"grid": (3, 4), "x_map": lambda i, j: (i, j), "out_map": lambda i, j: (0, 128 * j)}
     return Exercise(
         "This call adds up each column of a 24×512 array, in blocks of 8×128. It has "
@@ -105,7 +120,7 @@ def mend_a_blockspec() -> Exercise:
             "An index map counts blocks.",
             "The three steps that add into one block of the output must come one after another.",
         ],
-        picture=picture(column_sums, x.shape, **broken),
+        picture=picture(_column_sums, (24, 512), **broken) if lazy.has_jax() else None,
         judge=judge,
     )
 

@@ -228,7 +228,7 @@ def tame_the_outliers() -> Exercise:
 
 
 def repair_a_dma() -> Exercise:
-    source = Tensor(None, "hbm", dtype="bf16", element="P, Q # 16", P=4, Q=13)
+    source = Tensor(None, "hbm", dtype="bf16", element="P, Q # 32", P=4, Q=13)
 
     def judge(answer: Any) -> Wrong | None:
         element = as_mapping(answer, {"P": 4, "Q": 13})
@@ -242,12 +242,12 @@ def repair_a_dma() -> Exercise:
         return Wrong(reason, rules.transfer_of(*moved._chain[-2:]))
 
     return Exercise(
-        "This DMA of bf16, from `P, Q # 16` with P = 4 and Q = 13, is refused. Give an element "
-        "that DM takes, in at most 128 bytes.",
+        "This DMA of bf16, from `P, Q # 32` with P = 4 and Q = 13, is refused. Give a mapping for "
+        "`element` that data memory accepts, and that takes at most 128 bytes.",
         "P, Q # 16",
         hints="A packet must be a multiple of 8 bytes, and only plain `#` padding lengthens it.",
         picture=transfer(
-            as_mapping("P, Q # 16", {"P": 4, "Q": 13}), "P, Q # 14", None, None, "bf16", 8
+            as_mapping("P, Q # 32", {"P": 4, "Q": 13}), "P, Q # 14", None, None, "bf16", 8
         ),
         judge=judge,
     )

@@ -63,7 +63,8 @@ def merge_two_halves() -> Exercise:
     cases = [(*_attended(s[:3], v[:3]), *_attended(s[3:], v[3:])) for s, v in _softmax_cases()]
     return Exercise(
         "Two halves of the keys each give one number as output, and `lse`, the log of their sum of "
-        "exp(score). Write `merge(out_a, lse_a, out_b, lse_b)`, which gives the output for all.",
+        "exp(score). Write `merge(out_a, lse_a, out_b, lse_b)`, which gives the output for all. "
+        "An `lse` may be in the thousands, where `exp` overflows.",
         merge,
         hints="It is a mean weighted by exp(lse). Subtract something first, or exp will overflow.",
         picture=pictures.numbers(judging.named(merge, cases[0]), None, merge(*cases[0])),

@@ -198,10 +198,12 @@ class Rules:
                 f"{text} # {-(-size // (count or 1)) * (count or 1)}."
             )
         if not count or (symbol == "=" and count > size) or (symbol in _PADDINGS and count < size):
-            raise Error(
-                f"{text} has size {size}, so it cannot become {count}: = only shortens, to 1 or "
-                "more, and # gives the longer total."
+            rule = (
+                f"the number after # is the total with the padding, so at least {size}"
+                if symbol in _PADDINGS
+                else f"= only shortens, to between 1 and {size}"
             )
+            raise Error(f"{text} has size {size}, so it cannot become {count}: {rule}.")
         cuts = {"/": forms.strided, "%": forms.modulo, "=": forms.resized}
         result = (
             cuts[symbol](digits, count)

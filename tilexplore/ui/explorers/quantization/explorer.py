@@ -37,7 +37,8 @@ def _format(entry: str | Scheme) -> Scheme | None:
 class QuantizationExplorer(Explorer):
     """A quantized tensor: its values, errors and scales, one block, and the other formats.
 
-    `cell` lies in the chosen block, and `corner` is the window's first row and column.
+    `cell` lies in the chosen block, and `corner` is the window's first row and column. An
+    exercise turns `advises` off, which leaves the other formats out.
     """
 
     study: Study
@@ -45,6 +46,7 @@ class QuantizationExplorer(Explorer):
     cell: tuple[int, ...]
     corner: tuple[int, int] = (0, 0)
     has_original: bool = True
+    advises: bool = True
 
     @classmethod
     def of(
@@ -226,13 +228,11 @@ class QuantizationExplorer(Explorer):
             box = Handle((int(downs[0]), int(acrosses[0])), (len(downs), len(acrosses)), sliders)
             panels[0] = dataclasses.replace(panels[0], handle=box)
         name = self.value.scheme.name or CUSTOM
-        sections = [
-            Section("One block on its levels", [cards.number_line(self.study, self.cell)]),
-            Section(
-                "Error against bits",
-                [cards.formats(self.compared.beside(self.value.scheme), name, self.compared.part)],
-            ),
-        ]
+        sections = [Section("One block on its levels", [cards.number_line(self.study, self.cell)])]
+        if self.advises:
+            others = self.compared.beside(self.value.scheme)
+            chart = cards.formats(others, name, self.compared.part)
+            sections.append(Section("Error against bits", [chart]))
         meanings: dict[Mark | str, str] = {
             Mark.FLAG: "clipped",
             "tile": "edge of a block",
