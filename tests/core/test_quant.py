@@ -204,6 +204,16 @@ def test_jit_encodes_to_the_same_bits(scheme):
     )
 
 
+def test_fp4_rounds_as_ml_dtypes_does_at_and_beside_each_tie():
+    ties = np.array([0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5], "f4")
+    sizes = np.concatenate([ties, ties * 0.9998, ties * 1.0002, [0] * 10, [6]], dtype="f4")
+    x = np.concatenate([sizes, -sizes])
+    wanted = x.astype("float4_e2m1fn").astype("f4")
+    scheme = tx.Scheme("f4e2m1", block=32, scale="f8e8m0", rule="mx")
+    for run in (lambda f: f, jax.jit):
+        np.testing.assert_array_equal(run(lambda x: tx.quantize(x, scheme).dequantize())(x), wanted)
+
+
 def test_bad_values_are_refused_by_position_or_reported():
     x = np.ones((3, 64), "f4")
     x[2, 40] = 1e7

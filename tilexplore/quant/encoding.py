@@ -93,11 +93,14 @@ class Encoder:
         if scheme.is_integer:
             return self.field(xp.rint(y))
         if scheme.table is None:
-            rounded = y.astype(dtypes.numpy_dtype(scheme.value))
             if scheme.bits == 8:
-                return rounded.view("uint8")
-            sizes = xp.abs(self.widened(rounded))
-            return (self.rank(sizes, scheme.levels[:8]) + 8 * xp.signbit(y)).astype("uint8")
+                return y.astype(dtypes.numpy_dtype(scheme.value)).view("uint8")
+            # Not a cast, which some of XLA's compilers round twice, by way of 16 bits.
+            sizes, middles = xp.abs(y), (scheme.levels[:7] + scheme.levels[1:8]) / 2
+            passed = (sizes >= at if n % 2 else sizes > at for n, at in enumerate(middles))
+            return (sum(each.astype("uint8") for each in passed) + 8 * xp.signbit(y)).astype(
+                "uint8"
+            )
         order = np.argsort(scheme.levels, kind="stable")
         return xp.asarray(order, "uint8")[self.rank(y, scheme.levels[order])]
 
