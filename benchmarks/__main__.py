@@ -11,11 +11,13 @@ from benchmarks import (
     gradients,
     kernels,
     layouts,
+    live,
     on_gpu,
     quantization,
 )
 
 SUITES = [
+    live.importing,
     layouts.offsets,
     layouts.stills,
     layouts.opening,
@@ -23,6 +25,7 @@ SUITES = [
     layouts.pallas,
     layouts.views,
     browser.latency,
+    live.live,
     gpu.suggestions,
     browser.journey,
     kernels.matmul,

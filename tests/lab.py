@@ -181,3 +181,9 @@ def cell_centre(panel, row, col):
     left, top, wide, high = map(float, panel.get_attribute("data-geometry").split(","))
     box = canvas.bounding_box()
     return box["x"] + left + (col + 0.5) * wide, box["y"] + top + (row + 0.5) * high
+
+
+def static_server(folder):
+    port = free_port()
+    command = [sys.executable, "-m", "http.server", str(port), "--bind", "127.0.0.1"]
+    return Server(Path(folder).parent, [*command, "--directory", str(folder)], port)

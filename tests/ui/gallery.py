@@ -13,6 +13,9 @@ from jax.experimental import pallas as pl
 def doubled(x, rows=8):
     spec = pl.BlockSpec((rows, 128), lambda i, j: (i, j))
     return pl.pallas_call(lambda x, y: None, x, grid=(3, 2), in_specs=[spec], out_specs=spec)(x)
+import safetensors.numpy, tempfile
+model = tempfile.TemporaryDirectory()
+safetensors.numpy.save_file({"a": q[:, 0], "b": k[:, 0]}, f"{model.name}/model.safetensors")
 memory = tx.npu.Allocator()
 memory.place(dm, "x");"""
 PICTURES = {
@@ -36,6 +39,7 @@ PICTURES = {
     "bounce": "tx.BounceTile(random.integers(-9, 10, (16, 16)))",
     "quantization": 'random.normal(size=(16, 128)), "q4_0"',
     "two formats": '"mxfp4", "gpt-oss-mxfp4"',
+    "model": "model.name",
     "mapping": '"axes![A = 3, B = 5]; m![A #{!} 4, B #{0} 6 # 8]"',
     "hierarchy": "dm",
     "allocator": "memory",

@@ -1,5 +1,9 @@
 """Lessons as web pages, in Chromium with no network; and timelines as GIFs."""
 
+import base64
+import json
+import zlib
+
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
@@ -9,7 +13,9 @@ from playwright.sync_api import expect
 import tilexplore as tx
 from tests.lab import cell_centre, watch_errors
 from tests.notebooks import NOTEBOOKS
+from tests.ui import gallery
 from tilexplore import cli
+from tilexplore.ui.render import frames
 
 TILING = "import tilexplore as tx\ntx.explore(tx.kernels.matmul, (8, 8), (8, 8), bm=4, bn=4, bk=4)"
 
@@ -31,7 +37,7 @@ def test_hover_timelines_sliders_and_hints_work_offline(browser, tmp_path):
     page.on("request", lambda request: requests.append(request.url))
     page.goto((tmp_path / "site" / "index.html").as_uri())
     page.get_by_text("1. What is a stride").click()
-    expect(page.locator(".tx[data-frames]")).to_have_count(6)
+    expect(page.locator(".tx[data-frames]")).to_have_count(5)
     page.mouse.move(*cell_centre(page.locator(".tx-panel").first, 1, 4))
     expect(page.locator(".tx").first).to_contain_text("1×6 + 4×1 = 10")
     solution = page.locator("details", has_text="A solution").first
@@ -39,18 +45,96 @@ def test_hover_timelines_sliders_and_hints_work_offline(browser, tmp_path):
     solution.locator("summary").click()
     expect(solution.locator("pre")).to_contain_text("(4,6):(1,4)")
     page.locator("nav a").last.click()
-    expect(page.locator("h1")).to_have_text("Mine <script>alert(1)</script>")
+    expect(page.locator("h1")).to_have_text("Mine <script>alert(1)</script>¶")
     expect(page.locator(".output")).to_have_text("<b>")
     page.locator(".tx-timeline input").fill("0")
     page.get_by_role("button", name="Play").click()
     expect(page.locator(".tx-count")).to_have_text("9 / 9")
     expect(page.locator("h1")).to_have_css("color", "rgb(255, 255, 255)")
-    expect(page.locator("[data-card=wanted]")).to_be_visible()
+    expect(page.locator("[data-card='the target']")).to_be_visible()
+    back = page.get_by_role("button", name="Back to the start").first
+    if back.is_visible():
+        back.click()
     for name, blocks in (("bm", 16), ("bn", 64)):
         page.locator(f"[data-control={name}] input[type=range]").press("Home")
         expect(page.locator(f"[data-control={name}] input[type=number]")).to_have_value("1")
         expect(page.locator(".tx-facts").first).to_contain_text(f"{blocks} blocks")
+    expect(page.locator("figcaption").first).to_contain_text("bm=1, bn=1")
+    expect(page.locator(".tx-timeline input")).to_be_disabled()
+    expect(page.locator(".tx-stored").first).to_contain_text("not stored in this page together")
     assert not errors and all(url.startswith(("file:", "blob:", "data:")) for url in requests)
+
+
+def unpacked(text):
+    return json.loads(zlib.decompress(base64.b64decode(text)))
+
+
+@pytest.mark.parametrize("name", ["layout", "banks", "attention"])
+def test_no_move_among_stored_frames_undoes_another_choice(name):
+    names = {}
+    exec(gallery.SETUP, names)
+    explorer = eval(f"tx.explore({gallery.PICTURES[name]})", names)._session.explorer
+    stored, moves = list(map(unpacked, frames.stored(explorer, None)["frames"])), 0
+
+    def settings(frame):
+        kept = (c for c in frame["controls"] if c["kind"] not in ("text", "button"))
+        return {c["name"]: c.get("moment", c["value"]) for c in kept}
+
+    first = settings(stored[0])
+    for frame in stored:
+        chosen = {n: value for n, value in settings(frame).items() if value != first.get(n, value)}
+        for control in frame["controls"]:
+            for _, target in control["moves"]:
+                if isinstance(target, int) and control["kind"] != "button":
+                    after, moves = settings(stored[target]), moves + 1
+                    undone = {n for n in chosen if after.get(n) == first[n]} - {control["name"]}
+                    assert not undone, (chosen, control["name"])
+    assert moves >= 20
+
+
+PIXEL = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk"
+    "+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
+SHOWING = """import ipywidgets, tilexplore as tx
+from IPython.display import SVG, Markdown, Math, display
+display(Markdown("**made** in code"), Math(r"\\sqrt{y}"))
+display(SVG('<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"></svg>'))
+ipywidgets.HBox([tx.explore("4:1"), tx.explore("4:2"), ipywidgets.IntSlider()])"""
+
+
+@pytest.mark.browser
+def test_a_teachers_notebook_is_shown_as_jupyter_shows_it_or_warned_of(browser, tmp_path, capsys):
+    prose = (
+        "Week *one*\n===\n\n$a_1 * b_2 * c$ and\n\n$$\\frac{x}{2}$$\n\n<!-- secret one -->\n"
+        "![pasted](attachment:image.png) ![lost](lost.png) $\\nosuch$ [on](#Part-two)\n\n"
+        "## Part two"
+    )
+    cells = [
+        new_markdown_cell(prose, attachments={"image.png": {"image/png": PIXEL}}),
+        new_code_cell("print(6 * 7)  # secret two", metadata={"tags": ["remove-input"]}),
+        new_code_cell("print('secret three')", metadata={"tags": ["remove_cell"]}),
+        new_code_cell(SHOWING),
+    ]
+    nbformat.write(new_notebook(cells=cells), own := tmp_path / "week1.ipynb")
+    assert cli.main(["site", str(tmp_path / "site"), str(own)]) == 0
+    warnings = [line for line in capsys.readouterr().err.split("\n") if "warning" in line]
+    for words, line in zip(
+        ("cell 4, an output is a widget", "nosuch", "lost.png"), warnings, strict=True
+    ):
+        assert words in line
+    file = tmp_path / "site" / "week1.html"
+    assert "secret" not in file.read_text("utf-8")
+    page = browser.new_page(offline=True, viewport={"width": 390, "height": 700})
+    page.goto(file.as_uri())
+    expect(page).to_have_title("Week one")
+    expect(page.locator(".tx[data-frames]")).to_have_count(2)
+    for shown in ("math msub", "math mfrac", "math msqrt", "strong:text('made')", "#Part-two"):
+        expect(page.locator(shown).first).to_be_visible()
+    expect(page.locator(".output")).to_have_text("42")
+    widths = page.eval_on_selector_all("main img", "all => all.map((each) => each.naturalWidth)")
+    assert widths == [1, 0, 9]
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
 @pytest.mark.slow

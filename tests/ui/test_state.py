@@ -30,7 +30,7 @@ PICTURES = {
     "thread-value layout": 'tx.fragment("(32,4):(4,1)", shape=(16, 8), dtype="f16")',
 }
 # Their values do not hold all that they show. test_dumps.py tries the last two.
-WITHOUT_VALUE = ("allocator", "dump", "descriptor")
+WITHOUT_VALUE = ("allocator", "model", "dump", "descriptor")
 LAYOUTS = ["(8,32):(1,8)", "Sw<2,3,3> o 0 o (16,64):(64,1)", "f16[32,64]", "(4,2,6):(1,24,4)"]
 TEXTS = {
     "layout": [*LAYOUTS, "(?,8):(8,1)", "(32,4):(1,32)"],

@@ -103,10 +103,11 @@ class Output:
         wrong = _differing(self.got, wanted, rtol, atol) & ~nans
         if wrong.any():
             at = self._first(wrong)
+            digits = 7 if f"{self.got[at]:.7g}" != f"{wanted[at]:.7g}" else 17
             yield (
                 f"{self._some(wrong)} differ from the reference. The first is {self._cell(at)}"
-                f"{show_indices(self._block(at))}: {self.got[at]:.7g}, not "
-                f"{wanted[at]:.7g}. "
+                f"{show_indices(self._block(at))}: {self.got[at]:.{digits}g}, not "
+                f"{wanted[at]:.{digits}g}. "
                 + (
                     "That cell is never written."
                     if unwritten[at]

@@ -100,7 +100,7 @@ class Allocator(Shown):
     def __repr__(self) -> str:
         tiers = dict.fromkeys(each.tier for each in self._tensors.values())
         rows = [
-            f"{tier:<4} {span.start:#010x} {len(span):>12,} bytes  {name}"
+            f"{tier:<4} {span.start:#010x} {span.stop - span.start:>12,} bytes  {name}"
             for tier in tiers
             for name, span in self._held(tier).items()
         ]

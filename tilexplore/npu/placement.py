@@ -122,6 +122,11 @@ class Placement:
     def with_levels(self, **levels: Mapping) -> "Placement":
         return dataclasses.replace(self, mappings=tuple((self.levels | levels).values()))
 
+    @property
+    def room_bytes(self) -> int:
+        """In a web page, `len` stops at 2**31."""
+        return self.room.stop - self.room.start
+
     def _violations(self) -> Iterator[str]:
         tier = self.tier
         for level, m in self.levels.items():
@@ -148,11 +153,11 @@ class Placement:
             )
         if self.half is not None and (not tier.has_halves or self.half not in HALVES):
             yield f'half={brief(self.half)} must be "first" or "second", on a tier that has halves.'
-        elif self.unit_bytes > len(self.room):
+        elif self.unit_bytes > self.room_bytes:
             unit = [*tier.units][-1] if tier.units else "tensor"
             yield (
                 f"It takes {self.unit_bytes:,} bytes for each {unit}, padding included, and "
-                f"there are {len(self.room):,}. Spread it over more units, or tile it."
+                f"there are {self.room_bytes:,}. Spread it over more units, or tile it."
             )
 
     def check(self) -> None:

@@ -122,8 +122,8 @@ def _capacity(chain: tuple[Placement, ...]) -> Iterator[Card]:
     listed = [
         Bar(
             f"{each.name}, per {each.tier.units[-1]}" if each.tier.units else each.name,
-            [(each.unit_bytes / len(each.room), GOOD)],
-            f"{figures.capacity(each.unit_bytes)} of {figures.capacity(len(each.room))}",
+            [(each.unit_bytes / each.room_bytes, GOOD)],
+            f"{figures.capacity(each.unit_bytes)} of {figures.capacity(each.room_bytes)}",
         )
         for each in bounded
     ]
