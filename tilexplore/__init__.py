@@ -130,9 +130,11 @@ _MODULES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        from tilexplore.lazy import imported
+
         home = next((module for module, own in _MODULES.items() if name in own.split()), None)
         if home:
-            globals()[name] = value = getattr(importlib.import_module(f"tilexplore.{home}"), name)
+            globals()[name] = value = imported(f"tilexplore.{home}:{name}")
             return value
         if (
             not name.isidentifier()
@@ -140,7 +142,7 @@ if not TYPE_CHECKING:
             or not importlib.util.find_spec(f"tilexplore.{name}")
         ):
             raise AttributeError(f"module 'tilexplore' has no attribute {name!r}")
-        return importlib.import_module(f"tilexplore.{name}")
+        return imported(f"tilexplore.{name}")
 
     def __dir__() -> list[str]:
         return __all__

@@ -114,6 +114,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         len(words),
     )
     own = own if words[:1] == ["lab"] else len(words)
+    if words[:1] == ["site"]:  # argparse takes no more notebooks once it has met a flag
+        words.sort(key=lambda word: word.startswith("--"))
     arguments = parser.parse_args(words[:own])
     try:
         if arguments.command == "lab":

@@ -44,7 +44,7 @@ def test_nothing_overflows_and_every_control_has_a_name(page, width, theme):
 def test_every_explorer_answers_the_keyboard(page):
     for root in page.locator(".tx[data-frames]").all():
         if (grids := root.locator(".tx-overlay")).count():
-            grids.first.press("ArrowRight")
+            grids.first.press("ArrowDown")
             expect(root.locator(".tx-readout")).not_to_contain_text("Point at a cell")
         if (sliders := root.locator("input[type=range]:enabled")).count():
             before, slider = root.get_attribute("data-frames"), sliders.last

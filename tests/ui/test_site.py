@@ -52,9 +52,8 @@ def test_hover_timelines_sliders_and_hints_work_offline(browser, tmp_path):
     expect(page.locator(".tx-count")).to_have_text("9 / 9")
     expect(page.locator("h1")).to_have_css("color", "rgb(255, 255, 255)")
     expect(page.locator("[data-card='the target']")).to_be_visible()
-    back = page.get_by_role("button", name="Back to the start").first
-    if back.is_visible():
-        back.click()
+    page.get_by_role("button", name="Back to the start").first.click()
+    expect(page.locator("[data-control=bm] input[type=range]")).to_be_enabled()
     for name, blocks in (("bm", 16), ("bn", 64)):
         page.locator(f"[data-control={name}] input[type=range]").press("Home")
         expect(page.locator(f"[data-control={name}] input[type=number]")).to_have_value("1")
@@ -74,22 +73,29 @@ def test_no_move_among_stored_frames_undoes_another_choice(name):
     names = {}
     exec(gallery.SETUP, names)
     explorer = eval(f"tx.explore({gallery.PICTURES[name]})", names)._session.explorer
-    stored, moves = list(map(unpacked, frames.stored(explorer, None)["frames"])), 0
+    stored, pairs = list(map(unpacked, frames.stored(explorer, None)["frames"])), 0
 
-    def settings(frame):
-        kept = (c for c in frame["controls"] if c["kind"] not in ("text", "button"))
-        return {c["name"]: c.get("moment", c["value"]) for c in kept}
-
-    first = settings(stored[0])
-    for frame in stored:
-        chosen = {n: value for n, value in settings(frame).items() if value != first.get(n, value)}
+    def moves(frame):
         for control in frame["controls"]:
-            for _, target in control["moves"]:
-                if isinstance(target, int) and control["kind"] != "button":
-                    after, moves = settings(stored[target]), moves + 1
-                    undone = {n for n in chosen if after.get(n) == first[n]} - {control["name"]}
-                    assert not undone, (chosen, control["name"])
-    assert moves >= 20
+            for _, target in control["moves"] if control["kind"] != "button" else ():
+                if isinstance(target, int):
+                    yield control["name"], stored[target]
+
+    def setting(frame, name):
+        return [c.get("moment", c["value"]) for c in frame["controls"] if c["name"] == name]
+
+    for first, frame in moves(stored[0]):
+        for second, after in moves(frame):
+            if second != first and setting(frame, first) != setting(stored[0], first):
+                pairs += 1
+                if setting(after, first) != setting(frame, first):
+                    # Only Python's own rules may move it, as when bits push the shift up.
+                    live = explorer.changed({first: setting(frame, first)[0]})
+                    live = live.changed({second: setting(after, second)[0]})
+                    assert [c.value for c in live.controls({}) if c.name == first] == setting(
+                        after, first
+                    )
+    assert pairs >= 100
 
 
 PIXEL = (
@@ -108,7 +114,7 @@ def test_a_teachers_notebook_is_shown_as_jupyter_shows_it_or_warned_of(browser, 
     prose = (
         "Week *one*\n===\n\n$a_1 * b_2 * c$ and\n\n$$\\frac{x}{2}$$\n\n<!-- secret one -->\n"
         "![pasted](attachment:image.png) ![lost](lost.png) $\\nosuch$ [on](#Part-two)\n\n"
-        "## Part two"
+        "## Part two\n\nH<sub>2</sub>O\n\n<details><summary>Why</summary>\n\nFolded.\n\n</details>"
     )
     cells = [
         new_markdown_cell(prose, attachments={"image.png": {"image/png": PIXEL}}),
@@ -117,7 +123,7 @@ def test_a_teachers_notebook_is_shown_as_jupyter_shows_it_or_warned_of(browser, 
         new_code_cell(SHOWING),
     ]
     nbformat.write(new_notebook(cells=cells), own := tmp_path / "week1.ipynb")
-    assert cli.main(["site", str(tmp_path / "site"), str(own)]) == 0
+    assert cli.main(["site", str(tmp_path / "site"), "--overwrite", str(own)]) == 0
     warnings = [line for line in capsys.readouterr().err.split("\n") if "warning" in line]
     for words, line in zip(
         ("cell 4, an output is a widget", "nosuch", "lost.png"), warnings, strict=True
@@ -132,6 +138,9 @@ def test_a_teachers_notebook_is_shown_as_jupyter_shows_it_or_warned_of(browser, 
     for shown in ("math msub", "math mfrac", "math msqrt", "strong:text('made')", "#Part-two"):
         expect(page.locator(shown).first).to_be_visible()
     expect(page.locator(".output")).to_have_text("42")
+    expect(page.locator("sub")).to_have_text("2")
+    expect(page.locator("details p")).to_have_text("Folded.")
+    expect(page.locator("details p")).to_be_hidden()
     widths = page.eval_on_selector_all("main img", "all => all.map((each) => each.naturalWidth)")
     assert widths == [1, 0, 9]
     assert page.evaluate("document.documentElement.scrollWidth") <= 390

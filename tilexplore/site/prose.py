@@ -84,8 +84,10 @@ def rendered(
     source: str, attachments: Any, folder: str, pages: Mapping[str, str], warn: Warn
 ) -> str:
     """`pages` has the address of the page for each notebook's name."""
-    renderer = _Renderer(escape=False, attachments=attachments, embed_images=True, path=folder)
+    renderer = _Renderer(escape=False, attachments=attachments, path=folder)
     renderer.warn = warn
     soup = bs4.BeautifulSoup(MarkdownWithMath(renderer=renderer).render(source), "html.parser")
+    # Any sooner, nbconvert would close each HTML tag on the spot, and so empty it.
+    renderer.embed_images = True
     _tidied(soup, renderer, pages)
     return str(soup)
