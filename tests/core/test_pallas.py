@@ -285,3 +285,30 @@ def test_jax_s_gpu_attention(monkeypatch):
         value = tiling(module.attention, q, q, q, config=config)
         assert sorted(value.grid) == [2, 4, 4] and len(value.cost().left_out) >= 4
     assert value.machine.name == "H100" and not value.faults
+
+
+def test_overlapping_outputs_race_only_if_their_steps_may_run_at_once():
+    spec = pl.BlockSpec((pl.Element(16), pl.Element(128)), lambda i: (8 * i, 0))
+    [fault] = tiling((64, 128), grid=7, out_specs=spec, machine="H100").faults
+    assert (fault.kind, fault.steps.tolist()) == ("race", [[0], [1]])
+    assert f"{48 * 128:,} of the cells" in str(fault)
+    assert not tiling((64, 128), grid=7, out_specs=spec).faults
+
+
+def test_an_index_map_that_reads_past_its_table():
+    spec = pltpu.PrefetchScalarGridSpec(
+        1, (8,), [], pl.BlockSpec((8, 128), lambda i, table: (table[i], 0))
+    )
+    assert "past a prefetched array" in str(tiling(spec, np.arange(4), (32, 128)).faults[0])
+    assert not tiling(spec, np.arange(8), (64, 128)).faults
+
+
+def test_bare_specs_take_the_call_s_other_keywords():
+    found = tiling(
+        grid=(2,),
+        out_specs=pl.BlockSpec((8, 128), lambda i: (0, 0)),
+        out_shape=S((8, 128), "float32"),
+        scratch_shapes=[pltpu.VMEM((8, 128), "float32")],
+        compiler_params=pltpu.CompilerParams(dimension_semantics=("parallel",)),
+    )
+    assert [each.kind for each in found.faults] == ["race"]

@@ -6,7 +6,9 @@ from typing import Any
 from tilexplore.errors import Error
 from tilexplore.lazy import jax
 
-KEYWORDS = ("grid", "in_specs", "out_specs")
+_SPECS = ("in_specs", "out_specs")
+_PASSED = ("compiler_params", "scratch_shapes", "input_output_aliases")
+KEYWORDS = ("grid", *_SPECS, "out_shape", *_PASSED)
 
 
 def _is_a(obj: object, name: str) -> bool:
@@ -40,10 +42,8 @@ def as_function(
     def grid(*arrays: Any) -> Any:
         call: dict[str, Any] = {"grid_spec": spec}
         if not _is_a(spec, "GridSpec"):
-            call = {"grid": given.get("grid", ())} | {
-                n: _listed(given.get(n)) for n in KEYWORDS[1:]
-            }
-        ins, outs = (call.get(name, getattr(spec, name, ())) for name in KEYWORDS[1:])
+            call = {"grid": given.get("grid", ())} | {n: _listed(given.get(n)) for n in _SPECS}
+        ins, outs = (call.get(name, getattr(spec, name, ())) for name in _SPECS)
         inputs = getattr(spec, "num_scalar_prefetch", 0) + len(_listed(ins))
         if len(arrays) != (count := inputs + len(_listed(outs))):
             raise Error(
@@ -52,8 +52,9 @@ def as_function(
             )
         shapes = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in arrays[inputs:]]
         results = shapes[0] if _is_a(outs, "BlockSpec") else shapes
+        call |= {name: given[name] for name in _PASSED if name in given}
         return pallas.pallas_call(lambda *refs: None, results, name="blocks", **call)(
             *arrays[:inputs]
         )
 
-    return grid, operands
+    return grid, (*operands, *jax.tree.leaves(given.get("out_shape")))

@@ -91,6 +91,8 @@ class Call:
     mapped: tuple[int, ...] = ()
     is_for_gpu: bool = False
     vmem_limit_bytes: int | None = None
+    # Whether its index maps have prefetched arrays to look in.
+    has_tables: bool = False
 
     @property
     def steps(self) -> int:

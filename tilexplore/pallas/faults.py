@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tilexplore import figures
 from tilexplore.maps.arrays import Ints
@@ -75,33 +76,51 @@ def _unwritten_blocks(blocks: Blocks, distinct: Flags) -> str:
     return f"{missing:,} of the {math.prod(counts):,} blocks of {blocks.operand.name}, from {first}"
 
 
-def _unwritten_cells(blocks: Blocks, distinct: Flags) -> str:
-    """The blocks' edges cut the output into pieces, each of which is all written or not at all."""
+def _coverage(blocks: Blocks, distinct: Flags) -> tuple[list[Ints], NDArray[np.int32]]:
+    """The blocks' edges, which cut the output into pieces, and how many blocks cover each piece."""
     edges, ends = [], []
     for axis, starts in zip(blocks.operand.axes, blocks.starts, strict=True):
         own = np.clip([starts[distinct], starts[distinct] + axis.size], 0, axis.extent)
         edges.append(np.union1d(own, [0, axis.extent]))
         ends.append(np.searchsorted(edges[-1], own))
     if math.prod(map(len, edges)) > PIECES:
-        return ""
+        return edges, np.ones((0,) * len(edges), np.int32)
     depth = np.zeros(tuple(map(len, edges)), np.int32)
     for corner in itertools.product((0, 1), repeat=len(edges)):
         at = tuple(own[side] for own, side in zip(ends, corner, strict=True))
         np.add.at(depth, at, (-1) ** sum(corner))
     for n in range(depth.ndim):
         depth = np.delete(depth.cumsum(n, np.int32), -1, n)
-    if not len(bare := np.argwhere(depth == 0)):
-        return ""
-    missing = math.prod(np.diff(own)[at] for own, at in zip(edges, bare.T, strict=True))
-    first = tuple(int(own[at]) for own, at in zip(edges, bare[0], strict=True))
-    return f"{int(np.sum(missing)):,} of the cells of {blocks.operand.name}, from {first}"
+    return edges, depth
 
 
-def _unwritten(schedule: Schedule, blocks: Blocks) -> Iterator[Fault]:
-    own = blocks.operand
+def _cells(edges: list[Ints], chosen: Flags, name: str) -> tuple[str, tuple[int, ...]]:
+    """Some pieces in words, and their first cell."""
+    pieces = np.argwhere(chosen)
+    count = math.prod(np.diff(own)[at] for own, at in zip(edges, pieces.T, strict=True))
+    first = tuple(int(own[at]) for own, at in zip(edges, pieces[0], strict=True))
+    return f"{int(np.sum(count)):,} of the cells of {name}, from {first}", first
+
+
+def _gaps_and_overlaps(schedule: Schedule, blocks: Blocks) -> Iterator[Fault]:
+    own, what = blocks.operand, ""
     distinct = (blocks.first_visits == np.arange(blocks.count)) & ~blocks.is_outside
-    by_cells = any(axis.counts_elements for axis in own.axes)
-    if what := (_unwritten_cells if by_cells else _unwritten_blocks)(blocks, distinct):
+    if any(axis.counts_elements for axis in own.axes):
+        edges, depth = _coverage(blocks, distinct)
+        what = _cells(edges, depth == 0, own.name)[0] if (depth == 0).any() else ""
+        at_once = math.prod(schedule.call.grid[n] for n in schedule.parallel)
+        if (depth > 1).any() and at_once == blocks.count and not blocks.is_by_hand:
+            shared, cell = _cells(edges, depth > 1, own.name)
+            spans = zip(own.axes, blocks.starts, cell, strict=True)
+            covers = np.all([(at <= x) & (x < at + axis.size) for axis, at, x in spans], axis=0)
+            text = (
+                f"Blocks overlap on {shared}, first at {_steps(schedule, np.flatnonzero(covers))}. "
+                "Those steps may run at once. Move each block on by its whole size."
+            )
+            yield Fault(RACE, own.name, text, schedule, np.flatnonzero(covers))
+    else:
+        what = _unwritten_blocks(blocks, distinct)
+    if what and not own.is_aliased:
         text = f"No step writes {what}, so those hold anything. Check the grid and the index map."
         yield Fault(UNWRITTEN, own.name, text, schedule)
 
@@ -148,11 +167,14 @@ def _too_large(schedule: Schedule, room: int) -> Iterator[Fault]:
 
 def faults_of(schedule: Schedule, vmem_bytes: int) -> Iterator[Fault]:
     """Those that give wrong results come before those that a TPU's compiler refuses."""
+    if schedule.overrun:
+        text = f"An index map reads past a prefetched array ({schedule.overrun.rstrip('.')})."
+        yield Fault(OUT_OF_RANGE, "", f"{text} Lengthen it, or shorten the grid.", schedule)
     for blocks in schedule.blocks:
         yield from _out_of_range(schedule, blocks)
         own = blocks.operand
         if own.is_output and not own.lacks_data and own.space != HBM:
-            yield from () if own.is_aliased else _unwritten(schedule, blocks)
+            yield from _gaps_and_overlaps(schedule, blocks)
             yield from () if blocks.is_by_hand else _revisited(schedule, blocks)
     if schedule.is_on_tpu:
         for own in schedule.call.operands:

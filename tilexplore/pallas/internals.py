@@ -210,4 +210,5 @@ def read(eqn: Any, values: Values) -> Call:
         tuple(spec.vmapped_dims),
         bool(re.search("triton|gpu", type(options).__module__)),
         getattr(options, "vmem_limit_bytes", None),
+        scalars > 0 and not any(unknown),
     )

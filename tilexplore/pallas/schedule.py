@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental import checkify
 
 from tilexplore import dtypes, limits
 from tilexplore.errors import TooLarge
@@ -135,6 +136,17 @@ class Schedule:
 
     def index_at(self, step: int) -> tuple[int, ...]:
         return tuple(int(each[step]) for each in self.indices)
+
+    @cached_property
+    def overrun(self) -> str:
+        """How an index map reads past the end of a prefetched array, where JAX would clamp."""
+        if not (self.call.has_tables and self.call.steps):
+            return ""
+        every = jax.vmap(self.call.starts, axis_size=self.call.steps)
+        with internals.reading_jax(), jax.default_device(jax.local_devices(backend="cpu")[0]):
+            checked = checkify.checkify(every, checkify.index_checks)
+            error, _ = jax.jit(checked)(tuple(self.indices))
+        return str(error.get() or "").strip()
 
     @cached_property
     def blocks(self) -> list[Blocks]:

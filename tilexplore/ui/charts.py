@@ -30,6 +30,8 @@ READ, WRITTEN, GOOD = "#3592c2", "#ee8866", "#44bb99"
 ON_LIGHT = "#1c1e21"
 SHADES = [palette.mix(palette.RAMP[:3], place) for place in np.linspace(0, 1, 12).tolist()]
 NOT_FINITE = "#ffaabb"
+# Unlike the ink of warnings, this differs from WRITTEN in a dark theme too.
+FAULT = "#d1202f"
 RUNNING = "#eedd88"
 # The pixels that a line of prose needs for each character.
 PROSE_ADVANCE = 6.27

@@ -38,7 +38,9 @@ def faults(tiling: PallasTiling) -> Iterator[Card]:
         first = {"step": int(fault._places[0])} if len(fault._places) else {}
         lines = charts.paragraphs([(str(fault), "ink")], PROSE - 16, top, 16)
         shapes += [
-            Dot((6, top + 8), 5, "warning", tip="Go to its first step" * bool(first), sets=first),
+            Dot(
+                (6, top + 8), 5, charts.FAULT, tip="Go to its first step" * bool(first), sets=first
+            ),
             *lines,
         ]
         top += 16 * len(lines) + 4

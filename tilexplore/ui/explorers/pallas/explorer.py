@@ -163,7 +163,7 @@ class PallasExplorer(Explorer):
             *[(swatch("grey"), "kept in VMEM")] * is_on_tpu,
             *[(swatch(READ, opacity=TINT), f"all that this block of {self.output} reads")]
             * bool(self.output),
-            *[(swatch("warning"), "at fault")] * bool(faults),
+            *[(swatch(charts.FAULT), "at fault")] * bool(faults),
             *[(swatch(operands.MISSING), UNWRITTEN)] * any(e.kind == UNWRITTEN for e in faults),
         ]
 

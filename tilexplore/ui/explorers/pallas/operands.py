@@ -11,6 +11,7 @@ from tilexplore.maps.arrays import Ints
 from tilexplore.pallas.call import BlockAxis
 from tilexplore.pallas.faults import OUT_OF_RANGE, UNWRITTEN, Fault
 from tilexplore.pallas.schedule import Blocks, Flags
+from tilexplore.ui import charts
 from tilexplore.ui.charts import READ, WRITTEN
 from tilexplore.ui.drawing import Boxes, Card, Heat, Lines, Point, Shape, Target
 from tilexplore.ui.explorers.tiling.plane import CLOSEST_LINES, Plane, plane_of
@@ -133,10 +134,10 @@ class Picture:
             yield Boxes(now, color if is_whole else "none", "ink", 1.5, dashed=not is_whole)
         for fault in self.faults:
             if fault.kind == OUT_OF_RANGE:
-                yield self._filled(fault._places, "warning")
+                yield self._filled(fault._places, charts.FAULT)
             elif len(wrong := self._distinct(fault._places)[:LISTED]):
                 yield Boxes(
-                    self._plane.rectangles(self._boxes(wrong)), stroke="warning", thickness=1.5
+                    self._plane.rectangles(self._boxes(wrong)), stroke=charts.FAULT, thickness=1.5
                 )
         tip = "all that it reads" if own.is_output else "the first step that reads it"
         yield Target(box, f"Click a block to see {tip}", (picks[0], PARTS), (picks[1], PARTS))

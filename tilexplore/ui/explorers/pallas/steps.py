@@ -6,6 +6,7 @@ import numpy as np
 
 from tilexplore.pallas.faults import Fault
 from tilexplore.pallas.schedule import Blocks, Schedule
+from tilexplore.ui import charts
 from tilexplore.ui.charts import READ, WRITTEN
 from tilexplore.ui.drawing import Boxes, Card, Label, Rectangle, Shape, Target, text_width
 
@@ -46,7 +47,7 @@ def _row(
         [cell for n, cell in pairs if blocks.moves[n]],
         WRITTEN if blocks.operand.is_output else READ,
     )
-    yield Boxes([cell for n, cell in pairs if n in wrong], "warning")
+    yield Boxes([cell for n, cell in pairs if n in wrong], charts.FAULT)
 
 
 def _overview(count: int, step: int, faults: Sequence[Fault], box: Rectangle) -> Iterator[Shape]:
@@ -56,7 +57,9 @@ def _overview(count: int, step: int, faults: Sequence[Fault], box: Rectangle) ->
         bins[fault._places * len(bins) // count] = True
     wide = width / len(bins)
     yield Boxes([box], "blank", "faint")
-    yield Boxes([(x + n * wide, y, wide, height) for n in np.flatnonzero(bins).tolist()], "warning")
+    yield Boxes(
+        [(x + n * wide, y, wide, height) for n in np.flatnonzero(bins).tolist()], charts.FAULT
+    )
     yield Boxes([(x + width * (step + 0.5) / count - 1, y - 2, 2, height + 4)], "ink")
     yield Target(box, "Go to this step", across=("step", count))
 
