@@ -293,3 +293,20 @@ def test_damaged_text_is_read_or_refused(text, data):
         damaged = text[:start] + piece + text[start + data.draw(st.integers(0, 6)) :]
         m = tx.layout(damaged, values=values)
         assert not m.size or len(m.apply([n - 1 for n in m.extents]).outputs) == len(m.outputs)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "n = 4\nb = n\nn = 16\ncute.make_layout((n, b))",
+        "int n = 64; n /= 2;\nauto l = make_layout(make_shape(n, 4));",
+        "n: int = 4\nn *= 2\ncute.make_layout((n, 4))",
+        "if wide:\n    n = 8\nelse:\n    n = 4\ncute.make_layout((n, 4))",
+        "#if A\nconstexpr int n = 8;\n#else\nconstexpr int n = 4;\n#endif\n"
+        "int m = 4; make_layout(make_shape(n, m));",
+    ],
+)
+def test_a_name_that_is_set_twice_is_refused_until_it_is_given(code):
+    with pytest.raises(tx.Error, match="n is "):
+        tx.layout(code)
+    assert tx.layout(code, values={"n": 2}).extents[0] == 2

@@ -12,9 +12,9 @@ from tilexplore.notation import inductor, partitions, xla
 from tilexplore.notation.triton import printed
 
 _LEAF = r"(?:_?-?\d++|\?(?:\{[^{}\n]*+\})?)(?:@\d++)*+"
-_TUPLE = r"\((?:[-\d_,@ ]|\?(?:\{[^{}\n]*+\})?)*+\)"
+_TUPLE = r"\((?:[-\d_,@ \n]|\?(?:\{[^{}\n]*+\})?)*+\)"
 for _ in range(7):
-    _TUPLE = rf"\((?:[-\d_,@ ]++|\?(?:\{{[^{{}}\n]*+\}})?|{_TUPLE})*+\)"
+    _TUPLE = rf"\((?:[-\d_,@ \n]++|\?(?:\{{[^{{}}\n]*+\}})?|{_TUPLE})*+\)"
 _TREE = rf"(?:{_TUPLE}|{_LEAF})"
 _SWIZZLE = r"(?:(?:Sw|S|Swizzle)<[-\d, ]++>|SW_\d+_\d+_-?\d+)"
 _POINTER = (
@@ -26,10 +26,17 @@ _FACTOR = (
 )
 # A bare 12:30 is more likely a time than a layout, unless it is all that follows a label.
 _CUTE = re.compile(
-    rf"(?<![\w.@-])(?:(?:{_FACTOR} +o +){{1,8}}{_TREE} ?: ?{_TREE}|{_TUPLE} ?: ?{_TUPLE}"
+    rf"(?<![\w.@-])(?:(?:{_FACTOR}\s+o\s+){{1,8}}{_TREE} ?:\s*+{_TREE}|{_TUPLE} ?:\s*+{_TUPLE}"
     rf"|_\d++:{_LEAF}|(?<=[:=] )\d++:\d++(?= *$))",
     re.MULTILINE,
 )
+_CUT_SHORT = re.compile(
+    rf"(?<![\w.@-])(?:{_FACTOR} +o +){{0,8}}{_TUPLE} ?: ?\([-\d_,@ ()]*+$", re.MULTILINE
+)
+
+
+def _cut_short(text: str) -> Iterator[Print]:
+    return (Print(*each.span()) for each in _CUT_SHORT.finditer(text))
 
 
 def _cute(text: str) -> Iterator[Print]:
@@ -85,6 +92,7 @@ FINDERS: tuple[Callable[[str], Iterator[Print]], ...] = (
     _tensors,
     _shapes,
     _cute,
+    _cut_short,
 )
 
 

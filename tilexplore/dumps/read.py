@@ -16,6 +16,12 @@ _FILE_NAME = re.compile(
     r"[^\n<>(){}]{1,500}\.(ttgir|ttir|mlir|log|txt|out|err|hlo|py)", re.IGNORECASE
 )
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+# What torchrun, Ray, pytest, a quotation or a CI's clock puts before each line.
+_PREFIX = re.compile(
+    r"^(?:(?:\[[A-Za-z]+ ?\d+\]:|\([\w ]{1,40} pid=\d+\)|E(?=  )|>"
+    r"|\d{4}-\d\d-\d\dT[\d:.]+Z)(?: |$))+",
+    re.MULTILINE,
+)
 _IS_TTGIR = re.compile(r"#(ttg|ttng|triton_gpu)\.|\btensor<\d[^<>]*, #")
 
 
@@ -44,6 +50,8 @@ def dump_of(text: str, title: str = "") -> Dump:
             "Give the part of it after one pass of the compiler."
         )
     plain = normalized(_COLOURS.sub("", text).expandtabs(4))
+    if len(_PREFIX.findall(plain, 0, 2**16)) > 1:
+        plain = _PREFIX.sub("", plain)
     dump = Dump(re.split(r"\r\n|\r|\n", plain.rstrip()), title or "Dump")
     if _IS_TTGIR.search(plain):
         ttgir.scan(dump)

@@ -76,6 +76,7 @@ class _Context:
         self.devices = _devices_in(line) or self.devices
         if "sdy.mesh" in line and (mesh := xla_sharding.MESH.search(line)):
             self.meshes[mesh[1]] = mesh[0]
+        self.is_partitioned |= bool(_WARNING.search(line)) and not self.is_module
         if line[:1] != " " and (computation := _COMPUTATION.match(line)):
             self.is_partitioned = "_spmd" in computation[1]
 
@@ -96,7 +97,11 @@ class _Context:
     @functools.cached_property
     def message_type(self) -> str:
         """The array that a message is about. A module has many."""
-        return "" if self.is_module else _spelt(_ANY.sub("", self.text))
+        named = "" if self.is_module else _spelt(_ANY.sub("", self.text))
+        # A warning may be wrapped, and its shape is still that of a block of its first sharding.
+        is_local = named and _WARNING.search(self.text) and xla.RESULTS.search(self.text)
+        first = _ANY.search(self.text)
+        return _whole_type(named, first[0]) if is_local and first else named
 
     @functools.cached_property
     def assumed_type(self) -> str:

@@ -15,7 +15,7 @@ _TYPE = re.compile(
     rf"(?:\btensor|!\w+\.(?:memdesc|tensordesc\w*)|(?<= )(?P<bare>))"
     rf"(?=<(?:\d+x)++(?:!tt\.ptr<[^<>]*>|\w+)\s*,\s*#){_NESTED}"
 )
-_DEFINITION = re.compile(r"\s*(#\w+)\s*=\s*(#.*)")
+_DEFINITION = re.compile(r"[^#<]*+(#\w+)\s*=\s*(#.*)")
 _ALIAS = re.compile(r"#\w++(?!\.)")
 _OPERATION = re.compile(r"\.(convert_layout|local_load|local_store|local_alloc)\b")
 _KINDS = {"convert_layout": CONVERT, "local_load": LOAD, "local_store": STORE, "local_alloc": STORE}

@@ -105,7 +105,7 @@ class TmaDump:
 
     def __post_init__(self) -> None:
         has_strides = self.fields.get("rank") != (1,)
-        needed = ("dtype", "rank", "shape", *["strides"] * has_strides, "box")
+        needed = ("dtype", "rank", "shape", *["strides"] * has_strides, "box", "swizzle")
         if missing := [self.words[name] for name in needed if name not in self.fields]:
             raise Error(
                 f"This dump of a TMA descriptor has no {' or '.join(missing)}. Paste all of its "

@@ -6,7 +6,8 @@ Of several statements the last is read, and each earlier one only if its name is
 import dataclasses
 import functools
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,7 +81,10 @@ GRAMMAR = rf"""
     %ignore NOISE
 """
 EXAMPLE = "Layout<Shape<_4,_8>, Stride<_8,_1>> or tile_to_shape(Atom{}, Shape<_128,_64>{})"
-_DECLARED = re.compile(r"\s*(?:[A-Za-z_][\w:]*\s+){0,5}([A-Za-z_]\w*)\s*(?::\s*[\w.]+\s*)?=(?!=)")
+_DECLARED = re.compile(
+    r"\s*(?:[A-Za-z_](?:\w|::)*\s+){0,5}([A-Za-z_]\w*)\s*(?::\s*[\w.]+\s*)?=(?!=)"
+)
+_SET = re.compile(r"\b(\w+)\s*(?:(?:[-+*/%|&^]|<<|>>|//)?=(?!=)|\+\+|--)")
 _WHOLE_MODE = ("_", "X", "Underscore", "None")
 
 
@@ -95,12 +99,23 @@ def _statements(text: str) -> Iterator[tuple[int, int]]:
             start, depth = mark.end(), 0
 
 
+def _set_again(statements: Iterable[str]) -> set[str]:
+    """The names that differing statements set. Which of those holds takes running the code."""
+    counts = Counter[str]()
+    for statement in {each.strip() for each in statements}:
+        for _ in range(limits.NESTING):
+            statement = re.sub(r"\([^()]*\)", " ", statement)
+        counts.update({*_SET.findall(statement), *_DECLARED.findall(statement)[:1]})
+    return {name for name, count in counts.items() if count > 1}
+
+
 @dataclass
 class _Rules(parsing.Arithmetic):
     """The builder of a map from a C++ type or call, with a method for each rule of the grammar."""
 
     definitions: dict[str, tuple[int, int]] = dataclasses.field(default_factory=dict)
     known: dict[str, Any] = dataclasses.field(default_factory=dict)
+    unsettled: set[str] = dataclasses.field(default_factory=set)
     depth: int = 0
 
     def parse(self, start: int, stop: int) -> Any:
@@ -112,6 +127,11 @@ class _Rules(parsing.Arithmetic):
         """What the caller gave comes before what the text defines."""
         if token in self.reading.constants or token not in self.definitions:
             return None if token in _WHOLE_MODE else self.reading.named(token)
+        if token in self.unsettled:
+            raise Error(
+                f"{token} is set more than once, and the code is not run to see which holds. Keep "
+                f'one of them, or give a number, as in values={{"{token}": 8}}.'
+            )
         if token not in self.known:
             if self.depth >= limits.NESTING // 4:
                 raise Error(f"{token} is defined in terms of itself, or through too many names.")
@@ -226,6 +246,7 @@ def read(reading: Reading) -> Any:
         subject = (last.end() if last else spans[-1][0], spans[-1][1])
         pairs = zip(declared[:-1], spans, strict=False)
         rules.definitions = {name[1]: (name.end(), stop) for name, (_, stop) in pairs if name}
+        rules.unsettled = _set_again(whole.text[start:stop] for start, stop in spans[:-1])
     parsed = rules.parse(*subject)
     reading.settle(parsed)
     return parsing.build(reading, parsed, rules)

@@ -45,8 +45,10 @@ def verdict(move: Move) -> str:
         return f"transfer of {figures.traffic(cost.total_bytes)} between devices"
     if isinstance(cost, Reach):
         return f"conversion {VERDICTS[cost]}"
+    # The compiler may load an operand with ldmatrix or a transposing read, which are not counted.
+    doubt = ", if read plainly" * ("dot_op" in move.destination.text)
     return (
-        f"{cost.ways}-way conflict in a {move.kind}"
+        f"{cost.ways}-way conflict in a {move.kind}{doubt}"
         if cost.ways > 1
         else f"{move.kind} with no conflict"
     )

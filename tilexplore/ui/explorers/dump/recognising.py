@@ -16,7 +16,7 @@ from tilexplore.notation.read import layout
 from tilexplore.notation.source import TMA_DUMP
 
 # One line of these may hold several layouts.
-_OF_SEVERAL = re.compile(r"[\r\n]|->|[sS]harding|\d@[A-Za-z(]|[=(] ?\(?[a-z]+\d+\w*\[")
+_OF_SEVERAL = re.compile(r"[\r\n]|->|[sS]harding|devices=|\d@[A-Za-z(]|[=(] ?\(?[a-z]+\d+\w*\[")
 
 
 def _is_one_layout(text: str, options: Mapping[str, Any]) -> bool:
@@ -34,8 +34,9 @@ def _is_one_layout(text: str, options: Mapping[str, Any]) -> bool:
 def dump_in(text: str, options: Mapping[str, Any], title: str = "") -> Dump | None:
     """A short text with nothing readable in it is more likely one layout with a typo."""
     is_long = len(text) > limits.TEXT_LENGTH
-    if options.keys() - {"line"} and not is_long:
-        return None
+    if options.keys() - {"line"} and not is_long:  # which a dump's picture then refuses by name
+        is_several = not _is_one_layout(text, options) and len(read.dump_of(text).layouts) > 1
+        return read.dump_of(text, title) if is_several else None
     if not (is_long or options or _OF_SEVERAL.search(text.strip())):
         return None
     dump = read.dump_of(text, title)
