@@ -180,6 +180,9 @@ def test_a_config_in_each_of_its_places(name, file, config, encoding, tmp_path):
         ("gptq", {"group_size": "many"}, {}, "whole number"),
         ("gptq", {}, {".g_idx": np.arange(96, dtype="i4")}, "there are 3 groups"),
         ("gptq", {}, {".qzeros": None}, "needs qzeros"),
+        ("gptq", {"desc_act": True}, {".g_idx": None}, "no g_idx"),
+        ("int4", compressed("pack-quantized", actorder="group"), {}, "no weight_g_idx"),
+        ("deepseek", {}, {".weight_scale_inv": None}, "FP8 codes, but has no"),
         ("gptq", {"quant_method": "awq"}, {}, "should be"),
         ("awq", {"quant_method": "gptq"}, {}, "should be"),
         ("awq", {"version": "gemv"}, {}, "'gemv'"),
@@ -232,3 +235,22 @@ def test_a_header_is_read_once_until_its_file_changes(tmp_path):
         safetensors.numpy.save_file({"x": np.ones(count), "y": np.ones(1)}, path)
         assert [len(tx.load_tensor(path, name)) for name in "xy"] == [count, 1]
     assert files._header.cache_info().misses == before + 2
+
+
+def test_a_short_last_group_from_arrays():
+    codes, scales = np.full((1, 120), -0x66666667, "i4"), np.arange(1, 9, dtype="f2")[None]
+    q = tx.Quantized(codes, scales, "compressed-tensors-int4")  # each code is 9
+    np.testing.assert_array_equal(q.dequantize()[0], np.arange(960) // 128 + 1)
+
+
+def test_gptq_s_own_file_adds_to_the_config(tmp_path):
+    config, tensors, _ = EXAMPLES["gptq"]
+    folder = write(tmp_path, {k: v for k, v in config.items() if "format" not in k}, tensors)
+    (folder / "quantize_config.json").write_text('{"checkpoint_format": "gptq_v2"}')
+    assert tx.load_tensor(folder, "layers.0.up").format == "gptq-v2"
+
+
+def test_gpt_oss_as_it_was_first_published(tmp_path):
+    tensors = {".blocks": np.full((1, 1, 16), 0xB5, "u1"), ".scales": np.full((1, 1), 125, "u1")}
+    q = tx.load_tensor(write(tmp_path, None, tensors, "mlp.mlp1_weight"), "mlp.mlp1_weight")
+    assert q.dequantize()[0, :2].tolist() == [0.75, -0.375]

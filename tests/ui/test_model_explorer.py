@@ -86,3 +86,20 @@ def test_layers_are_ranked_by_their_error(tmp_path):
     assert listed(e)[1][-2] == f"{10 * np.log10((spiky**2).sum() / (noise**2).sum()):.1f}"
     e.update(format="nf4")
     assert [row[0] for row in listed(e)] == list("abcd") and e.value.format == "nf4"
+
+
+@pytest.mark.parametrize(
+    "names, words",
+    [
+        (("modelopt-nvfp4", "compressed-tensors-nvfp4"), "a factor of 0.25"),
+        (("int4", "compressed-tensors-int4"), "all by ±8"),
+    ],
+)
+def test_two_formats_show_what_sets_them_apart(names, words):
+    assert words in tx.explore(*names)._session.scene.headline[0].text
+
+
+@pytest.mark.parametrize("given", [("Qwen2.5-7B-AWQ",), ("models/qwen",), ("awq", "awk")])
+def test_a_mistyped_name_is_not_parsed_as_a_layout(given):
+    with pytest.raises(tx.Error, match="Check its spelling"):
+        tx.explore(*given)

@@ -65,7 +65,10 @@ class Layer:
         """How many inputs share a scale, where there are `count` scales along them."""
         if self.group is not None:
             return inputs if self.group == -1 else self.group
-        return 1 << (blocks(inputs, count) - 1).bit_length() if inputs % count else inputs // count
+        # Groups are powers of two in practice, and the last may be short: 960 is 7.5 × 128.
+        usual = 1 << (blocks(inputs, count) - 1).bit_length()
+        fits = count > 1 and blocks(inputs, usual) == count
+        return usual if fits or inputs % count else inputs // count
 
     def take(self, name: str, kinds: Sequence[str], shape: Sequence[int], kept_as: str = "") -> str:
         """Axes of 1 may be missing, or extra."""

@@ -1,4 +1,4 @@
-"""A small tensor in any named format, whose bytes count up and whose scales are 1."""
+"""A small tensor in any named format, whose bytes count up and whose blocks' scales are 1."""
 
 import numpy as np
 
@@ -48,6 +48,8 @@ def _filled(part: Part, is_first: bool) -> np.ndarray:
     dtype = dtypes.numpy_dtype(part.dtype)
     if is_first:
         return np.resize(_COUNTING.view(dtype), part.shape)
+    if not part.shape:  # a whole tensor's scale, which one format divides by
+        return np.array(2, dtype)
     if part.name == "quant_map":
         return FORMATS["nf4"].levels  # type: ignore[no-any-return]
     return (

@@ -49,16 +49,20 @@ def read_json(file: Path) -> dict[str, Any]:
 def of_folder(folder: Path) -> Config:
     """Empty if the model is not quantized, or does not say."""
     whole = read_json(folder / "config.json") if (folder / "config.json").exists() else {}
+    beside: dict[str, Any] = {}
+    if name := next((each for each in _OWN_FILES if (folder / each).exists()), None):
+        own = read_json(folder / name)
+        beside = {"quant_method": _OWN_FILES[name]} | as_object(own.get("quantization", own), name)
     for holder in (whole, as_object(whole.get("text_config") or {}, "text_config")):
         for key in ("quantization_config", "compression_config"):
             if holder.get(key):
                 own = as_object(holder[key], key)
-                return own | as_object(own.get("quantization") or {}, "quantization")
-    for name, method in _OWN_FILES.items():
-        if (folder / name).exists():
-            own = read_json(folder / name)
-            return {"quant_method": method} | as_object(own.get("quantization", own), name)
-    return {}
+                own = own | as_object(own.get("quantization") or {}, "quantization")
+                # The library's own file may say more, such as which zero points GPTQ has.
+                return (
+                    beside | own if beside.get("quant_method") == own.get("quant_method") else own
+                )
+    return beside
 
 
 def _first(config: Config, *keys: str) -> Any:
@@ -98,13 +102,24 @@ def _matches(pattern: object, layer: str) -> bool:
         raise Error(f"The config has {brief(pattern)}, which is no regular expression.") from None
 
 
+def _require(part: str, tensors: Collection[str], layer: str, because: str) -> None:
+    if part not in tensors:
+        raise Error(
+            f"The config says that {brief(layer)} {because}, but it has no {part}. Check that "
+            "all of the model's files are there."
+        )
+
+
 def _gptq(config: Config, layer: str, tensors: Collection[str]) -> Choice:
     kind = _one_of(config, ("checkpoint_format", "format"), ("gptq", "gptq_v2"))
     rules = as_object(config.get("dynamic") or {}, "dynamic").items()
     own: Any = next(
         (r for key, r in rules if key[:2] != "-:" and _matches(key.removeprefix("+:"), layer)), {}
     )
-    return kind.replace("_", "-"), _sizes({**config, **as_object(own, "A rule of dynamic")})
+    said = {**config, **as_object(own, "A rule of dynamic")}
+    if said.get("desc_act") and said.get("group_size") != -1:
+        _require("g_idx", tensors, layer, "has its inputs reordered")
+    return kind.replace("_", "-"), _sizes(said)
 
 
 def _awq(config: Config, layer: str, tensors: Collection[str]) -> Choice:
@@ -134,10 +149,10 @@ def _compressed(config: Config, layer: str, tensors: Collection[str]) -> Choice:
     group = _group_for(config, layer)
     kind = _one_of(group if group.get("format") else config, ("format",), _COMPRESSED)
     weights = as_object(group.get("weights"), "A config group's weights")
-    if weights.get("symmetric") is False and "weight_zero_point" not in tensors:
-        raise Error(
-            f"The config says that {brief(layer)} is asymmetric, but it has no weight_zero_point."
-        )
+    if weights.get("symmetric") is False:
+        _require("weight_zero_point", tensors, layer, "is asymmetric")
+    if weights.get("actorder") in ("group", "dynamic", True):
+        _require("weight_g_idx", tensors, layer, "has its inputs reordered")
     name = {"pack-quantized": "int4", "nvfp4-pack-quantized": "nvfp4"}.get(kind, "fp8")
     return f"compressed-tensors-{name}", _sizes(weights)
 

@@ -25,7 +25,7 @@ from tilexplore.weights.files import Entry
 _PART = re.compile(
     r"(.+?)(?:\.weight\.(absmax|quant_map|nested_absmax|nested_quant_map|quant_state|blocks|scales)(?:\.bitsandbytes__\w+)?"
     r"|\.(weight|weight_(?:packed|scale|scale_2|scale_inv|shape|zero_point|global_scale|g_idx)"
-    r"|qweight|qzeros|scales|g_idx|SCB)|_(blocks|scales))"
+    r"|qweight|qzeros|scales|blocks|g_idx|SCB)|_(blocks|scales))"
 )
 _PICKLED = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
 
@@ -192,6 +192,13 @@ class Model:
         if name not in self.layers:
             if self.config:  # a method that is not known may have changed any tensor
                 config.method_of(self.config)
+                is_coded = name.endswith(".weight") and self.entry(name).kind.startswith("f8")
+                if is_coded and self.path.is_dir():
+                    raise Error(
+                        f"{brief(name)} holds FP8 codes, but has no weight_scale or "
+                        "weight_scale_inv. Check that all of the model's files are there. For the "
+                        "codes alone, give the path of their file."
+                    )
             return files.read(self.entry(name))
         own, tensors = self._fitted(name)
         needed = {part.name: tensors[part.name] for part in own.parts}

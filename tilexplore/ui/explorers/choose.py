@@ -1,10 +1,11 @@
 """The explorer for what a user gives: a kernel, a dump, a model, or any object of the registry."""
 
 import dataclasses
+import re
 from typing import Any
 
 from tilexplore.dumps.found import Dump
-from tilexplore.errors import Error
+from tilexplore.errors import Error, brief
 from tilexplore.maps.base import Map
 from tilexplore.maps.threads import Fragment
 from tilexplore.pallas import bare
@@ -22,6 +23,7 @@ from tilexplore.weights.paths import is_model
 
 # Those whose box takes the text of any layout.
 _EDITORS = (LayoutExplorer, FragmentExplorer, MemoryExplorer)
+_WORD = re.compile(r"[A-Za-z~./][\w./~-]+")
 _KERNELS = (
     "api.decorator:Kernel",
     "api.traced:Traced",
@@ -74,7 +76,16 @@ def explorer_for(*objects: Any, **options: Any) -> Explorer:
     if not 0 < len(objects) <= 2:
         raise Error(f"Give one object to explore, or two maps to compare, not {len(objects)}.")
     whole = next((each for each in _WHOLES if each.takes(objects, options)), None)
-    return whole.opened(objects, options) if whole else registry.opened(*objects, **options)
+    try:
+        return whole.opened(objects, options) if whole else registry.opened(*objects, **options)
+    except Error as error:
+        word = next((x for x in objects[::-1] if isinstance(x, str) and _WORD.fullmatch(x)), None)
+        if word is None or not str(error).endswith("^"):
+            raise
+        raise Error(
+            f"{brief(word)} is no layout, such as (4,8):(8,1), and names no format, instruction, "
+            "file or folder that is here. Check its spelling."
+        ) from None
 
 
 def changed(before: Explorer, entries: Entries) -> Explorer:

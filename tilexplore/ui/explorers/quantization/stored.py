@@ -96,14 +96,14 @@ def _verdict(a: Reals, b: Reals, differ: NDArray[np.bool_]) -> str:
         return f"they agree to {TOLERANCE:.0%}"
     count = f"{differ.sum():,} of {len(differ):,} differ"
     with np.errstate(all="ignore"):
+        ratios, gaps = (b / a)[a != 0], b - a
+        if np.allclose(np.abs(gaps), abs(gaps[0]), TOLERANCE, 0):
+            return f"{count}, all by {'±' * bool(np.ptp(np.sign(gaps)))}{number(gaps.max(), 4)}"
         if np.allclose(np.sort(a), np.sort(b), TOLERANCE, 0):
             return f"{count}: the same values, in another order"
-        ratios, gaps = (b / a)[a != 0], b - a
         if len(ratios) and np.allclose(ratios, ratios[0], TOLERANCE, 0):
             return f"{count}, all by a factor of {number(ratios[0], 4)}"
-        return count + f", all by {number(gaps[0], 4)}" * bool(
-            np.allclose(gaps, gaps[0], TOLERANCE, 0)
-        )
+        return count
 
 
 def _recipe(tensor: Quantized, width: int) -> Card:
@@ -222,7 +222,9 @@ class StoredExplorer(Explorer):
             {"tile": "edge of a word", Mark.ELSEWHERE: "a weight that is not on show"},
             sections=[Section("", recipes)],
             headline=[
-                Headline("on show,", _verdict(values[0], values[1], differ), bool(differ.any()))
+                Headline(
+                    "weights on show", _verdict(values[0], values[1], differ), bool(differ.any())
+                )
             ]
             if values[1:]
             else [],
