@@ -2,8 +2,10 @@
 
 import base64
 import json
+import unicodedata
 import zlib
 
+import bs4
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
@@ -15,6 +17,8 @@ from tests.lab import cell_centre, watch_errors
 from tests.notebooks import NOTEBOOKS
 from tests.ui import gallery
 from tilexplore import cli
+from tilexplore.site.maths import Maths
+from tilexplore.site.prose import Prose
 from tilexplore.ui.render import frames
 
 TILING = "import tilexplore as tx\ntx.explore(tx.kernels.matmul, (8, 8), (8, 8), bm=4, bn=4, bk=4)"
@@ -172,3 +176,45 @@ def test_a_timeline_saves_as_a_gif(tmp_path):
         assert max(image.convert("RGB").getpixel((0, 0))) < 64
     with pytest.raises(tx.Error, match="no timeline"):
         tx.explore("4:1").save(tmp_path / "b.gif")
+
+
+@pytest.mark.parametrize(
+    "source, selector, text",
+    [
+        ("Q? <!-- secret\n\n- secret\n--> end", "p", "Q? end"),
+        ("<div>\n<!-- a\n\nsecret\n-->\nb</div>", "div", "b"),
+        ("`<!-- kept -->` `$HOME` `$PATH`", "code", "<!-- kept -->"),
+        ("Q <details><summary>Hint</summary>\n\nFolded\n\n</details>", "details p", "Folded"),
+        (r"$$\begin{aligned} a &= b \\ c &= d \end{aligned}$$", "mtr + mtr", "c=d"),
+        (r"\begin{equation} E \label{e} \end{equation}", "math[display=block]", "E"),
+        ("# Cost $n^2$", "h1[id='Cost-$n^2$'] msup", "n2"),
+        ("<center>$$a^2$$</center>", "center msup", "a2"),
+        ("Text $$\na = b\n+ c\n$$", "math", "a=b+c"),
+        ("| a | b |\n|---|---|\n| $|x|$ | 1 |", "td math", "|x|"),
+        (r"$\newcommand{\R}{\mathbb{R}}$ $x\in\R$", "math", "x∈\u211d"),
+        (r"$\texttt{a\_b}$, \$3 and \$4", "p", "a_b, $3 and $4"),
+    ],
+)
+def test_markdown_as_teachers_write_it(source, selector, text):
+    warnings = []
+    made = Prose(".", {}, {}, Maths(), warnings.append).markdown(source)
+    found = bs4.BeautifulSoup(made, "html.parser").select_one(selector).get_text()
+    assert unicodedata.normalize("NFKC", " ".join(found.split())) == unicodedata.normalize(
+        "NFKC", text
+    )
+    assert "secret" not in made and not warnings
+
+
+def test_nothing_hidden_shows_through_an_output(tmp_path, capsys):
+    hidden = (
+        "import numpy, ipywidgets as w, IPython\nnumpy.ones(1) / 0  # secret\n"
+        "display(IPython.display.HTML('$y^2$<!-- secret --><a href=#nowhere>a</a>'))\n"
+        "w.Accordion([w.HTML('42')], titles=['Solution'])"
+    )
+    cell = new_code_cell(hidden, metadata={"tags": ["remove-input"]})
+    nbformat.write(new_notebook(cells=[cell]), own := tmp_path / "a.ipynb")
+    assert cli.main(["site", str(tmp_path), str(own)]) == 0
+    said, text = capsys.readouterr().err, (tmp_path / "a.html").read_text("utf-8")
+    assert "stderr is left out" in said and "#nowhere" in said and "secret" not in text
+    soup = bs4.BeautifulSoup(text, "html.parser")
+    assert soup.select_one("details:not([open]) p").get_text() == "42" and soup.msup

@@ -9,16 +9,17 @@ import ipywidgets
 MIME_TYPE = "application/vnd.tilexplore.box+json"
 
 
-def _contents(widget: Any) -> Iterator[dict[str, Any]]:
-    """The data of an output for each widget in it."""
+def _contents(widget: Any) -> Iterator[dict[str, Any] | str]:
+    """The data of an output for each widget in it, and the HTML between them."""
     if isinstance(widget, ipywidgets.Box):
-        for title, child in zip(
-            (*getattr(widget, "titles", ()), *[""] * len(widget.children)),
-            widget.children,
-            strict=False,
-        ):
-            yield from [{"text/html": f"<h4>{html.escape(title)}</h4>"}] * bool(title)
+        titles = (*getattr(widget, "titles", ()), *[""] * len(widget.children))
+        # An accordion or a tab may hide a solution.
+        folds = isinstance(widget, ipywidgets.Accordion | ipywidgets.Tab | ipywidgets.Stack)
+        for n, (title, child) in enumerate(zip(titles, widget.children, strict=False)):
+            state = " open" * (folds and widget.selected_index == n)
+            yield from [f"<details{state}><summary>{html.escape(title or '…')}</summary>"] * folds
             yield from _contents(child)
+            yield from ["</details>"] * folds
     elif isinstance(widget, ipywidgets.HTML | ipywidgets.HTMLMath):
         yield {"text/markdown": widget.value}
     elif isinstance(widget, ipywidgets.Label):

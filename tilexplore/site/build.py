@@ -58,10 +58,9 @@ def _pages(lessons: Mapping[str, Lesson], python: Runtime | None) -> list[str]:
     titles = {name: each.title for name, each in lessons.items()}
     notice = _NOTICE.format(", or these pages from a web server" if python else "")
     box, *shown = front.box() if python else ("",)
-    body = f"{notice}<main><h1>{front.TITLE}</h1>{box}{front.contents(titles)}</main>"
-    pages = [
-        page.document(front.TITLE, body, shown, _style(), live=python and {"files": python.files})
-    ]
+    title = front.TITLE if python else "Lessons"
+    body = f"{notice}<main><h1>{title}</h1>{box}{front.contents(titles)}</main>"
+    pages = [page.document(title, body, shown, _style(), live=python and {"files": python.files})]
     names = ["", *lessons, ""]
     for before, lesson, after in zip(names, lessons.values(), names[2:], strict=False):
         links = [
