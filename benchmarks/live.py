@@ -14,7 +14,6 @@ from playwright.sync_api import Page
 from benchmarks import browser
 from benchmarks.measure import Result, medians, once
 from tests.lab import static_server
-from tests.notebooks import FOLDER
 from tilexplore.site.build import write_site
 
 FIRST_LAYOUT = "import tilexplore as tx; tx.layout('(4,6):(6,1)')"
@@ -48,7 +47,7 @@ def _slid(page: Page) -> list[float]:
 
 def live() -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as home:
-        write_site(folder := Path(home, "site"), [FOLDER / "map.ipynb"], live=True)
+        write_site(folder := Path(home, "site"), [], live=True)
         with static_server(folder) as server, browser.opened([browser.OURS], 1) as lab:
             starts, ours, theirs = [], [], []
             for _ in range(3):
