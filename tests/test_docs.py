@@ -22,5 +22,6 @@ def test_examples_and_links(page, tmp_path, monkeypatch):
     examples = doctest.DocTestParser().get_doctest(unfenced, {}, page.name, str(page), 0)
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     assert runner.run(examples).failed == 0
-    links = re.findall(r"\]\(([\w./-]+\.\w+)(?:#[\w-]+)?\)", re.sub(r"`[^`\n]*`", "", text))
+    prose = re.sub(r"(?ms)^```.*?^```|`[^`\n]*`", "", text)
+    links = re.findall(r"\]\(([\w./-]+\.\w+)(?:#[\w-]+)?\)", prose)
     assert [link for link in links if not (page.parent / link).exists()] == []

@@ -137,7 +137,7 @@ def test_real_sizes_need_no_table():
     [
         ("A / 4", "Pad it first, as in A # 8"),
         ("A, X", "X is not declared"),
-        ("A # 5", "longer total"),
+        ("A # 5", "total with the padding, so at least 6"),
         ("A = 0", "only shortens"),
         ("A % {2 - 3}", "negative"),
         ("axes![X = 2, X = 2]; m![X]", "twice"),

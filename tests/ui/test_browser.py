@@ -214,7 +214,7 @@ def test_the_lab_needs_its_token_and_opens_on_pictures(lab, browser):
     assert "/lab/tree/01-strides.ipynb" in lab.log.read_text()
     with lab.notebook(browser, name="01-strides.ipynb") as welcome:
         expect(welcome.locator(".jp-RenderedImage img").first).to_be_visible()
-        run_all(welcome, 6)
+        run_all(welcome, 5)
         expect(welcome.locator(".tx-facts").first).to_contain_text("4×6")
 
 

@@ -129,7 +129,7 @@ LABELS = """(panel) => {
 def test_lane_numbers_in_low_rows_stand_left_and_right_by_turns(saved):
     page = saved(tx.explore(tx.bank_conflicts("f16[16,64]", "ldmatrix.x4")))
     banks = page.locator(".tx-panel").last
-    for height in range(700, 600, -20):
+    for height in range(800, 600, -10):
         page.set_viewport_size({"width": 1000, "height": height})
         page.evaluate(SETTLE)
         if float(banks.get_attribute("data-geometry").split(",")[-1]) < 11:

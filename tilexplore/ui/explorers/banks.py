@@ -130,7 +130,10 @@ class BanksExplorer(Explorer):
 
     def declared(self, pending: Entries) -> list[Control]:
         cost, shown = self.value, functools.partial(Control, "slider", group="show", clamps=True)
-        phase = shown("phase", "phase", self.phase, low=ALL, high=self._phases() - 1, lowest="all")
+        last = self._phases() - 1
+        phase = shown(
+            "phase", "phase", self.phase, low=ALL, high=last, lowest="all", disabled=not last
+        )
         if cost.layout is None:
             return [phase]
         access = next(name for name, each in self.accesses.items() if each == cost.asked.access)

@@ -80,7 +80,7 @@ def _words(buffer: Coded, coords: Sequence[Ints], colors: Ints) -> Panel:
     which = "row" if axis else "column"
     panel = grid.holding(
         f"{part.name}",
-        f"{part.dtype} words; the {which} that each field holds",
+        f"{part.dtype} words: each field's {which}",
         [rank * slots + slot],
         colors,
         [coords[-1 - axis]],
