@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import zipfile
 from urllib.parse import urlencode
 
 import nbformat
@@ -127,3 +128,13 @@ def test_from_a_file_its_pages_are_stored_ones(browser, site):
 def test_an_exercises_solution_is_among_the_answers_judged_in_advance(name):
     tried = set(map(verdicts._key, verdicts.TRIED[name][0]()))
     assert verdicts._key(tx.exercise(name).solution) in tried and len(tried) >= 16
+
+
+def test_what_a_page_starts_with_is_compiled_and_the_rest_is_still_there(site):
+    archives = [*site.folder.rglob("*.zip"), *site.folder.rglob("*.whl")]
+    names = set()
+    for each in archives:
+        with zipfile.ZipFile(each) as archive:
+            names.update(archive.namelist())
+    compiled = {"typing", "numpy/__init__", "lark/lark", "tilexplore/site/in_page"}
+    assert {f"{name}.pyc" for name in compiled} | {"tomllib/__init__.pyc", "csv.py"} <= names

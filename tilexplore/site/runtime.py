@@ -32,6 +32,18 @@ _NEEDED = (
 )
 FOLDER = "python"
 FETCH_SECONDS = 600
+# Node.js starts Python as `widgets/worker.js` does, in the site's folder, and runs `bytecode.py`.
+_COMPILE = """
+import { readFileSync } from "node:fs";
+import { resolve } from "node:path";
+const [runtime, library, source, ...wheels] = process.argv.slice(1);
+const { loadPyodide } = await import(`./${runtime}`);
+const python = await loadPyodide({ packages: wheels.map((each) => resolve(each)) });
+python.unpackArchive(new Uint8Array(readFileSync(source)), "zip");
+python.mountNodeFS("/site", process.cwd());
+const archives = [library, source, ...wheels].map((each) => `/site/${each}`);
+python.pyimport("tilexplore.site.bytecode").compile_archives(...archives);
+"""
 
 
 class Runtime(NamedTuple):
@@ -49,8 +61,9 @@ def _client(name: str, command: Sequence[str], folder: str) -> None:
     except (OSError, subprocess.SubprocessError) as error:
         said = (str(getattr(error, "stderr", "")).strip() or str(error))[-400:]
         raise Error(
-            f"--live fetches Python for the browser with {name}, which failed. Check that it is "
-            f"installed and reaches its registry, or leave --live out.\n{said}"
+            f"--live prepares Python for the browser with {name}, which failed. Check that Node.js "
+            "is installed and that npm and pip reach their registries, or leave --live out.\n"
+            + said
         ) from None
 
 
@@ -85,6 +98,15 @@ def _own_source() -> bytes:
     return stream.getvalue()
 
 
+def _compiled(contents: dict[str, bytes], paths: Sequence[str]) -> dict[str, bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, data in contents.items():
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, name).write_bytes(data)
+        _client("node", ["node", "--input-type=module", "--eval", _COMPILE, *paths], folder)
+        return {name: Path(folder, name).read_bytes() for name in contents}
+
+
 def runtime() -> Runtime:
     """A path has its file's version or checksum in it, so that a browser never keeps an old one."""
     fetched, home = _fetched(), f"{FOLDER}/pyodide-{PYODIDE}"
@@ -97,4 +119,5 @@ def runtime() -> Runtime:
     for role, (data, suffix) in own.items():
         files[role] = f"{FOLDER}/tilexplore-{hashlib.sha256(data).hexdigest()[:12]}.{suffix}"
         contents[files[role]] = data
-    return Runtime(contents | wheels, files)
+    paths = [files["runtime"], f"{home}/python_stdlib.zip", files["source"], *wheels]
+    return Runtime(_compiled(contents | wheels, paths), files)
