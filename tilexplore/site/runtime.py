@@ -110,7 +110,7 @@ def _compiled(contents: dict[str, bytes], paths: Sequence[str]) -> dict[str, byt
 def runtime() -> Runtime:
     """A path has its file's version or checksum in it, so that a browser never keeps an old one."""
     fetched, home = _fetched(), f"{FOLDER}/pyodide-{PYODIDE}"
-    wheels = {f"{FOLDER}/{name}": data for name, data in fetched.items() if name.endswith(".whl")}
+    wheels = {f"{home}/{name}": data for name, data in fetched.items() if name.endswith(".whl")}
     with tarfile.open(fileobj=io.BytesIO(fetched[f"pyodide-{PYODIDE}.tgz"])) as archive:
         members = {name: archive.extractfile(f"package/{name}") for name in _NEEDED}
         contents = {f"{home}/{name}": each.read() for name, each in members.items() if each}
